@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pandas as pd
 from pgmpy.base import DAG
 
-from pgm_hlc.bridge.context import find_complete
-from pgm_hlc.bridge.declarations import read_declarations
-from pgm_hlc.bridge.distributed import Partition, check_clusters, read_partition
-from pgm_hlc.bridge.fitted import read_fitted
-from pgm_hlc.bridge.frames import check_frame
-from pgm_hlc.bridge.weights import WeightType, read_weight_type
+from pgm_hlc.core.context import find_complete
+from pgm_hlc.core.declarations import read_declarations
+from pgm_hlc.core.distributed import Partition, check_clusters, read_partition
+from pgm_hlc.core.fit import read_fitted
+from pgm_hlc.data.frames import check_frame
+from pgm_hlc.data.weights import WeightType, read_weight_type
 from pgm_hlc.engine.partitions import Partitioned
 from pgm_hlc.model import prediction
 from pgm_hlc.support.wording import suggestion

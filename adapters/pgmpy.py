@@ -11,10 +11,10 @@ from pgmpy.factors.discrete import TabularCPD
 from pgmpy.parameter_estimator import DiscreteBayesianEstimator
 
 from pgm_hlc import LatentTreeModel, TreeEM
-from pgm_hlc.bridge.declarations import DECLARATIONS, read_declarations
-from pgm_hlc.bridge.distributed import Data
-from pgm_hlc.bridge.frames import StateChoice, find_labels
-from pgm_hlc.bridge.sample import Sample, as_frame
+from pgm_hlc.core.declarations import DECLARATIONS, read_declarations
+from pgm_hlc.core.distributed import Data
+from pgm_hlc.data.frames import StateChoice, find_labels
+from pgm_hlc.data.sample import Sample, as_frame
 from pgm_hlc.optimize.update import MAX_PASSES
 from pgm_hlc.support.arguments import Seed
 from pgm_hlc.support.wording import listing

@@ -3,8 +3,6 @@ from . import convergence as convergence
 from . import datasets as datasets
 from . import plots as plots
 from . import study as study
-from .bridge.record import FitRecord as FitRecord
-from .bridge.sample import Sample as Sample
 from .conditions import dependence_level as dependence_level
 from .conditions import hlc_violations as hlc_violations
 from .conditions import is_hlc as is_hlc
@@ -14,6 +12,8 @@ from .conditions import regularity_violations as regularity_violations
 from .conditions import strong_dependence_violations as strong_dependence_violations
 from .conditions import weakest_components as weakest_components
 from .convergence.report import convergence_report as convergence_report
+from .core.record import FitRecord as FitRecord
+from .data.sample import Sample as Sample
 from .estimators.global_search import GlobalSearchEM as GlobalSearchEM
 from .estimators.global_search import UnreplicatedWarning as UnreplicatedWarning
 from .estimators.restarts import MultipleRestartEM as MultipleRestartEM

@@ -15,8 +15,8 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 import networkx as nx
 from pgmpy.base import DAG
 
-from .bridge.declarations import read_declarations
-from .bridge.networks import read_cardinalities, read_network
+from .core.declarations import read_declarations
+from .core.pgmpy_io import read_cardinalities, read_network
 from .support.arrays import Floats
 from .support.wording import listing
 

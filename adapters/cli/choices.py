@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import get_args
 
-from pgm_hlc.bridge.formulas import as_formula
+from pgm_hlc.data.formulas import as_formula
 from pgm_hlc.support.wording import listing, suggestion
 
 from ..tables.answers import as_label, meaning

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from pgm_hlc import datasets
-from pgm_hlc.bridge.codes import Labels
-from pgm_hlc.bridge.declarations import NodeSets
-from pgm_hlc.bridge.distributed import find_states
-from pgm_hlc.bridge.entries import ORDERED, Network
-from pgm_hlc.bridge.frames import StateChoice, States
-from pgm_hlc.bridge.sample import Sample
+from pgm_hlc.core.declarations import NodeSets
+from pgm_hlc.core.distributed import find_states
+from pgm_hlc.core.entries import ORDERED, Network
+from pgm_hlc.data.codes import Labels
+from pgm_hlc.data.frames import StateChoice, States
+from pgm_hlc.data.sample import Sample
 from pgm_hlc.support.limits import check_n_nodes
 from pgm_hlc.support.wording import listing, suggestion
 

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Collection, Hashable
 
-from pgm_hlc.bridge.declarations import NOTHING_DECLARED
+from pgm_hlc.core.declarations import NOTHING_DECLARED
 from pgm_hlc.model.hlc import HLCModel
 from pgm_hlc.model.latent_tree import LatentTreeModel
 from pgm_hlc.support.wording import listing, suggestion

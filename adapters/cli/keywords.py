@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pgm_hlc import Gaussian
-from pgm_hlc.bridge.declarations import NOTHING_DECLARED, Declarations
-from pgm_hlc.bridge.formulas import columns_of
+from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
+from pgm_hlc.data.formulas import columns_of
 from pgm_hlc.support.options import option
 
 from ..tables.cells import Cells

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from pgm_hlc.bridge.entries import auxiliary_of
-from pgm_hlc.bridge.sample import Sample
+from pgm_hlc.core.entries import auxiliary_of
+from pgm_hlc.data.sample import Sample
 from pgm_hlc.model.latent_tree import LatentTreeModel
 
 from ..model_files.bif import check_fits_bif, quoted

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pgm_hlc.bridge.sample import Sample
+from pgm_hlc.data.sample import Sample
 from pgm_hlc.model.latent_tree import LatentTreeModel
 
 from ..report.findings import Finding

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pgm_hlc.bridge.entries import LAYOUT, attach_entries
-from pgm_hlc.bridge.fitted import read_fitted
-from pgm_hlc.bridge.frames import States, find_labels
-from pgm_hlc.bridge.sample import Sample
+from pgm_hlc.core.entries import LAYOUT, attach_entries
+from pgm_hlc.core.fit import read_fitted
+from pgm_hlc.data.frames import States, find_labels
+from pgm_hlc.data.sample import Sample
 from pgm_hlc.model.latent_tree import LatentTreeModel
 from pgm_hlc.support.wording import counted, listing
 

@@ -15,8 +15,9 @@ import networkx as nx
 import numpy as np
 from pgmpy.base import DAG
 
-from pgm_hlc.bridge.declarations import read_declarations
-from pgm_hlc.bridge.networks import Schema, read_network, read_parents
+from pgm_hlc.core.declarations import read_declarations
+from pgm_hlc.core.pgmpy_io import read_network, read_parents
+from pgm_hlc.core.schema import Schema
 from pgm_hlc.model.hlc import HLCModel
 from pgm_hlc.support.arrays import Floats
 from pgm_hlc.support.atomic import FilePath, atomic_path

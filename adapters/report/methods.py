@@ -8,10 +8,10 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 import numpy as np
 from pgmpy.base import DAG
 
-from pgm_hlc.bridge.design import describe_design
-from pgm_hlc.bridge.fitted import Fitted, read_fitted
-from pgm_hlc.bridge.provenance import read_record
-from pgm_hlc.bridge.record import FitRecord, installed_version
+from pgm_hlc.core.fit import Fitted, read_fitted
+from pgm_hlc.core.provenance import read_record
+from pgm_hlc.core.record import FitRecord, installed_version
+from pgm_hlc.data.design import describe_design
 from pgm_hlc.support.wording import counted, in_words
 
 from .results import Columns, Results

@@ -11,8 +11,8 @@ import pandas as pd
 from pgmpy.base import DAG
 
 from pgm_hlc.analysis.inputs import choose_latent, read_inputs
-from pgm_hlc.bridge.sample import Table, as_sample
-from pgm_hlc.bridge.weights import Weights, WeightType
+from pgm_hlc.data.sample import Table, as_sample
+from pgm_hlc.data.weights import Weights, WeightType
 from pgm_hlc.support.alerts import LeftOutWarning, warn
 from pgm_hlc.support.arguments import Seed, read_count
 from pgm_hlc.support.atomic import FilePath, atomic_path

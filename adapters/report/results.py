@@ -20,9 +20,9 @@ from pgm_hlc.analysis.errors import tabulate_errors
 from pgm_hlc.analysis.inputs import Inputs, choose_latent
 from pgm_hlc.analysis.shares import tabulate_shares
 from pgm_hlc.analysis.uncertainty import Uncertainty
-from pgm_hlc.bridge.provenance import read_record
-from pgm_hlc.bridge.record import FitRecord
-from pgm_hlc.bridge.sample import Sample
+from pgm_hlc.core.provenance import read_record
+from pgm_hlc.core.record import FitRecord
+from pgm_hlc.data.sample import Sample
 from pgm_hlc.model.description import describe
 from pgm_hlc.model.latent_tree import LatentTreeModel
 from pgm_hlc.support.alerts import LeftOutWarning

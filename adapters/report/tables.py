@@ -10,7 +10,7 @@ import pandas as pd
 
 from pgm_hlc.analysis import CovariateEffects
 from pgm_hlc.analysis.residuals import LARGE_RESIDUAL
-from pgm_hlc.bridge.entries import wording_of
+from pgm_hlc.core.entries import wording_of
 from pgm_hlc.support.arrays import Ints
 from pgm_hlc.support.wording import in_words
 

@@ -4,8 +4,8 @@ import pandas as pd
 
 from pgm_hlc.analysis.criteria import information_criteria
 from pgm_hlc.analysis.inputs import read_inputs
-from pgm_hlc.bridge.context import find_complete
-from pgm_hlc.bridge.sample import Sample
+from pgm_hlc.core.context import find_complete
+from pgm_hlc.data.sample import Sample
 from pgm_hlc.model.latent_tree import LatentTreeModel
 from pgm_hlc.support.wording import counted
 

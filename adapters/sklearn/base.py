@@ -17,13 +17,13 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pgm_hlc import GlobalSearchEM, HLCModel, LatentTreeModel, LatentTreeSearch, TreeEM, log_likelihood
-from pgm_hlc.bridge.declarations import DECLARATIONS, Declarations, FamilyChoice
-from pgm_hlc.bridge.distributed import find_states
-from pgm_hlc.bridge.fitted import read_fitted
-from pgm_hlc.bridge.frames import StateChoice, check_frame
-from pgm_hlc.bridge.networks import read_cpds
-from pgm_hlc.bridge.sample import Sample, as_sample
-from pgm_hlc.bridge.weights import WeightType
+from pgm_hlc.core.declarations import DECLARATIONS, Declarations, FamilyChoice
+from pgm_hlc.core.distributed import find_states
+from pgm_hlc.core.fit import read_fitted
+from pgm_hlc.core.pgmpy_io import read_cpds
+from pgm_hlc.data.frames import StateChoice, check_frame
+from pgm_hlc.data.sample import Sample, as_sample
+from pgm_hlc.data.weights import WeightType
 from pgm_hlc.families.categorical import Categorical
 from pgm_hlc.families.family import Family
 from pgm_hlc.support.arguments import read_amount, read_count

@@ -16,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from pgm_hlc import LatentTreeModel, row_log_likelihood
 from pgm_hlc.analysis.criteria import information_criteria
 from pgm_hlc.analysis.inputs import choose_latent, read_inputs
-from pgm_hlc.bridge.declarations import FamilyChoice
-from pgm_hlc.bridge.fitted import read_fitted
+from pgm_hlc.core.declarations import FamilyChoice
+from pgm_hlc.core.fit import read_fitted
 from pgm_hlc.support.arguments import read_count
 from pgm_hlc.support.arrays import Floats, Ints
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgm_hlc.bridge.declarations import FamilyChoice, read_families
-from pgm_hlc.bridge.distributed import count_labels
-from pgm_hlc.bridge.sample import Sample, as_sample
-from pgm_hlc.bridge.suspects import FEWEST_TELLING_ROWS, FREE_TEXT, IDENTIFIER, is_measured, shared_labels, suspicion
+from pgm_hlc.core.declarations import FamilyChoice, read_families
+from pgm_hlc.core.distributed import count_labels
+from pgm_hlc.data.sample import Sample, as_sample
+from pgm_hlc.data.suspects import FEWEST_TELLING_ROWS, FREE_TEXT, IDENTIFIER, is_measured, shared_labels, suspicion
 from pgm_hlc.families.family import Family
 
 _MANY_LABELS = 60  # No frequency table has more in a column, so weights do not make them common.

@@ -13,10 +13,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from pgm_hlc import LatentTreeModel, LeftOutWarning
-from pgm_hlc.bridge.codes import plain_index
-from pgm_hlc.bridge.declarations import FamilyChoice
-from pgm_hlc.bridge.fitted import read_fitted
-from pgm_hlc.bridge.sample import Sample
+from pgm_hlc.core.declarations import FamilyChoice
+from pgm_hlc.core.fit import read_fitted
+from pgm_hlc.data.codes import plain_index
+from pgm_hlc.data.sample import Sample
 from pgm_hlc.model.evidence import Evidence
 from pgm_hlc.model.imputation import ByColumn, best_guesses, fill
 from pgm_hlc.support.alerts import warn

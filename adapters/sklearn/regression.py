@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from pgm_hlc.bridge.fitted import Fitted
+from pgm_hlc.core.fit import Fitted
 from pgm_hlc.model.evidence import Evidence
 from pgm_hlc.model.imputation import ByColumn, are_numbers, best_guess, read_gaps
 from pgm_hlc.support.arrays import Bools, Floats, Ints, offsets

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
-from pgm_hlc.bridge.entries import attach_entries, attached
+from pgm_hlc.core.entries import attach_entries, attached
 from pgm_hlc.support.atomic import FilePath
 from pgm_hlc.support.wording import counted, listing
 

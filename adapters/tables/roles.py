@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pgm_hlc.bridge.formulas import as_formula, columns_of
+from pgm_hlc.data.formulas import as_formula, columns_of
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing
 

@@ -13,22 +13,16 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..bridge.declarations import join_sets, read_declarations
-from ..bridge.distributed import find_states, learn_context
-from ..bridge.fitted import find_fitted
-from ..bridge.frames import StateChoice
-from ..bridge.networks import (
-    Schema,
-    read_cardinalities,
-    read_cpds,
-    read_latent_card,
-    read_latent_cardinalities,
-    read_parents,
-)
-from ..bridge.provenance import read_provenances, read_record
-from ..bridge.record import reconcile
-from ..bridge.sample import Sample, Table, as_sample
-from ..bridge.weights import Weights, WeightType
+from ..core.declarations import join_sets, read_declarations
+from ..core.distributed import find_states, learn_context
+from ..core.fit import find_fitted
+from ..core.pgmpy_io import read_cardinalities, read_cpds, read_latent_card, read_latent_cardinalities, read_parents
+from ..core.provenance import read_provenances, read_record
+from ..core.record import reconcile
+from ..core.schema import Schema
+from ..data.frames import StateChoice
+from ..data.sample import Sample, Table, as_sample
+from ..data.weights import Weights, WeightType
 from ..estimators.given import read_init_cpds, states_in
 from ..estimators.global_search import GlobalSearchEM, UnreplicatedWarning
 from ..estimators.tree_em import TreeEM, remembered_em

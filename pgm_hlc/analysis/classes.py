@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..bridge.codes import plain_index
-from ..bridge.impossible import warn_of_impossible
-from ..bridge.networks import check_nodes
-from ..bridge.sample import Table
-from ..bridge.weights import Weights, WeightType
+from ..core.pgmpy_io import check_nodes
+from ..data.codes import plain_index
+from ..data.impossible import warn_of_impossible
+from ..data.sample import Table
+from ..data.weights import Weights, WeightType
 from ..model.population import Population
 from ..support.arrays import Floats, Ints
 from ..support.options import option

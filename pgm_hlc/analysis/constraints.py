@@ -10,8 +10,8 @@ from pgmpy.base import DAG
 from scipy import stats
 from scipy.linalg import null_space
 
-from ..bridge.sample import Table
-from ..bridge.weights import Weights, WeightType
+from ..data.sample import Table
+from ..data.weights import Weights, WeightType
 from ..support.alerts import warn
 from ..support.arrays import Floats
 from ..support.blas import blas_threads_for

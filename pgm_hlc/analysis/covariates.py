@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..bridge.networks import Schema
-from ..bridge.sample import Table
-from ..bridge.weights import Weights, WeightType
+from ..core.schema import Schema
+from ..data.sample import Table
+from ..data.weights import Weights, WeightType
 from ..support.alerts import warn
 from ..support.arguments import Seed
 from ..support.options import option

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..bridge.impossible import warn_of_impossible
-from ..bridge.sample import Table
-from ..bridge.weights import Weights, WeightType
-from ..families.criteria import criteria
+from ..data.impossible import warn_of_impossible
+from ..data.sample import Table
+from ..data.weights import Weights, WeightType
+from ..inference.criteria import criteria
 from .inputs import Inputs, read_inputs
 from .saturated import fit_to_table
 

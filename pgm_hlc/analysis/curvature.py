@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 from pgmpy.base import DAG
 
-from ..bridge.fitted import Fitted, read_fitted
-from ..bridge.sample import Table
-from ..bridge.weights import Weights, WeightType
+from ..core.fit import Fitted, read_fitted
+from ..data.sample import Table
+from ..data.weights import Weights, WeightType
 from ..optimize.fisher import Information
 from ..optimize.likelihood import Likelihood
 from ..support.alerts import warn

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from ..bridge.codes import plain_index
-from ..bridge.frames import check_frame
+from ..data.codes import plain_index
+from ..data.frames import check_frame
 from ..support.arrays import Bools, Floats, Ints
 from ..support.wording import listing
 from .terms import Terms

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..bridge.sample import Table
-from ..bridge.weights import Weights, WeightType
+from ..data.sample import Table
+from ..data.weights import Weights, WeightType
 from ..support.arguments import Seed
 from ..support.arrays import Bools
 from ..support.limits import MAX_DENSE_PARAMETERS, check_limit

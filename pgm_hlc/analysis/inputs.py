@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..bridge.codes import plain_index
-from ..bridge.fitted import Fitted, read_fitted
-from ..bridge.networks import Schema
-from ..bridge.provenance import read_record
-from ..bridge.record import reconcile
-from ..bridge.rows import Rows
-from ..bridge.sample import Table, as_sample
-from ..bridge.weights import Weights, WeightType
+from ..core.fit import Fitted, read_fitted
+from ..core.provenance import read_record
+from ..core.record import reconcile
+from ..core.schema import Schema
+from ..data.codes import plain_index
+from ..data.rows import Rows
+from ..data.sample import Table, as_sample
+from ..data.weights import Weights, WeightType
 from ..engine.observations import Observations
 from ..families.specification import Specification
 from ..support.arrays import Floats

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 from pgmpy.base import DAG
 
-from ..bridge.sample import Table
-from ..bridge.weights import Weights, WeightType
+from ..data.sample import Table
+from ..data.weights import Weights, WeightType
 from ..engine.cost import REPLICATE_STARTS_BUDGET
 from ..engine.states import split_state
 from ..families.specification import Specification

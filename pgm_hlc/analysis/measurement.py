@@ -11,12 +11,12 @@ from warnings import catch_warnings
 import numpy as np
 import pandas as pd
 
-from ..bridge.codes import plain_index
-from ..bridge.declarations import Declarations, join_sets
-from ..bridge.fitted import Fitted
-from ..bridge.networks import Schema
-from ..bridge.sample import Table, as_sample
-from ..bridge.weights import Weights, WeightType
+from ..core.declarations import Declarations, join_sets
+from ..core.fit import Fitted
+from ..core.schema import Schema
+from ..data.codes import plain_index
+from ..data.sample import Table, as_sample
+from ..data.weights import Weights, WeightType
 from ..estimators.global_search import GlobalSearchEM
 from ..estimators.tree_em import TreeEM
 from ..model.latent_tree import LatentTreeModel

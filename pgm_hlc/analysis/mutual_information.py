@@ -10,9 +10,9 @@ import pandas as pd
 from pgmpy.base import DAG
 from scipy.special import entr, softmax
 
-from ..bridge.codes import plain_index
-from ..bridge.sample import Table
-from ..bridge.weights import Weights, WeightType
+from ..data.codes import plain_index
+from ..data.sample import Table
+from ..data.weights import Weights, WeightType
 from ..engine.observations import Observations
 from ..engine.pairs import mutual_information
 from ..engine.rows import joined_posteriors, row_log_likelihoods, with_ancestors

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..bridge.declarations import join_sets
-from ..bridge.encoder import number_inputs
+from ..core.declarations import join_sets
+from ..core.encoder import number_inputs
 from ..families.gaussian import Gaussian
 from ..support.arrays import Floats
 from ..support.wording import listing

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from ..bridge.networks import Schema
+from ..core.schema import Schema
 from ..engine.tree import FLOOR
 from ..families.slopes import Slopes
 from ..support.arrays import Floats

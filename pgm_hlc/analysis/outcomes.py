@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..bridge.codes import plain_index
-from ..bridge.sample import Table
-from ..bridge.weights import Weights, WeightType
+from ..data.codes import plain_index
+from ..data.sample import Table
+from ..data.weights import Weights, WeightType
 from ..support.arrays import Floats
 from ..support.progress import start_workers
 from ..support.wording import listing

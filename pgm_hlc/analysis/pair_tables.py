@@ -11,12 +11,12 @@ from itertools import combinations
 import numpy as np
 from scipy.special import xlogy
 
-from ..bridge.fitted import Fitted
-from ..bridge.parts import Joint
+from ..core.blocks import Joint
+from ..core.fit import Fitted
 from ..engine.observations import Observations
 from ..engine.pairs import block_sums, indicators, pair_counts, pair_probabilities
 from ..engine.tree import NO_PARENT, Tree
-from ..families.distribution import Distribution, without_answers
+from ..inference.distribution import Distribution, without_answers
 from ..model.population import Measure, find_measures
 from ..support.arrays import MISSING, Bools, Codes, Floats, offsets
 from ..support.limits import check_n_column_states

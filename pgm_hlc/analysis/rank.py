@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from pgmpy.base import DAG
 
-from ..bridge.sample import Table
-from ..bridge.weights import Weights, WeightType
+from ..data.sample import Table
+from ..data.weights import Weights, WeightType
 from ..engine.observations import Observations
 from ..estimators.spare_classes import find_spare_classes
-from ..families.clusters import first_rows
-from ..families.distribution import Distribution
 from ..families.steps import project
+from ..inference.clusters import first_rows
+from ..inference.distribution import Distribution
 from ..optimize.chart import Chart
 from ..optimize.fisher import count_eigenvalues_above
 from ..optimize.inverse import is_peak

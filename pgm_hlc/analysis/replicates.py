@@ -6,7 +6,7 @@ import numpy as np
 
 from ..engine.observations import Observations, concatenate
 from ..engine.tree import Tree
-from ..families.distribution import Distribution
+from ..inference.distribution import Distribution
 from ..support.arrays import MISSING, Floats, Ints
 from .inputs import Inputs
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..bridge.design import SurveyDesign
+from ..data.design import SurveyDesign
 from ..engine.observations import Observations
 from ..engine.states import match_states
 from ..families.specification import Specification

@@ -11,11 +11,11 @@ import pandas as pd
 from pgmpy.base import DAG
 from scipy.special import chdtrc, fdtrc, pdtrc
 
-from ..bridge.codes import plain_index
-from ..bridge.declarations import read_declarations
-from ..bridge.provenance import read_record
-from ..bridge.sample import Table
-from ..bridge.weights import Weights, WeightType
+from ..core.declarations import read_declarations
+from ..core.provenance import read_record
+from ..data.codes import plain_index
+from ..data.sample import Table
+from ..data.weights import Weights, WeightType
 from ..optimize.climb import climb
 from ..optimize.likelihood import Likelihood
 from ..support.arguments import Seed, read_count, read_seed

@@ -11,11 +11,11 @@ from pandas.api.types import is_hashable
 from scipy.linalg import cho_factor, cho_solve
 from scipy.special import softmax
 
-from ..bridge.design import sum_by
-from ..bridge.formula_values import MOST_CATEGORIES
-from ..bridge.formulas import Design, as_formula, columns_among
-from ..bridge.frames import StateChoice, check_frame, encode
-from ..families.distribution import Distribution, without_answers
+from ..data.design import sum_by
+from ..data.formula_values import MOST_CATEGORIES
+from ..data.formulas import Design, as_formula, columns_among
+from ..data.frames import StateChoice, check_frame, encode
+from ..inference.distribution import Distribution, without_answers
 from ..support.arrays import MISSING, Floats, Ints
 from ..support.blas import blas_threads_for
 from ..support.options import option

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..engine.tree import NO_PARENT
-from ..families.distribution import Distribution, without_answers
+from ..inference.distribution import Distribution, without_answers
 from ..model.population import Population
 from ..support.arrays import Floats
 from .inputs import Inputs

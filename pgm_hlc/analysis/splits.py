@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..bridge.declarations import read_declarations
-from ..bridge.sample import Table
-from ..bridge.weights import Weights, WeightType
 from ..conditions import check_hlc
+from ..core.declarations import read_declarations
+from ..data.sample import Table
+from ..data.weights import Weights, WeightType
 from ..structure.answers import Part
 from ..structure.bootstrap import replicate_splits
 from ..structure.columns import Columns

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ..bridge.formula_syntax import columns_in, parse
-from ..bridge.formulas import Design, columns_among, find_whitening
+from ..data.formula_syntax import columns_in, parse
+from ..data.formulas import Design, columns_among, find_whitening
 from ..support.arrays import Floats
 
 

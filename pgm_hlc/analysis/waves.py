@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..bridge.codes import plain_index
-from ..bridge.fitted import Fitted, read_fitted
-from ..bridge.impossible import warn_of_impossible
-from ..bridge.sample import Table, as_frame
-from ..bridge.weights import Weights, WeightType
+from ..core.fit import Fitted, read_fitted
+from ..data.codes import plain_index
+from ..data.impossible import warn_of_impossible
+from ..data.sample import Table, as_frame
+from ..data.weights import Weights, WeightType
 from ..engine.messages import MessagePass, exponentiate
 from ..engine.tree import FLOOR
-from ..families.distribution import Part
 from ..families.slopes import Slopes, Tilt
+from ..inference.distribution import Part
 from ..model.evidence import Evidence
 from ..support.arguments import Seed
 from ..support.arrays import MISSING, Floats, Ints

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..bridge.codes import plain_index
-from ..bridge.distributed import Data, as_dataset
-from ..bridge.fitted import read_fitted
-from ..bridge.networks import Schema
-from ..bridge.parts import Joint
-from ..bridge.provenance import read_record
-from ..bridge.sources import plan_for_analysis
-from ..bridge.weights import Weights, WeightType
+from ..core.blocks import Joint
+from ..core.distributed import Data, as_dataset
+from ..core.fit import read_fitted
+from ..core.provenance import read_record
+from ..core.schema import Schema
+from ..core.sources import plan_for_analysis
+from ..data.codes import plain_index
+from ..data.weights import Weights, WeightType
 from ..engine.tree import NO_PARENT, SMALL_SAMPLE
 from ..optimize.climb import climb, leave_saddles
 from ..optimize.fisher import Information

@@ -8,9 +8,9 @@ import numpy as np
 from pgmpy.base import DAG
 from scipy import sparse
 
-from ..bridge.declarations import read_declarations
-from ..bridge.networks import read_cpd_table, read_cpds, specify
-from ..bridge.provenance import read_provenances
+from ..core.declarations import read_declarations
+from ..core.pgmpy_io import read_cpd_table, read_cpds, specify
+from ..core.provenance import read_provenances
 from ..engine.observations import Observations
 from ..engine.rows import row_log_likelihoods, sample
 from ..engine.source import Expectation, Source

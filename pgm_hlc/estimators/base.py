@@ -11,9 +11,9 @@ from pgmpy.base import DAG
 from pgmpy.parameter_estimator import DiscreteParameterEstimator
 from sklearn.exceptions import ConvergenceWarning
 
-from ..bridge.distributed import Data
-from ..bridge.record import FitRecord, installed_version
-from ..bridge.weights import Weights
+from ..core.distributed import Data
+from ..core.record import FitRecord, installed_version
+from ..data.weights import Weights
 from ..optimize.climb import Estimate
 from ..support.alerts import SpecificationWarning, warn
 from ..support.arguments import Seed, read_seed, recordable

@@ -10,7 +10,7 @@ from itertools import chain, compress
 
 import numpy as np
 
-from ..bridge.declarations import Declarations
+from ..core.declarations import Declarations
 from ..families.steps import m_step, project
 from ..optimize.climb import Estimate, climb
 from ..optimize.likelihood import GuidedData

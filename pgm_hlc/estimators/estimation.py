@@ -3,26 +3,22 @@
 import sys
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Protocol, Self
 
 import numpy as np
 from pgmpy.base import DAG
 
-from ..bridge.declarations import check_declarations
-from ..bridge.distributed import Data, Dataset, as_dataset, count_labels, find_states, learn_context
-from ..bridge.fitted import Fitted, find_fitted
-from ..bridge.frames import StateChoice
-from ..bridge.networks import Schema, read_cardinalities, read_cpd_table, read_cpds, read_parents, specify
-from ..bridge.provenance import Provenance, Provenances
-from ..bridge.record import FitRecord, Tally
-from ..bridge.sources import FixedZeros, plan
-from ..bridge.suspects import refuse_sparse_columns, warn_of_constant_columns
-from ..bridge.weights import Weights, unstated_type_error
+from ..core.distributed import Data, as_dataset
+from ..core.fit import Fitted, find_fitted
+from ..core.pgmpy_io import read_cpd_table, read_cpds, read_parents, specify
+from ..core.provenance import Provenance, Provenances
+from ..core.record import FitRecord, Tally
+from ..core.schema import Schema
+from ..core.sources import FixedZeros, plan
+from ..data.weights import Weights, unstated_type_error
 from ..engine.source import Source
 from ..engine.states import align_states, match_states, sort_states
 from ..engine.tree import FLOOR, SMALL_SAMPLE
-from ..families.loglinear import Ordinal
 from ..families.specification import Specification
 from ..optimize.likelihood import Likelihood
 from ..optimize.surrogate import FirstOrder, Generalized
@@ -34,17 +30,14 @@ from ..support.wording import listing
 from ..support.workers import Workers
 from .given import (
     Cpds,
-    StateLists,
-    agree_on_cards,
     read_fixed,
     read_init_cpds,
-    read_state_names,
-    split_cards,
     split_init_cpds,
     states_in,
 )
 from .priors import read_priors
 from .recall import recall_classes, recall_fit
+from .schemas import read_schema
 
 # A user's table is kept to the last bit unless it misses a sum of 1 by more than this.
 _ROUNDING = 1e-14
@@ -140,7 +133,9 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
     user_cpds = {node: own_cpds[node] for node in fixed if node not in init_cpds} | init_cpds
     dataset = as_dataset(data, sample_weight)
     earlier = states_in(own_cpds) if earlier_fit is None else {n: list(s) for n, s in earlier_fit.schema.states.items()}
-    schema = _read_schema(em, network, dataset, states_in(user_cpds), states_in(init_cpds), earlier)
+    schema = read_schema(
+        em.state_names, em.latent_card, network, dataset, states_in(user_cpds), states_in(init_cpds), earlier
+    )
     _check_have_tables(user_cpds, schema)
 
     priors, held = read_priors(em.m_step_estimator, schema), set(fixed)
@@ -181,34 +176,6 @@ def _check_have_tables(nodes: Iterable[Hashable], schema: Schema) -> None:
         raise ValueError(
             f"No table can be given or fixed for {listing(others)}: one table does not describe such a node."
         )
-
-
-def _read_schema(
-    em: Settings, network: DAG, dataset: Dataset, given: StateLists, initial: StateLists, earlier: StateLists
-) -> Schema:
-    """The states that the user's tables, those in `init_cpds` and the model's own have, lend names and order."""
-    parents, latents, declared = read_parents(network), network.latents, check_declarations(network)
-    named, columns = read_state_names(em.state_names, network), [node for node in parents if node not in latents]
-    latent_card, column_card = split_cards(em.latent_card, set(columns))
-    cards = agree_on_cards(latents, latent_card, named, initial, read_cardinalities(network), earlier)
-    discrete = [name for name in columns if name not in declared.numeric]
-    ordinal = {name for name, family in declared.families.items() if isinstance(family, Ordinal)}
-    states = find_states(dataset, discrete, StateChoice(named, given, earlier, ordinal), declared.tied)
-    # A table for a column declares its states too, as long as it has them all.
-    stated = {
-        *named,
-        *ordinal,
-        *(name for name in discrete if set(states[name]) <= set((earlier | given).get(name, ()))),
-    }
-    refuse_sparse_columns(
-        {name: states[name] for name in discrete if name not in stated}, partial(count_labels, dataset)
-    )
-    warn_of_constant_columns(states)
-    known = earlier | given | named
-    states |= {node: known.get(node) or list(range(card)) for node, card in cards.items()}
-    if wrong := [node for node, card in column_card.items() if card != len(states.get(node, ()))]:
-        raise ValueError(f"latent_card names {listing(wrong)}, not latent and with another number of states.")
-    return Schema.of(parents, states, latents, declared, learn_context(dataset, declared, columns))
 
 
 def _read_given(schema: Schema, user_cpds: Cpds, init_cpds: Cpds) -> Floats:

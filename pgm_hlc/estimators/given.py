@@ -10,8 +10,8 @@ from pandas.api.types import is_hashable
 from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 
-from ..bridge.fitted import Fitted, NodeDistribution
-from ..bridge.networks import DEFAULT_LATENT_CARD, check_nodes, read_latent_card, read_states
+from ..core.fit import Fitted, NodeDistribution
+from ..core.pgmpy_io import DEFAULT_LATENT_CARD, check_nodes, read_latent_card, read_states
 from ..support.wording import plain
 
 Cpds = Mapping[Hashable, TabularCPD]

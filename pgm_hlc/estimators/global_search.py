@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from ..optimize.agreement import ALL_MOVES, DEFAULT_STARTS, GlobalSearch
 from ..optimize.climb import Estimate, leave_saddles
+from ..optimize.search import ALL_MOVES, DEFAULT_STARTS, GlobalSearch
 from ..optimize.starts import STARTS
 from ..optimize.tuning import SearchTuning
 from ..support.alerts import warn

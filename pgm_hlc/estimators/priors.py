@@ -7,8 +7,9 @@ import numpy as np
 from pgmpy.base import DAG
 from pgmpy.parameter_estimator import DiscreteBayesianEstimator, DiscreteMLE
 
-from ..bridge.networks import Schema, check_nodes, read_cpds
-from ..bridge.provenance import Prior
+from ..core.pgmpy_io import check_nodes, read_cpds
+from ..core.provenance import Prior
+from ..core.schema import Schema
 from ..support.arguments import read_amount
 from ..support.arrays import Floats
 

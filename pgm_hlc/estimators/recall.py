@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from pgmpy.base import DAG
 
-from ..bridge.entries import ORDERED
-from ..bridge.fitted import Fitted, find_fitted
-from ..bridge.networks import Schema, read_cpds, read_states
+from ..core.entries import ORDERED
+from ..core.fit import Fitted, find_fitted
+from ..core.pgmpy_io import read_cpds, read_states
+from ..core.schema import Schema
 from ..families.specification import Block
 from ..support.arrays import Floats
 

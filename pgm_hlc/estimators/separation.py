@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..bridge.fitted import Fitted
+from ..core.fit import Fitted
 from ..families.slopes import Slopes
 from ..support.alerts import SpecificationWarning, warn
 from ..support.wording import listing

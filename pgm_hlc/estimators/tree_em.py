@@ -10,9 +10,9 @@ from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.parameter_estimator import DiscreteParameterEstimator
 
-from ..bridge.fitted import find_fitted
-from ..bridge.networks import read_cpds
-from ..bridge.provenance import read_provenances
+from ..core.fit import find_fitted
+from ..core.pgmpy_io import read_cpds
+from ..core.provenance import read_provenances
 from ..optimize.climb import Estimate, climb, leave_saddles
 from ..optimize.update import MAX_PASSES
 from ..support.arguments import Seed

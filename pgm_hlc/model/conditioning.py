@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from ..bridge.codes import header
-from ..bridge.fitted import Fitted
-from ..bridge.networks import Schema
-from ..bridge.parts import Joint
+from ..core.blocks import Joint
+from ..core.fit import Fitted
+from ..core.schema import Schema
+from ..data.codes import header
 from ..families.slopes import Slopes, Tilt
 from ..support.arrays import Floats
 from ..support.wording import listing

@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 from pandas.api.types import is_hashable
 from pgmpy.base import DAG
 
-from ..bridge.declarations import read_declarations
-from ..bridge.fitted import Fitted, read_fitted
-from ..bridge.networks import Schema, check_nodes, read_cardinalities, read_network, read_parents, specify
-from ..bridge.provenance import read_provenances
-from ..bridge.rows import warn_of_incomplete
-from ..bridge.sample import Sample, Table, as_frame
+from ..core.declarations import read_declarations
+from ..core.fit import Fitted, read_fitted
+from ..core.pgmpy_io import check_nodes, read_cardinalities, read_network, read_parents, specify
+from ..core.provenance import read_provenances
+from ..core.schema import Schema
+from ..data.rows import warn_of_incomplete
+from ..data.sample import Sample, Table, as_frame
 from ..engine.rows import conditioned
-from ..families.distribution import Distribution
 from ..families.specification import Specification
+from ..inference.distribution import Distribution
 from ..support.arrays import Codes, Floats, Scalar
 from ..support.wording import listing, plain
 

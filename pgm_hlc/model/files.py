@@ -13,12 +13,13 @@ import numpy as np
 from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 
-from ..bridge.declarations import check_declarations, read_declarations
-from ..bridge.entries import AUXILIARY, ENTRY, LAYOUT, ORDERED
-from ..bridge.fitted import find_fitted, read_fitted
-from ..bridge.json_labels import label_from_json, label_to_json
-from ..bridge.networks import LATENT_CARD, Schema, read_cpd_table, read_cpds, read_parents, write_cpds
-from ..bridge.provenance import read_provenances, read_record
+from ..core.declarations import check_declarations, read_declarations
+from ..core.entries import AUXILIARY, ENTRY, LAYOUT, ORDERED
+from ..core.fit import find_fitted, read_fitted
+from ..core.pgmpy_io import LATENT_CARD, read_cpd_table, read_cpds, read_parents, write_cpds
+from ..core.provenance import read_provenances, read_record
+from ..core.schema import Schema
+from ..data.json_labels import label_from_json, label_to_json
 from ..estimators.given import states_in
 from ..support.atomic import FilePath, atomic_path
 from ..support.limits import MAX_NESTING, check_limit, check_n_nodes

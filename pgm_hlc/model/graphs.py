@@ -10,7 +10,7 @@ from typing import Any
 import networkx as nx
 from pgmpy.base import DAG
 
-from ..bridge.networks import LATENT_CARD, read_cardinalities, read_latent_cardinalities, read_parents
+from ..core.pgmpy_io import LATENT_CARD, read_cardinalities, read_latent_cardinalities, read_parents
 from ..support.wording import listing
 
 Edges = Iterable[tuple[Hashable, Hashable]]

@@ -10,19 +10,19 @@ import pandas as pd
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.models import DiscreteBayesianNetwork
 
-from ..bridge.fitted import Fitted
-from ..bridge.networks import (
+from ..core.fit import Fitted
+from ..core.pgmpy_io import (
     DEFAULT_LATENT_CARD,
     LATENT_CARD,
-    Schema,
     check_nodes,
     read_cardinalities,
     read_network,
     read_parents,
     write_cpds,
 )
-from ..bridge.provenance import Provenances
-from ..bridge.sample import Table, as_frame
+from ..core.provenance import Provenances
+from ..core.schema import Schema
+from ..data.sample import Table, as_frame
 from ..families.steps import project
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import Floats

@@ -11,13 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from pgmpy.base import DAG
 
-from ..bridge.codes import plain_index
-from ..bridge.fitted import read_fitted
-from ..bridge.impossible import warn_of_impossible
-from ..bridge.networks import Schema
-from ..bridge.sample import Table, as_frame
-from ..families.gaps import find_gaps
+from ..core.fit import read_fitted
+from ..core.schema import Schema
+from ..data.codes import plain_index
+from ..data.impossible import warn_of_impossible
+from ..data.sample import Table, as_frame
 from ..families.loglinear import Ordinal
+from ..inference.gaps import find_gaps
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import MISSING, Floats, Ints
 from ..support.options import option

@@ -16,7 +16,8 @@ from pgmpy.base import DAG
 from pgmpy.factors.discrete import DiscreteFactor
 from pgmpy.utils.compat_fns import to_numpy
 
-from ..bridge.networks import Schema, check_nodes, read_states
+from ..core.pgmpy_io import check_nodes, read_states
+from ..core.schema import Schema
 from ..engine.rows import most_probable, with_ancestors
 from ..engine.tree import NO_PARENT, Tree
 from ..support.arrays import Floats

@@ -7,10 +7,10 @@ from typing import Any, get_args
 
 import numpy as np
 
-from ..bridge.json_labels import label_from_json, label_to_json
-from ..bridge.networks import Schema
-from ..bridge.provenance import Prior, Provenance, Provenances
-from ..bridge.record import FitRecord, Weighting
+from ..core.provenance import Prior, Provenance, Provenances
+from ..core.record import FitRecord, Weighting
+from ..core.schema import Schema
+from ..data.json_labels import label_from_json, label_to_json
 from ..families.categorical import Categorical
 from .json_fields import Record, typed, with_known_fields
 

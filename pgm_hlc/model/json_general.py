@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..bridge.context import Context
-from ..bridge.declarations import Declarations
-from ..bridge.fitted import Fitted
-from ..bridge.formulas import Design
-from ..bridge.json_labels import label_from_json, label_to_json
-from ..bridge.networks import Schema
-from ..bridge.parts import Joint
-from ..bridge.provenance import Provenances
+from ..core.blocks import Joint
+from ..core.context import Context
+from ..core.declarations import Declarations
+from ..core.fit import Fitted
+from ..core.provenance import Provenances
+from ..core.schema import Schema
+from ..data.formulas import Design
+from ..data.json_labels import label_from_json, label_to_json
 from ..families.family import Scale
 from ..families.registry import FAMILIES
 from ..families.specification import Block

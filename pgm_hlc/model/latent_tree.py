@@ -11,20 +11,15 @@ from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.parameter_estimator import DiscreteParameterEstimator
 
-from ..bridge.declarations import DECLARATIONS, Declarations, FamilyChoice, Formulas, declare, read_declarations
-from ..bridge.distributed import Data
-from ..bridge.entries import adopt_entries, copy_entries
-from ..bridge.fitted import NodeDistribution, read_fitted
-from ..bridge.networks import (
-    LATENT_CARD,
-    check_nodes,
-    read_latent_card,
-    read_latent_cardinalities,
-)
-from ..bridge.provenance import read_record
-from ..bridge.record import FitRecord
-from ..bridge.sample import Sample, Table, as_frame, as_sample
-from ..bridge.weights import Weights
+from ..core.declarations import DECLARATIONS, Declarations, FamilyChoice, Formulas, declare, read_declarations
+from ..core.distributed import Data
+from ..core.entries import adopt_entries, copy_entries
+from ..core.fit import NodeDistribution, read_fitted
+from ..core.pgmpy_io import LATENT_CARD, check_nodes, read_latent_card, read_latent_cardinalities
+from ..core.provenance import read_record
+from ..core.record import FitRecord
+from ..data.sample import Sample, Table, as_frame, as_sample
+from ..data.weights import Weights
 from ..estimators.base import TreeEstimator
 from ..estimators.global_search import GlobalSearchEM
 from ..estimators.tree_em import remembered_em

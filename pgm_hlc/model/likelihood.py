@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..bridge.distributed import Data, Partition, as_dataset, check_clusters
-from ..bridge.fitted import Fitted, read_fitted
-from ..bridge.impossible import warn_of_impossible, warn_of_impossible_count
-from ..bridge.provenance import read_record
-from ..bridge.record import Tally, reconcile
-from ..bridge.rows import Rows, warn_of_incomplete
-from ..bridge.sample import Sample, Table, as_frame
-from ..bridge.weights import Weights, WeightType
+from ..core.distributed import Data, Partition, as_dataset, check_clusters
+from ..core.fit import Fitted, read_fitted
+from ..core.provenance import read_record
+from ..core.record import Tally, reconcile
+from ..data.impossible import warn_of_impossible, warn_of_impossible_count
+from ..data.rows import Rows, warn_of_incomplete
+from ..data.sample import Sample, Table, as_frame
+from ..data.weights import Weights, WeightType
 from ..support.arrays import Floats
 from .evidence import Evidence, read_specification
 

@@ -10,11 +10,11 @@ import pandas as pd
 from pandas.api.types import is_hashable
 from pgmpy.base import DAG
 
-from ..bridge.declarations import DECLARATIONS, Declarations, read_declarations
-from ..bridge.entries import ORDERED
-from ..bridge.fitted import Fitted, read_fitted
-from ..bridge.networks import Schema
-from ..bridge.provenance import Provenance
+from ..core.declarations import DECLARATIONS, Declarations, read_declarations
+from ..core.entries import ORDERED
+from ..core.fit import Fitted, read_fitted
+from ..core.provenance import Provenance
+from ..core.schema import Schema
 from ..engine.states import reorder_states
 from ..support.arrays import Floats, Ints
 from ..support.options import option

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from pgmpy.base import DAG
 
-from ..bridge.entries import ORDERED, wording_of
-from ..bridge.fitted import read_fitted
+from ..core.entries import ORDERED, wording_of
+from ..core.fit import read_fitted
 from ..families.loglinear import Ordinal
 from ..support.arrays import Floats
 from .edge_strength import population_bits

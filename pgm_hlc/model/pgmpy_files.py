@@ -8,8 +8,8 @@ from typing import Any
 
 from pgmpy.base import DAG
 
-from ..bridge.entries import ENTRY
-from ..bridge.networks import read_network
+from ..core.entries import ENTRY
+from ..core.pgmpy_io import read_network
 from ..support.atomic import FilePath, atomic_path
 
 FILE_TYPES = ("bif", "net", "uai", "xdsl", "xmlbif")

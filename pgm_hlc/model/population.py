@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..bridge.encoder import number_inputs
-from ..bridge.fitted import Fitted
+from ..core.encoder import number_inputs
+from ..core.fit import Fitted
 from ..engine.observations import Observations
 from ..engine.rows import posteriors
-from ..families.distribution import Distribution
 from ..families.family import LeafFamily, Site
+from ..inference.distribution import Distribution
 from ..support.arrays import Codes, Floats
 from ..support.options import option
 from ..support.wording import listing, suggestion

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..bridge.codes import header, plain_index
-from ..bridge.context import find_given
-from ..bridge.fitted import Fitted, read_fitted
-from ..bridge.frames import check_frame, look_up
-from ..bridge.impossible import warn_of_impossible
-from ..bridge.networks import Schema
-from ..bridge.sample import Table, as_frame
+from ..core.context import find_given
+from ..core.fit import Fitted, read_fitted
+from ..core.schema import Schema
+from ..data.codes import header, plain_index
+from ..data.frames import check_frame, look_up
+from ..data.impossible import warn_of_impossible
+from ..data.sample import Table, as_frame
 from ..engine import rows
 from ..support.alerts import LeftOutWarning, warn
 from ..support.arguments import Seed, read_count, read_seed

@@ -9,9 +9,9 @@ import networkx as nx
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..bridge.declarations import read_declarations
-from ..bridge.networks import read_latent_cardinalities
-from ..bridge.provenance import read_record
+from ..core.declarations import read_declarations
+from ..core.pgmpy_io import read_latent_cardinalities
+from ..core.provenance import read_record
 from ..engine.tree import NO_PARENT
 from ..support.arrays import Floats
 from ..support.wording import counted, listing, rounded, shorten

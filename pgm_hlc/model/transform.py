@@ -10,11 +10,12 @@ import numpy as np
 from pgmpy.base import DAG
 from scipy.linalg import block_diag
 
-from ..bridge.declarations import read_declarations
-from ..bridge.entries import copy_entries
-from ..bridge.networks import Schema, read_cardinalities, read_cpds, read_network, read_parents
-from ..bridge.provenance import Provenances, read_provenances
 from ..conditions import Cardinalities, all_cardinalities, check_hlc, is_redundant, state_limit
+from ..core.declarations import read_declarations
+from ..core.entries import copy_entries
+from ..core.pgmpy_io import read_cardinalities, read_cpds, read_network, read_parents
+from ..core.provenance import Provenances, read_provenances
+from ..core.schema import Schema
 from ..engine.tree import NO_PARENT, Tree
 from ..support.arrays import Floats
 from ..support.wording import listing, suggestion

@@ -15,10 +15,10 @@ from scipy import sparse
 
 from ..engine.messages import MessagePass, exponentiate
 from ..engine.observations import Observations
-from ..families.distribution import Distribution, Part
 from ..families.slopes import Slopes
-from ..families.source import bind_terms
 from ..families.specification import Block, Specification
+from ..inference.distribution import Distribution, Part
+from ..inference.source import bind_terms
 from ..support.arrays import Bools, Floats, Ints
 
 _CELLS_PER_CHUNK = 1 << 22

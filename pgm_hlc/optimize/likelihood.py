@@ -8,8 +8,8 @@ from ..engine import cost
 from ..engine.observations import Observations
 from ..engine.source import Expectation, Source
 from ..families import steps
-from ..families.source import make_source
 from ..families.specification import Specification
+from ..inference.source import make_source
 from ..support.arrays import Floats
 from ..support.workers import Workers
 from .update import Rule, make_rule

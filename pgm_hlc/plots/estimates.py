@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..analysis.inputs import Inputs, choose_latent
 from ..analysis.uncertainty import Uncertainty
-from ..bridge.parts import Joint
+from ..core.blocks import Joint
 from ..engine.tree import FLOOR, NO_PARENT
 from ..families.poisson import Poisson
 from ..model.overview import Overview

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from pgmpy.base import DAG
 
 from ..analysis.inputs import read_inputs
-from ..bridge.sample import Table
-from ..bridge.weights import Weights, WeightType
+from ..data.sample import Table
+from ..data.weights import Weights, WeightType
 from ..model.overview import Overview, pool_moments
 from ..model.summary import MOST_STATES
 from ..support.arrays import Floats

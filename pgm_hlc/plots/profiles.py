@@ -15,8 +15,8 @@ from matplotlib.transforms import ScaledTranslation
 from pgmpy.base import DAG
 
 from ..analysis.inputs import read_inputs
-from ..bridge.sample import Table
-from ..bridge.weights import Weights, WeightType
+from ..data.sample import Table
+from ..data.weights import Weights, WeightType
 from ..model.edge_strength import most_informative
 from ..model.overview import Overview, pool_moments
 from ..model.summary import MOST_CHILDREN, MOST_STATES

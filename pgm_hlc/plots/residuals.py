@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from pgmpy.base import DAG
 
 from ..analysis.residuals import LARGE_RESIDUAL, bivariate_residuals
-from ..bridge.codes import plain_index
-from ..bridge.entries import wording_of
-from ..bridge.sample import Table
-from ..bridge.weights import Weights, WeightType
+from ..core.entries import wording_of
+from ..data.codes import plain_index
+from ..data.sample import Table
+from ..data.weights import Weights, WeightType
 from ..support.arrays import Floats
 from ..support.wording import shorten
 from .style import canvas, finished, inches_for

@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..analysis.effects import CovariateEffects
-from ..bridge.frames import StateChoice, check_frame, encode
-from ..bridge.sample import Table, as_frame
+from ..data.frames import StateChoice, check_frame, encode
+from ..data.sample import Table, as_frame
 from ..support.limits import check_limit
 from ..support.wording import listing, shorten
 from .estimates import MOST_CLASSES

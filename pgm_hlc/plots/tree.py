@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from pgmpy.base import DAG
 
-from ..bridge.networks import Schema
+from ..core.schema import Schema
 from ..engine.tree import NO_PARENT, Tree
 from ..model.edge_strength import most_informative
 from ..model.overview import Overview

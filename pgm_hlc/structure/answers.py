@@ -6,11 +6,11 @@ from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from ..bridge.distributed import Partition
+from ..core.distributed import Partition
 from ..engine.observations import Observations, concatenate
 from ..engine.partitions import Partitioned, PartitionedData, PlannedPart
-from ..families.source import make_source
 from ..families.specification import Specification
+from ..inference.source import make_source
 from ..optimize.likelihood import Likelihood
 from ..support.arrays import Floats
 from ..support.workers import Workers

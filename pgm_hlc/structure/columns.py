@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..bridge.codes import Labels
-from ..bridge.context import NO_CONTEXT, Context
-from ..bridge.declarations import NOTHING_DECLARED, Declarations
-from ..bridge.encoder import Encoder
-from ..bridge.frames import States
-from ..bridge.networks import Schema
+from ..core.context import NO_CONTEXT, Context
+from ..core.declarations import NOTHING_DECLARED, Declarations
+from ..core.encoder import Encoder
+from ..core.schema import Schema
+from ..data.codes import Labels
+from ..data.frames import States
 from ..engine.observations import Observations
 from ..engine.tree import NO_PARENT, Tree
 from ..families.family import Family, LeafFamily, Site

@@ -4,8 +4,9 @@ from collections.abc import Hashable, Sequence
 
 from pgmpy.base import DAG
 
-from ..bridge.networks import Schema, read_parents
 from ..conditions import check_hlc
+from ..core.pgmpy_io import read_parents
+from ..core.schema import Schema
 from ..engine.tree import Tree
 from ..support.wording import listing
 

@@ -15,20 +15,20 @@ from pgmpy.base import DAG
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
-from ..bridge.codes import Labels
-from ..bridge.declarations import Declarations, FamilyChoice, read_families
-from ..bridge.distributed import Data, Dataset, Partition, as_dataset, count_labels, find_states, learn_context
-from ..bridge.entries import adopt_entries
-from ..bridge.frames import StateChoice
-from ..bridge.record import FitRecord, Tally, installed_version
-from ..bridge.sample import Sample
-from ..bridge.suspects import (
+from ..core.declarations import Declarations, FamilyChoice, read_families
+from ..core.distributed import Data, Dataset, Partition, as_dataset, count_labels, find_states, learn_context
+from ..core.entries import adopt_entries
+from ..core.record import FitRecord, Tally, installed_version
+from ..data.codes import Labels
+from ..data.frames import StateChoice
+from ..data.sample import Sample
+from ..data.suspects import (
     refuse_sparse_columns,
     refuse_suspect_columns,
     warn_of_constant_columns,
     warn_of_dummy_columns,
 )
-from ..bridge.weights import Weights, WeightType, unstated_type_error, warn_of_zero_weights
+from ..data.weights import Weights, WeightType, unstated_type_error, warn_of_zero_weights
 from ..estimators.global_search import UnreplicatedWarning
 from ..support.alerts import warn
 from ..support.arguments import Seed, read_amount, read_seed, recordable

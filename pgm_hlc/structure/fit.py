@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..bridge.networks import Schema
-from ..bridge.provenance import Prior, Provenance, Provenances
-from ..bridge.record import FitRecord
+from ..core.provenance import Prior, Provenance, Provenances
+from ..core.record import FitRecord
+from ..core.schema import Schema
 from ..engine.tree import FLOOR, NO_PARENT, Tree
 from ..model.transform import regularize_tree
 from ..support.arrays import Floats

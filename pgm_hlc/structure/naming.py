@@ -8,12 +8,12 @@ import numpy as np
 from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 
-from ..bridge.context import NO_CONTEXT
-from ..bridge.declarations import Declarations, read_declarations
-from ..bridge.fitted import Fitted, find_fitted
-from ..bridge.networks import (
+from ..conditions import check_hlc
+from ..core.context import NO_CONTEXT
+from ..core.declarations import Declarations, read_declarations
+from ..core.fit import Fitted, find_fitted
+from ..core.pgmpy_io import (
     DEFAULT_LATENT_CARD,
-    Schema,
     check_nodes,
     read_cardinalities,
     read_cpd_table,
@@ -21,12 +21,12 @@ from ..bridge.networks import (
     read_parents,
     read_states,
 )
-from ..bridge.record import FitRecord
-from ..conditions import check_hlc
+from ..core.record import FitRecord
+from ..core.schema import Schema
 from ..engine.states import sort_states
 from ..engine.tree import FLOOR, Tree
-from ..families.criteria import penalties
 from ..families.steps import project
+from ..inference.criteria import penalties
 from ..model.hlc import HLCModel
 from ..model.latent_tree import LatentTreeModel
 from ..model.transform import reroot_tree

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..bridge.networks import specify
+from ..core.pgmpy_io import specify
 from ..engine import cost
 from ..optimize.climb import climb
 from ..support.workers import Workers

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine import cost
-from ..families.distribution import Distribution
+from ..inference.distribution import Distribution
 from ..support.arrays import Floats
 from ..support.limits import MAX_ENTRIES
 from ..support.options import option

@@ -10,8 +10,8 @@ from pgmpy.base import DAG
 from scipy.stats import binomtest
 from sklearn.exceptions import ConvergenceWarning
 
-from ..bridge.sample import Table
-from ..bridge.weights import Weights
+from ..data.sample import Table
+from ..data.weights import Weights
 from ..estimators.estimation import read_estimation
 from ..estimators.restarts import tabulate
 from ..estimators.tree_em import TreeEM, remembered_em, wrapped_tree_em

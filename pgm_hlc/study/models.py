@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from ..bridge.networks import Schema
+from ..core.schema import Schema
 from ..model.hlc import HLCModel
 from ..support.arguments import Seed, read_amount, read_count, read_seed
 from ..support.arrays import Floats

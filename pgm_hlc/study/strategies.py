@@ -9,7 +9,7 @@ import pandas as pd
 from ..estimators.estimation import read_estimation
 from ..estimators.global_search import GlobalSearchEM
 from ..estimators.tree_em import TreeEM
-from ..optimize.agreement import ALL_MOVES
+from ..optimize.search import ALL_MOVES
 from ..optimize.starts import STARTS
 from ..support.workers import Workers
 from .design import PAPER_METHODS, Design, Restarts, TrainingSet

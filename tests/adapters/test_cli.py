@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pgm_hlc import datasets
-from pgm_hlc.bridge.networks import read_network
+from pgm_hlc.core.pgmpy_io import read_network
 from pgm_hlc.model.hlc import HLCModel
 from pgm_hlc.model.summary import describe_latents
 from pgm_hlc_adapters.cli.program import build_parser

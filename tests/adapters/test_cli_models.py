@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from pgm_hlc import Gaussian, GlobalSearchEM, LatentTreeModel, Sample, datasets, log_likelihood
-from pgm_hlc.bridge.entries import auxiliary_of
+from pgm_hlc.core.entries import auxiliary_of
 from pgm_hlc_adapters.cli import main
 from pgm_hlc_adapters.cli.program import build_parser
 from pgm_hlc_adapters.cli.saved_model import read_weighted_rows

@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pgm_hlc import GlobalSearchEM, LatentTreeModel, LeftOutWarning, Sample, TreeEM, log_likelihood
-from pgm_hlc.bridge import distributed
-from pgm_hlc.bridge.distributed import read_partition
+from pgm_hlc.core import distributed
+from pgm_hlc.core.distributed import read_partition
 
 from ..general import ITEMS, KEYWORDS, LEVELS, model_of, table
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from pgm_hlc.bridge.networks import read_network
 from pgm_hlc.conditions import is_hlc
+from pgm_hlc.core.pgmpy_io import read_network
 from pgm_hlc.model.hlc import HLCModel
 from pgm_hlc_adapters.model_files import read_model
 from pgm_hlc_adapters.model_files.trees import read_tree

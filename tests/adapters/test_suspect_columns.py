@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pgm_hlc import HLCModel, datasets
-from pgm_hlc.bridge.suspects import refuse_suspect_columns
+from pgm_hlc.data.suspects import refuse_suspect_columns
 
 RNG = np.random.default_rng(0)
 ITEMS = pd.DataFrame(RNG.integers(2, size=(300, 3)), columns=["a", "b", "c"])

@@ -6,8 +6,8 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from pgm_hlc.bridge.frames import StateChoice, encode
-from pgm_hlc.bridge.networks import read_network
+from pgm_hlc.core.pgmpy_io import read_network
+from pgm_hlc.data.frames import StateChoice, encode
 from pgm_hlc.engine import source as data_module
 from pgm_hlc.engine.kernel.vectors import MANY_LANES
 from pgm_hlc.engine.messages import MessagePass

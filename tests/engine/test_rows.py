@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pgm_hlc.bridge.frames import StateChoice, encode
-from pgm_hlc.bridge.networks import read_network
+from pgm_hlc.core.pgmpy_io import read_network
+from pgm_hlc.data.frames import StateChoice, encode
 from pgm_hlc.engine import rows
 from pgm_hlc.engine.tree import NO_PARENT, Tree
 from pgm_hlc.support.arrays import MISSING

@@ -9,9 +9,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pgm_hlc import LatentTreeModel, Sample, TreeEM, log_likelihood, n_parameters
-from pgm_hlc.bridge.fitted import read_fitted
-from pgm_hlc.families import source, steps
-from pgm_hlc.families.distribution import Distribution
+from pgm_hlc.core.fit import read_fitted
+from pgm_hlc.families import steps
+from pgm_hlc.inference import source
+from pgm_hlc.inference.distribution import Distribution
 from pgm_hlc.optimize.fisher import Information
 from pgm_hlc.optimize.likelihood import Likelihood
 from pgm_hlc.support.workers import Workers

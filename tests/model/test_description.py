@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pgm_hlc import HLCModel, LatentTreeSearch, analysis, log_likelihood
-from pgm_hlc.bridge.networks import Schema
+from pgm_hlc.core.schema import Schema
 
 from .kinds import KINDS, draw, first_latent, fitted
 

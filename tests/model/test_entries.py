@@ -4,7 +4,7 @@ import pytest
 
 from pgm_hlc import HLCModel, LatentTreeSearch, datasets, regularize, reroot
 from pgm_hlc.analysis import fit_cardinalities
-from pgm_hlc.bridge.entries import attach_entries, wording_of
+from pgm_hlc.core.entries import attach_entries, wording_of
 from pgm_hlc.plots import plot_profiles, plot_residuals, plot_tree
 
 ENTRY = {"wording": 'Would you lie; "really"?', "gaps": [-9]}

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pgmpy.factors.discrete import TabularCPD
 
-from pgm_hlc.bridge.networks import read_network
+from pgm_hlc.core.pgmpy_io import read_network
 from pgm_hlc.model.hlc import HLCModel
 from pgm_hlc.support import limits
 from pgm_hlc.support.atomic import atomic_path

@@ -12,7 +12,7 @@ from pgmpy.models import DiscreteBayesianNetwork
 from pgmpy.parameter_estimator import DiscreteEM
 from pgmpy.sampling import BayesianModelSampling
 
-from pgm_hlc.bridge.networks import LATENT_CARD, read_network
+from pgm_hlc.core.pgmpy_io import LATENT_CARD, read_network
 from pgm_hlc.model.hlc import HLCModel
 from pgm_hlc.support.alerts import SpecificationWarning
 

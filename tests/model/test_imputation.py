@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 from pgmpy.factors.discrete import TabularCPD
 
 from pgm_hlc import HLCModel, ImpossibleRowWarning, LatentTreeModel, LeftOutWarning, Sample, TreeEM, row_log_likelihood
-from pgm_hlc.families import gaps
+from pgm_hlc.inference import gaps
 
 from ..general import KEYWORDS, LEVELS, model_of, table
 

@@ -7,7 +7,7 @@ from pgmpy.factors.discrete import TabularCPD
 from pgmpy.inference import VariableElimination
 from pgmpy.models import DiscreteBayesianNetwork
 
-from pgm_hlc.bridge import codes as labels
+from pgm_hlc.data import codes as labels
 from pgm_hlc.model.hlc import HLCModel
 from pgm_hlc.model.inference import TreeInference
 from pgm_hlc.support.alerts import ImpossibleRowWarning

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pgm_hlc import HLCModel, analysis
-from pgm_hlc.bridge.networks import read_network
+from pgm_hlc.core.pgmpy_io import read_network
 from pgm_hlc.model.edge_strength import edge_bits
 from pgm_hlc.model.summary import summarize
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pgm_hlc.bridge.networks import read_network
 from pgm_hlc.conditions import is_hlc, is_regular
+from pgm_hlc.core.pgmpy_io import read_network
 from pgm_hlc.engine.tree import Tree
 from pgm_hlc.model.hlc import HLCModel
 from pgm_hlc.model.transform import regularize, regularize_tree, reroot, reroot_tree

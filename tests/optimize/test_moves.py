@@ -8,9 +8,9 @@ import pytest
 from pgm_hlc.engine.source import LocalData
 from pgm_hlc.engine.tree import NO_PARENT, Tree
 from pgm_hlc.optimize import moves, pool, repair
-from pgm_hlc.optimize.agreement import ALL_MOVES
 from pgm_hlc.optimize.climb import climb, leave_saddles
 from pgm_hlc.optimize.climber import Climber
+from pgm_hlc.optimize.search import ALL_MOVES
 from pgm_hlc.optimize.tuning import SearchTuning
 from pgm_hlc.optimize.update import make_rule
 from pgm_hlc.support.workers import Workers

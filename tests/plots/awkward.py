@@ -3,7 +3,7 @@
 import numpy as np
 
 from pgm_hlc import HLCModel
-from pgm_hlc.bridge.networks import Schema
+from pgm_hlc.core.schema import Schema
 
 SCRIPT = "<script>document.title=1</script>"
 COLUMNS = [r"$\nosuch{$ or \$5", SCRIPT, "_hidden", "年齢 आयु 🙂", "long\x00\n" * 60, 7]

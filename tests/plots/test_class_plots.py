@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 from pgm_hlc import HLCModel, analysis, plots
-from pgm_hlc.bridge.networks import Schema
+from pgm_hlc.core.schema import Schema
 
 from ..model.kinds import ITEMS, KINDS, draw, first_latent, fitted, quick
 from .awkward import awkward_model

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import Any, Literal
 
 from pgm_hlc import analysis
-from pgm_hlc.bridge.networks import read_parents
+from pgm_hlc.core.pgmpy_io import read_parents
 from pgm_hlc.estimators.global_search import GlobalSearchEM
 from pgm_hlc.estimators.tree_em import TreeEM
 from pgm_hlc.model.latent_tree import LatentTreeModel

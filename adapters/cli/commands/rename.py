@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Hashable, Iterable
 
-from pgm_hlc.bridge.fitted import read_fitted
+from pgm_hlc.core.fit import read_fitted
 from pgm_hlc.model.latent_tree import LatentTreeModel
 from pgm_hlc.model.summary import describe_latents
 

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from pgm_hlc.bridge.entries import auxiliary_of
+from pgm_hlc.core.entries import auxiliary_of
 from pgm_hlc.support.wording import counted
 
 from ...report.paper import Report

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pgm_hlc.bridge.suspects import shared_labels
+from pgm_hlc.data.suspects import shared_labels
 
 from ..cells import Cells
 from ..codebook import Codebook, Guess, with_guesses

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pgm_hlc.bridge.suspects import numbers_the_rows
+from pgm_hlc.data.suspects import numbers_the_rows
 
 from ..codebook import FamilyName
 from ..columns import Column

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from pgm_hlc.bridge.suspects import FEWEST_TELLING_ROWS, FREE_TEXT, MANY_ROWS, is_email, suspicion, texts_used_once
+from pgm_hlc.data.suspects import FEWEST_TELLING_ROWS, FREE_TEXT, MANY_ROWS, is_email, suspicion, texts_used_once
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import counted, listing
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from pgm_hlc.bridge.suspects import MANY_ROWS
+from pgm_hlc.data.suspects import MANY_ROWS
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing
 

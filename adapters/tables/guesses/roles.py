@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from pgm_hlc.bridge.suspects import (
+from pgm_hlc.data.suspects import (
     FREE_TEXT,
     IDENTIFIER,
     MEASUREMENT,

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from statistics import median
 
-from pgm_hlc.bridge.suspects import MANY_ROWS
+from pgm_hlc.data.suspects import MANY_ROWS
 
 Counts = Mapping[float, float]
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgm_hlc.bridge.suspects import COUNT_NAME
-from pgm_hlc.bridge.weights import lists_patterns, unstated_type_error
+from pgm_hlc.data.suspects import COUNT_NAME
+from pgm_hlc.data.weights import lists_patterns, unstated_type_error
 from pgm_hlc.support.arrays import Floats
 
 from ..cells import Cells

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pgm_hlc.bridge.suspects import MANY_ROWS
+from pgm_hlc.data.suspects import MANY_ROWS
 from pgm_hlc.support.options import option
 
 from ..answers import GAPS, is_wording, parse_label

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pgm_hlc.bridge.suspects import MANY_ROWS
+from pgm_hlc.data.suspects import MANY_ROWS
 from pgm_hlc.support.arrays import Bools
 from pgm_hlc.support.options import option
 

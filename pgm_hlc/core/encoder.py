@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from ..data.codes import Labels
+from ..data.frames import States, check_frame, look_up
 from ..engine.observations import Observations
 from ..support.arrays import MISSING, UNSEEN, Bools, Codes, Floats, Ints
 from ..support.wording import listing, plain
-from .codes import Labels
 from .context import Context, find_complete, read_numbers
 from .declarations import Declarations
-from .frames import States, check_frame, look_up
 
 
 class Encoder(Labels):

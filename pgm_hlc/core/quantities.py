@@ -11,8 +11,8 @@ from ..engine.tree import FLOOR
 from ..families.family import LeafFamily, Site
 from ..families.slopes import Slopes
 from ..support.arrays import Floats
-from .networks import Schema
-from .parts import Joint
+from .blocks import Joint
+from .schema import Schema
 
 
 class _Run(NamedTuple):

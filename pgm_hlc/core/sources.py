@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.impossible import warn_of_impossible, warn_of_impossible_count
+from ..data.rows import warn_of_incomplete
+from ..data.sample import Sample
+from ..data.suspects import warn_of_dummy_columns
+from ..data.weights import WeightType, unstated_type_error, warn_of_zero_weights
 from ..engine.partitions import PartitionedData, PlannedPart
 from ..engine.rows import row_log_likelihoods
 from ..engine.source import Source
 from ..engine.tree import Tree
-from ..families.source import make_source
+from ..inference.source import make_source
 from ..support.arrays import Bools, Codes
 from ..support.wording import listing
 from ..support.workers import Workers
 from .distributed import Dataset, Partition, check_clusters
-from .impossible import warn_of_impossible, warn_of_impossible_count
-from .networks import Schema
 from .record import FitRecord, Tally, reconcile
-from .rows import warn_of_incomplete
-from .sample import Sample
-from .suspects import warn_of_dummy_columns
-from .weights import WeightType, unstated_type_error, warn_of_zero_weights
+from .schema import Schema
 
 _LEFT_OUT = "The fit leaves them out, and its log-likelihood is -inf."
 

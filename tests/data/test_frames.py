@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pgm_hlc.bridge.frames import StateChoice, encode
-from pgm_hlc.bridge.weights import read_weights
+from pgm_hlc.data.frames import StateChoice, encode
+from pgm_hlc.data.weights import read_weights
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import networkx as nx
 import pandas as pd
 
+from ..data.sample import Sample
 from .declarations import read_declarations
-from .sample import Sample
 
 # The node attribute that holds a column's entry, and the graph attribute that says how the table was laid out.
 ENTRY = "entry"

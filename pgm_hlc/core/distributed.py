@@ -10,15 +10,15 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from ..data.formula_values import MOST_CATEGORIES
+from ..data.frames import StateChoice, check_frame, find_labels, pool_labels
+from ..data.sample import Sample, as_sample
+from ..data.weights import Weights, WeightType, check_multilevel_weights
 from ..engine.partitions import Partitioned
 from ..support.arrays import Floats
 from ..support.wording import listing
 from .context import NO_CONTEXT, Context, find_context, find_given, find_used
 from .declarations import Declarations
-from .formula_values import MOST_CATEGORIES
-from .frames import StateChoice, check_frame, find_labels, pool_labels
-from .sample import Sample, as_sample
-from .weights import Weights, WeightType, check_multilevel_weights
 
 OfRows = Callable[[pd.DataFrame], Floats]  # gives (column, row) values
 

@@ -19,7 +19,7 @@ from pgm_hlc import (
     log_likelihood,
     row_log_likelihood,
 )
-from pgm_hlc.bridge import codes
+from pgm_hlc.data import codes
 
 VALUES, ITEMS = datasets.load("values"), list("ABCD")
 SURVEY = VALUES.assign(wt=np.random.default_rng(0).integers(800, 4000, len(VALUES)))

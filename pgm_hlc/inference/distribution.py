@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from ..engine import rows as engine
 from ..engine.observations import Observations
 from ..engine.tree import FLOOR, Tree
+from ..families.family import LeafFamily
+from ..families.slopes import Slopes, Tilt
+from ..families.specification import Block, Specification
 from ..support.arrays import MISSING, Codes, Floats, Ints, Scalar
 from .clusters import first_rows, solve_upper_level
-from .family import LeafFamily
-from .slopes import Slopes, Tilt
 from .source import bind_terms
-from .specification import Block, Specification
 
 _ROWS_PER_PART = 1 << 16  # bounds the memory for features
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.formulas import Design
+from ..data.frames import StateChoice, check_frame, encode
 from ..families.family import LeafFamily, Scale
 from ..support.arrays import Bools, Floats
 from ..support.limits import MAX_GROUPS, check_limit
 from ..support.wording import listing, plain, suggestion
 from .declarations import Declarations
-from .formulas import Design
-from .frames import StateChoice, check_frame, encode
 
 
 @dataclass(frozen=True, eq=False)

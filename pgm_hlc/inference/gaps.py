@@ -8,10 +8,10 @@ import numpy as np
 
 from ..engine.observations import Observations
 from ..engine.tree import NO_PARENT
+from ..families.correlated import conditional_moments
+from ..families.slopes import Slopes
 from ..support.arrays import MISSING, Floats, Ints, offsets
-from .correlated import conditional_moments
 from .distribution import Distribution
-from .slopes import Slopes
 
 _PROBABILITIES_PER_CHUNK = 1 << 21
 

@@ -4,8 +4,8 @@ import pytest
 
 from pgm_hlc import HLCModel, Sample
 from pgm_hlc.analysis.inputs import read_inputs
-from pgm_hlc.bridge.codes import Labels
-from pgm_hlc.bridge.sample import as_sample
+from pgm_hlc.data.codes import Labels
+from pgm_hlc.data.sample import as_sample
 
 LABELS = Labels(["a"], {"a": [0, 1]})
 

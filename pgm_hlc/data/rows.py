@@ -20,11 +20,7 @@ from ..support.wording import counted, listing
 from .codes import Labels
 from .design import SurveyDesign
 from .frames import look_up
-from .weights import (
-    WeightType,
-    unstated_type_error,
-    warn_of_zero_weights,
-)
+from .weights import WeightType, unstated_type_error, warn_of_zero_weights
 
 # Comparing a column with each state beats `bincount` up to about this many states.
 _FEW_STATES = 16

@@ -14,11 +14,11 @@ from ..engine.observations import Observations
 from ..engine.potentials import BlockExpectation, PotentialKernel
 from ..engine.source import Expectation, LocalData, Source, draw_rows, random_weights, split_rows, total_of
 from ..engine.tree import FLOOR, Tree
+from ..families.family import Logs, Site, Term, TermFamily
+from ..families.specification import Block, Specification
 from ..support.arrays import Floats, Ints
 from ..support.workers import Workers
 from .clusters import first_rows, solve_upper_level
-from .family import Logs, Site, Term, TermFamily
-from .specification import Block, Specification
 
 # A block's potentials, for all lanes, should stay in the processor's cache.
 _STATES_PER_BLOCK = 20_000

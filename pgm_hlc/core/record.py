@@ -9,11 +9,11 @@ from functools import cache
 from importlib import metadata
 from typing import Literal, NamedTuple, Self
 
+from ..data.design import describe_design
+from ..data.rows import Rows
+from ..data.weights import WeightType
 from ..support.options import option
 from ..support.wording import counted
-from .design import describe_design
-from .rows import Rows
-from .weights import WeightType
 
 Weighting = Literal["none", "frequency", "sampling", "unstated"]
 

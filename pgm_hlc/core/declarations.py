@@ -8,12 +8,12 @@ from typing import Any, Self
 import networkx as nx
 from pgmpy.base import DAG
 
+from ..data.formulas import as_formula, columns_among
 from ..families.categorical import Categorical
 from ..families.family import Family, LeafFamily
 from ..families.registry import FAMILIES
 from ..support.options import option
 from ..support.wording import listing, suggestion
-from .formulas import as_formula, columns_among
 
 # The graph attribute that holds them, so that pgmpy's own copies of a network keep them.
 DECLARATIONS = "declarations"

@@ -7,7 +7,7 @@ import patsy
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pgm_hlc.bridge.formulas import Design, as_formula, columns_of
+from pgm_hlc.data.formulas import Design, as_formula, columns_of
 
 RICH = "scale(age) * sex + C(region, Treatment('North')) + poly(income, 2) + I(age > 40)"
 

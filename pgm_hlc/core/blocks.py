@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any
 
+from ..data.frames import States
 from ..engine.tree import Tree
 from ..families.categorical import Categorical
 from ..families.correlated import Correlated
@@ -21,7 +22,6 @@ from ..support.wording import listing
 from .context import Context
 from .declarations import Declarations, join_sets
 from .encoder import number_inputs
-from .frames import States
 
 Parents = Mapping[Hashable, Hashable | None]
 Members = tuple[Hashable, ...]

@@ -12,15 +12,16 @@ import pandas as pd
 from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 
-from ..families.distribution import Distribution
 from ..families.specification import Specification
+from ..inference.distribution import Distribution
 from ..support.arrays import Floats
 from ..support.wording import listing
+from .blocks import Joint
 from .declarations import NOTHING_DECLARED, Declarations, read_declarations
-from .networks import Schema, read_network, specify, write_cpds
-from .parts import Joint
+from .pgmpy_io import read_network, specify, write_cpds
 from .provenance import Provenance, Provenances, read_provenances
 from .quantities import Quantities
+from .schema import Schema
 
 
 @dataclass(frozen=True, eq=False)

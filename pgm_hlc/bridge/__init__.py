@@ -1,1 +1,0 @@
-"""Frames to codes, and networks to arrays and back: the only reader and writer of CPDs."""

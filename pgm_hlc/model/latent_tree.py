@@ -27,7 +27,7 @@ from ..families.specification import Specification
 from ..support.arguments import read_count
 from ..support.atomic import FilePath
 from ..support.wording import listing
-from . import description, formats, graphs, imputation, layouts, naming, ordering, prediction
+from . import description, formats, graphs, imputation, layouts, naming, ordering, prediction, simulation
 from .conditioning import tables_given
 from .evidence import Assignment, read_specification
 from .graphs import Edges
@@ -628,7 +628,7 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
         DataFrame
             The nodes in the model's order, and then the columns that it is conditional on.
         """
-        return prediction.simulate(self, n_samples, evidence, include_latents, seed, given)
+        return simulation.simulate(self, n_samples, evidence, include_latents, seed, given)
 
     def save(self, filename: FilePath, filetype: str = "json") -> None:
         """Write the model atomically.

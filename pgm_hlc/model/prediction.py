@@ -1,4 +1,4 @@
-"""Frames of predictions and of simulated rows, from any fitted tree-shaped network."""
+"""Frames of predictions, from any fitted tree-shaped network."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
@@ -8,19 +8,17 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..core.context import find_given
-from ..core.fit import Fitted, read_fitted
+from ..core.fit import read_fitted
 from ..core.schema import Schema
-from ..data.codes import header, plain_index
+from ..data.codes import header
 from ..data.frames import check_frame, look_up
 from ..data.impossible import warn_of_impossible
 from ..data.sample import Table, as_frame
-from ..engine import rows
 from ..support.alerts import LeftOutWarning, warn
-from ..support.arguments import Seed, read_count, read_seed
+from ..support.arguments import Seed, read_seed
 from ..support.arrays import MISSING, UNSEEN, Codes, Floats, has_answers
 from ..support.wording import counted, listing, near_misses
-from .evidence import Assignment, Evidence, condition, no_evidence, read_evidence
+from .evidence import Evidence
 
 _NO_PREDICTION = "Their predictions are gaps."
 
@@ -31,8 +29,8 @@ def predict(model: DAG, data: Table, stochastic: bool = False, seed: Seed = None
     given = evidence_columns(fitted.schema, frame)
     evidence = Evidence(fitted, data, given)
     nodes = given + _hidden_nodes(model, evidence.schema)
-    columns = _complete(evidence, nodes, read_seed(seed) if stochastic else None, evidence.schema.labels.decode)
-    return _frame(nodes, columns, frame.index)
+    columns = complete_columns(evidence, nodes, read_seed(seed) if stochastic else None, evidence.schema.labels.decode)
+    return frame_of(nodes, columns, frame.index)
 
 
 def predict_probability(model: DAG, data: Table) -> pd.DataFrame:
@@ -65,32 +63,7 @@ def classify(model: DAG, data: Table) -> pd.DataFrame:
         warn(f"No class is given to {counted(n_blank, 'row')} with no answer.", LeftOutWarning)
     bounds = pairwise(accumulate((len(schema.states[node]) for node in nodes), initial=0))
     modes = (evidence.spread(_modes(posteriors[:, start:end]), MISSING) for start, end in bounds)
-    return _frame(nodes, map(schema.labels.decode, nodes, modes), as_frame(data).index)
-
-
-def simulate(
-    model: DAG,
-    n_samples: int,
-    evidence: Assignment | None,
-    include_latents: bool,
-    seed: Seed,
-    given: Table | None = None,
-) -> pd.DataFrame:
-    """Independent draws given `evidence`, in the model's order. Discrete columns are categorical."""
-    fitted = read_fitted(model)
-    schema, tables = fitted.schema, fitted.distribution.tables()
-    n_samples, evidence = read_count("n_samples", n_samples, least=0), read_evidence(schema, evidence)
-    nodes = [node for node in model if include_latents or node not in schema.latents]
-    if schema.declarations.beyond_tables or given is not None:
-        rng = read_seed(seed)
-        # A frame must have rows, so none are asked for by drawing one and dropping it.
-        drawn = _draw_given(fitted, _given_rows(schema, max(n_samples, 1), given, rng), evidence, nodes, rng)
-        return drawn.iloc[:n_samples] if given is None else drawn
-    tables = condition(schema, tables, evidence) if evidence else tables
-    unobserved, codes = no_evidence(schema, n_samples)
-    states = rows.sample(unobserved.tree, tables, codes, read_seed(seed))
-    columns = (schema.labels.categorical(node, states[schema.number[node]]) for node in nodes)
-    return _frame(nodes, columns, pd.RangeIndex(n_samples))
+    return frame_of(nodes, map(schema.labels.decode, nodes, modes), as_frame(data).index)
 
 
 def evidence_columns(schema: Schema, data: pd.DataFrame) -> list[Hashable]:
@@ -124,21 +97,7 @@ def _hidden_nodes(model: DAG, schema: Schema) -> list[Hashable]:
     return [node for node in model if node in schema.latents]
 
 
-def _given_rows(schema: Schema, n_samples: int, given: Table | None, rng: np.random.Generator) -> pd.DataFrame:
-    """What the model is conditional on, for each row to draw. Groups alone can be drawn, in their fitted shares."""
-    declared, context = schema.declarations, schema.context
-    if given is not None:
-        return as_frame(given)[find_given(declared, as_frame(given))]
-    if needed := [name for name in declared.given_columns if name != declared.group]:
-        raise ValueError(f"The model is conditional on {listing(needed)}. Pass a frame with those columns as given=.")
-    frame = pd.DataFrame(index=pd.RangeIndex(n_samples))
-    if declared.group is not None:
-        drawn = rng.choice(len(context.groups), n_samples, p=context.group_shares)
-        frame[declared.group] = pd.Categorical.from_codes(drawn, plain_index(*context.groups))
-    return frame
-
-
-def _complete(
+def complete_columns(
     evidence: Evidence,
     nodes: Sequence[Hashable],
     rng: np.random.Generator | None,
@@ -154,22 +113,6 @@ def _complete(
             yield decode(node, evidence.spread(states[schema.number[node]], MISSING))
 
 
-def _draw_given(
-    fitted: Fitted, given: pd.DataFrame, evidence: Assignment, nodes: Sequence[Hashable], rng: np.random.Generator
-) -> pd.DataFrame:
-    """A draw of the nodes for each row of `given`, followed by that row."""
-    known, counts = given.copy(), set(fitted.schema.declarations.counts)
-    for node, state in evidence.items():
-        known[node] = [state] * len(known)
-    columns = _complete(Evidence(fitted, known, list(evidence.keys())), nodes, rng, fitted.schema.labels.categorical)
-    drawn = [_as_integers(column) if node in counts else column for node, column in zip(nodes, columns, strict=True)]
-    return _frame([*nodes, *given.columns], [*drawn, *(column.array for _, column in given.items())], given.index)
-
-
-def _as_integers(counts: Floats) -> Any:
-    return pd.Series(counts, dtype="Int64").array if np.isnan(counts).any() else counts.astype(np.int64)
-
-
 def _posteriors(evidence: Evidence, nodes: Sequence[Hashable]) -> Floats:
     numbers = [evidence.schema.number[node] for node in nodes]
     posteriors = evidence.distribution.posteriors(evidence.rows, numbers, evidence.weights)
@@ -181,7 +124,7 @@ def _modes(posterior: Floats) -> Codes:
     return np.where(np.isnan(posterior[:, 0]), MISSING, posterior.argmax(axis=1)).astype(np.int16)
 
 
-def _frame(nodes: Sequence[Hashable], columns: Iterable[Any], index: "pd.Index[Any]") -> pd.DataFrame:
+def frame_of(nodes: Sequence[Hashable], columns: Iterable[Any], index: "pd.Index[Any]") -> pd.DataFrame:
     if len(nodes) == 1:  # pandas takes three times as long over a dict
         return pd.DataFrame(next(iter(columns)), index.view(), header(nodes), copy=False)
     # Names go on last, because pandas would turn tuples among the keys into levels.

@@ -1,14 +1,46 @@
 """A model file saved by any release opens whole. The folder has samples of each version of the format."""
 
 import json
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from pgm_hlc import HLCModel, log_likelihood
+from pgm_hlc import HLCModel, LatentTreeModel, datasets, log_likelihood
 
-FOLDER = Path(__file__).parent / "released"
+from .releases import FOLDER, observe, read_records
+
+RECORDED = read_records()
+
+
+def assert_as_recorded(model, recorded):
+    """Later versions may report more than the release did, so only the recorded labels are compared."""
+    found = observe(model, datasets.load(recorded["data"]))
+    for name in ("class", "n_parameters", "fixed"):
+        assert found[name] == recorded[name], name
+    assert found["log_likelihood"] == pytest.approx(recorded["log_likelihood"], abs=1e-6)
+    assert found["pseudo_counts"] == pytest.approx(recorded["pseudo_counts"])
+    assert {field: found["record"].get(field) for field in recorded["record"]} == recorded["record"]
+    for name in ("class_sizes", "mean_posteriors", "parameters"):
+        values = {label: found[name].get(label) for label in recorded[name]}
+        assert values == pytest.approx(recorded[name], rel=1e-7, abs=1e-9), name
+
+
+def test_every_sample_with_a_fit_has_a_record():
+    assert {path.name for path in FOLDER.glob("*.json") if not path.name.endswith(".v1.json")} == set(RECORDED)
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_a_file_means_what_it_meant_to_the_release_that_wrote_it(name):
+    assert_as_recorded(LatentTreeModel.load(FOLDER / name), RECORDED[name])
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_a_file_keeps_its_meaning_when_it_is_saved_again(name, tmp_path):
+    released = LatentTreeModel.load(FOLDER / name)
+    released.save(tmp_path / name)
+    again = LatentTreeModel.load(tmp_path / name)
+    assert_as_recorded(again, RECORDED[name])
+    assert set(again.edges) == set(released.edges)
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.v1.json")), ids=lambda path: path.name)

@@ -19,8 +19,21 @@ from ..support.wording import listing, suggestion
 DECLARATIONS = "declarations"
 
 NodeSets = tuple[tuple[Hashable, ...], ...]
-FamilyChoice = str | Family | Mapping[Any, str | Family] | None
-Formulas = str | Iterable[Hashable] | Mapping[Any, str | Iterable[Hashable]] | None
+FamilyChoice = str | Family | Mapping[Any, str | Family | None] | None
+Formulas = str | Iterable[Hashable] | Mapping[Any, str | Iterable[Hashable] | None] | None
+
+
+class _Inherited:
+    def __repr__(self) -> str:
+        return "<inherited>"
+
+
+# The default of each keyword. It cannot be None, which removes what the keyword had in another model.
+INHERITED: Any = _Inherited()
+
+
+class UnknownFamilyError(ValueError):
+    """No family of that name is registered."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +57,32 @@ class Declarations:
 
     @cached_property
     def keywords(self) -> dict[str, Any]:
-        """Those that were given."""
+        """The keywords that declare something."""
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         return {name: value for name, value in values.items() if value not in (None, (), {})}
+
+    @cached_property
+    def meaning(self) -> Hashable:
+        """A value that is equal for declarations that say the same, in whichever order they list their nodes."""
+        by_node = self.families, self.covariates, self.direct_effects, self.direct_effects_by_class
+        return (
+            *(frozenset(each.items()) for each in by_node),
+            *(frozenset(map(frozenset, sets)) for sets in (self.tied, self.dependent, self.joint)),
+            self.group,
+            frozenset(self.varying),
+            self.nested_in,
+            self.waves,
+        )
+
+    def updated(self, **changes: Any) -> dict[str, Any]:
+        """Return the keywords after `changes`. A dict changes only the nodes that it names, and None removes."""
+        keywords = dict(self.keywords)
+        for name, change in changes.items():
+            if isinstance(change, Mapping) and isinstance(keywords.get(name), Mapping):
+                keywords[name] = {**keywords[name], **change}
+            elif change is not INHERITED:
+                keywords[name] = change
+        return keywords
 
     @cached_property
     def numeric(self) -> list[Hashable]:
@@ -55,12 +91,12 @@ class Declarations:
 
     @cached_property
     def counts(self) -> list[Hashable]:
-        """Those of them that hold whole numbers."""
+        """The numeric columns that hold whole numbers."""
         return [name for name, family in self.families.items() if isinstance(family, LeafFamily) and family.is_whole]
 
     @cached_property
     def formulas(self) -> dict[Hashable, str]:
-        """Of each node that covariates act on."""
+        """The formula of each node that covariates act on."""
         return {**self.covariates, **self.direct_effects, **self.direct_effects_by_class}
 
     @cached_property
@@ -69,7 +105,7 @@ class Declarations:
         return self.given_among(())
 
     def given_among(self, columns: Collection[Hashable]) -> list[Hashable]:
-        """The same by the names that they have in `columns`, which need not be text."""
+        """Return `given_columns` by the names that they have in `columns`, which need not be text."""
         read = (name for formula in dict.fromkeys(self.formulas.values()) for name in columns_among(formula, columns))
         return [name for name in dict.fromkeys([self.group, self.nested_in, *read]) if name is not None]
 
@@ -106,7 +142,7 @@ def read_declarations(network: "nx.DiGraph[Any]") -> Declarations:
 
 
 def check_declarations(network: DAG) -> Declarations:
-    """Read them, and raise if an edit of the tree has made them meaningless."""
+    """Read the declarations, and raise if an edit of the tree has made them meaningless."""
     declarations = read_declarations(network)
     try:
         declare(network, network.latents, **declarations.keywords)
@@ -153,6 +189,16 @@ def read_families(families: FamilyChoice, columns: Collection[Hashable]) -> dict
     return {name: family for name, family in chosen.items() if family != _CATEGORICAL}
 
 
+def family_named(name: Any, **settings: Any) -> Family:
+    """Return the registered family of this name. A name is only looked up, so a file that holds one runs no code."""
+    if not isinstance(name, str) or name not in FAMILIES:
+        advice = suggestion(name, FAMILIES) or (
+            " To use a family of your own, import the file that registers it, or give that to pgm-hlc as --plugin."
+        )
+        raise UnknownFamilyError(f"A family must be one of {listing(FAMILIES)}, not {name!r}.{advice}")
+    return FAMILIES[name](**settings)
+
+
 def join_sets(sets: NodeSets) -> NodeSets:
     """The sets, with those that overlap made one."""
     graph: nx.Graph[Hashable] = nx.Graph([(first, other) for first, *others in sets for other in others])
@@ -165,11 +211,11 @@ def _as_list(given: Any) -> list[Any]:
 
 
 def _read_family(family: Any) -> Family:
+    if family is None:
+        return _CATEGORICAL
     if isinstance(family, tuple(FAMILIES.values())):
         return family  # type: ignore[return-value]
-    if not isinstance(family, str) or family not in FAMILIES:
-        raise ValueError(f"A family must be one of {listing(FAMILIES)}, not {family!r}.{suggestion(family, FAMILIES)}")
-    return FAMILIES[family]()
+    return family_named(family)
 
 
 def _read_column(argument: str, name: Any) -> Hashable:
@@ -179,7 +225,8 @@ def _read_column(argument: str, name: Any) -> Hashable:
 
 
 def _read_nodes(argument: str, nodes: Any, known: Collection[Hashable], kind: str) -> tuple[Hashable, ...]:
-    names, allowed = _as_list(nodes), known if isinstance(known, Set) else set(known)
+    names = _as_list(nodes)
+    allowed = known if isinstance(known, Set) else set(known)
     for name in names:
         if not isinstance(name, Hashable) or name not in allowed:
             raise ValueError(
@@ -208,7 +255,7 @@ def _read_formulas(
             raise ValueError(f"{option(argument)} must be a dict from {kind} to formula, not {formulas!r}.")
         return dict.fromkeys(by_default, as_formula(formulas))
     _read_nodes(argument, list(formulas), known, kind)
-    return {node: as_formula(formulas[node]) for node in known if node in formulas}
+    return {node: as_formula(formulas[node]) for node in known if formulas.get(node) is not None}
 
 
 def _check_sets(declared: Declarations, graph: "nx.DiGraph[Any]", latents: Collection[Hashable]) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 
-from ..core.declarations import check_declarations, read_declarations
+from ..core.declarations import UnknownFamilyError, check_declarations, read_declarations
 from ..core.entries import AUXILIARY, ENTRY, LAYOUT, ORDERED
 from ..core.fit import find_fitted, read_fitted
 from ..core.pgmpy_io import LATENT_CARD, read_cpd_table, read_cpds, read_parents, write_cpds
@@ -63,6 +63,8 @@ def read_json(path: FilePath, model_class: Callable[..., Model]) -> Model:
     document = _read_document(path)
     try:
         return _build_model(document, model_class)
+    except UnknownFamilyError as error:
+        raise UnknownFamilyError(f"The model file {path} has an unknown family. {error}") from None
     except (ArithmeticError, LookupError, OSError, TypeError, ValueError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise ValueError(f"The model file {path} is damaged: {reason}. Restore it, or save the model again.") from error

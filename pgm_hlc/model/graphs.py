@@ -1,19 +1,94 @@
-"""A model's nodes and edges, from the user's graph and to a plain one."""
+"""A model as a graph: read from the user's, written to a plain one, and asked what depends on what."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from ast import literal_eval
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from copy import deepcopy
+from functools import wraps
+from itertools import combinations
 from typing import Any
 
 import networkx as nx
 from pgmpy.base import DAG
 
-from ..core.pgmpy_io import LATENT_CARD, read_cardinalities, read_latent_cardinalities, read_parents
+from ..core.declarations import DECLARATIONS, join_sets, read_declarations
+from ..core.entries import ENTRY, ORDERED
+from ..core.pgmpy_io import (
+    DEFAULT_LATENT_CARD,
+    LATENT_CARD,
+    read_cardinalities,
+    read_latent_cardinalities,
+    read_parents,
+)
+from ..data.formulas import columns_of
 from ..support.wording import listing
 
 Edges = Iterable[tuple[Hashable, Hashable]]
+
+
+def _on_all_dependence(query: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn one of pgmpy's queries into a method that sees the declared dependence too."""
+
+    @wraps(query)
+    def method(*arguments: Any, **keywords: Any) -> Any:
+        # Besides the model itself, `is_iequivalent` takes another.
+        return query(
+            *map(_with_dependence, arguments), **{name: _with_dependence(each) for name, each in keywords.items()}
+        )
+
+    method.__doc__ = None  # `help` then finds pgmpy's, whose examples are not ours to run.
+    return method
+
+
+class DependenceGraph(DAG):  # type: ignore[misc]
+    """A graph whose queries of independence know of dependent columns, groups and covariates, which have no edges."""
+
+    active_trail_nodes = _on_all_dependence(DAG.active_trail_nodes)
+    get_immoralities = _on_all_dependence(DAG.get_immoralities)
+    get_independencies = _on_all_dependence(DAG.get_independencies)
+    get_markov_blanket = _on_all_dependence(DAG.get_markov_blanket)
+    is_iequivalent = _on_all_dependence(DAG.is_iequivalent)
+    local_independencies = _on_all_dependence(DAG.local_independencies)
+    minimal_dseparator = _on_all_dependence(DAG.minimal_dseparator)
+    moralize = _on_all_dependence(DAG.moralize)
+    to_dagitty = _on_all_dependence(DAG.to_dagitty)
+    to_lavaan = _on_all_dependence(DAG.to_lavaan)
+    to_pdag = _on_all_dependence(DAG.to_pdag)
+
+    def is_dconnected(self, start: Hashable, end: Hashable, observed: Any = None, include_latents: bool = True) -> bool:
+        # By pgmpy's default, nothing is connected to a latent, not even its children.
+        return end in self.active_trail_nodes(start, observed, include_latents)[start]
+
+
+def _with_dependence(model: Any) -> Any:
+    """Return a model's graph with edges for what it declares, and anything else as it is.
+
+    Columns that may depend on each other are all joined, which claims no independence among them.
+    """
+    if not isinstance(model, DependenceGraph):
+        return model
+    declared = read_declarations(model)
+    inputs: dict[Hashable, list[Hashable]] = {
+        node: [*columns_of(formula)] for node, formula in declared.formulas.items()
+    }
+    if declared.group is not None:
+        partners = [node for each in declared.varying_together if {*each} & {*declared.varying} for node in each]
+        for node in {*model.latents, *declared.varying, *partners}:
+            inputs[node] = [*inputs.get(node, ()), declared.group]
+    edges: list[tuple[Hashable, Hashable]] = [(column, node) for node in model for column in inputs.get(node, ())]
+    edges += combinations(dict.fromkeys(column for column, _ in edges), 2)
+    for members in join_sets((*declared.dependent, *declared.joint)):
+        edges += combinations([node for node in model if node in members], 2)
+    if not edges:
+        return model
+    graph = DependenceGraph()
+    add_graph(graph, model)
+    del graph.graph[DECLARATIONS]
+    graph.add_edges_from(edges)
+    return graph
 
 
 def read_forest(ebunch: Edges | nx.DiGraph[Any]) -> nx.DiGraph[Any]:
@@ -24,6 +99,8 @@ def read_forest(ebunch: Edges | nx.DiGraph[Any]) -> nx.DiGraph[Any]:
     # No root leads to a cycle whose nodes have one parent each.
     if graph and len(read_parents(graph)) < len(graph):
         raise ValueError(f"The edges {listing(nx.find_cycle(graph))} form a cycle, which a tree cannot have.")
+    for node, attributes in graph.nodes.items():
+        _parse_attributes(attributes, has_children=bool(graph.succ[node]))
     return graph
 
 
@@ -31,14 +108,26 @@ def add_graph(model: DAG, graph: nx.DiGraph[Any]) -> None:
     """Give `model` the nodes and the edges of `graph`, with copies of its attributes."""
     # The attributes hold pgmpy's sets of roles, which it edits in place.
     model.graph.update(deepcopy(graph.graph))
-    model.add_nodes_from((node, _read_attributes(attributes)) for node, attributes in graph.nodes.items())
+    model.add_nodes_from((node, deepcopy(dict(attributes))) for node, attributes in graph.nodes.items())
     # pgmpy's own method searches the graph for a cycle at every edge.
     nx.DiGraph.add_edges_from(model, graph.edges(data=True), weight=None)
 
 
+def note_latent_cards(model: DAG, cpds: Iterable[Any]) -> None:
+    """Write the CPDs' numbers of states on the latents, since networkx's copies of a model have no CPDs."""
+    latents = model.latents
+    for cpd in cpds:
+        if cpd.variable in latents:
+            attributes = model.nodes[cpd.variable]
+            card = int(cpd.cardinality[0])
+            if card != attributes.get(LATENT_CARD, DEFAULT_LATENT_CARD):
+                attributes[LATENT_CARD] = card
+
+
 def to_networkx(model: DAG) -> nx.DiGraph[Hashable]:
     names = {node: node if isinstance(node, str | int) else str(node) for node in model}
-    cards, latents = read_cardinalities(model) | read_latent_cardinalities(model), model.latents
+    cards = read_cardinalities(model) | read_latent_cardinalities(model)
+    latents = model.latents
     graph: nx.DiGraph[Hashable] = nx.DiGraph()
     graph.add_nodes_from((name, {"latent": node in latents}) for node, name in names.items())
     nx.set_node_attributes(graph, {names[node]: card for node, card in cards.items()}, "n_states")
@@ -48,11 +137,19 @@ def to_networkx(model: DAG) -> nx.DiGraph[Hashable]:
     return graph
 
 
-def _read_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of a node's attributes. pgmpy's readers give back as text the roles and the states that it wrote."""
-    copied = deepcopy(dict(attributes))
-    if isinstance(roles := copied.get("roles"), str):
-        copied["roles"] = set(re.findall(r"'(\w+)'", roles))
-    if isinstance(card := copied.get(LATENT_CARD), str):
-        copied[LATENT_CARD] = int(card)
-    return copied
+def _parse_attributes(attributes: dict[str, Any], has_children: bool) -> None:
+    """Restore the attributes of a node from one of pgmpy's readers, which give back as text what was written."""
+    names = "roles", LATENT_CARD, ORDERED, ENTRY
+    texts = {name: attributes.pop(name) for name in names if isinstance(attributes.get(name), str)}
+    if LATENT_CARD in texts:
+        attributes[LATENT_CARD] = int(texts[LATENT_CARD])
+    if ORDERED in texts:
+        attributes[ORDERED] = texts[ORDERED] == "True"
+    if ENTRY in texts:
+        with suppress(SyntaxError, ValueError):  # pgmpy does not quote it, so a wording may have cut it short.
+            attributes[ENTRY] = dict(literal_eval(texts[ENTRY]))
+    if "roles" in texts:
+        attributes["roles"] = set(re.findall(r"'(\w+)'", texts["roles"]))
+    elif LATENT_CARD in texts or (ORDERED in texts and has_children):
+        # XMLBIF keeps only a node's last attribute, so these have displaced a latent's role.
+        attributes["roles"] = {"latents"}

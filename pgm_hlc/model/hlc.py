@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, Self
 
 import networkx as nx
@@ -26,10 +26,8 @@ from ..data.sample import Table, as_frame
 from ..families.steps import project
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import Floats
-from ..support.wording import listing
-from . import prediction
+from . import prediction, simulation
 from .evidence import Assignment, read_evidence
-from .graphs import Edges
 from .latent_tree import LatentTreeModel
 
 
@@ -40,16 +38,12 @@ class HLCModel(LatentTreeModel, DiscreteBayesianNetwork):  # type: ignore[misc]
 
     Parameters
     ----------
-    ebunch
-        The (parent, child) edges, or a directed graph. No node may have two parents.
-    latents
-        The latent nodes. By default, those that a pgmpy graph marks, or else all nodes that have children.
-    exposures, outcomes, roles
-        As in pgmpy.
-    latent_card
-        The number of states of every latent, or a dict with that of some. The others get 2.
-    **keywords
-        `families`, which may make columns ordinal, and `tied` and `waves`, as in `LatentTreeModel`.
+    ebunch, latents, exposures, outcomes, roles, latent_card, tied, waves
+        As in `LatentTreeModel`.
+    families
+        As in `LatentTreeModel`, but only "categorical" and "ordinal" columns have tables.
+    dependent, joint, group, varying, covariates, direct_effects, direct_effects_by_class, nested_in
+        These make a model more than tables, so they may only be None, which removes them from another model.
 
     Examples
     --------
@@ -57,22 +51,6 @@ class HLCModel(LatentTreeModel, DiscreteBayesianNetwork):  # type: ignore[misc]
     >>> model.latent_card
     {'H': 3}
     """
-
-    def __init__(
-        self,
-        ebunch: Edges | nx.DiGraph[Any] | None = None,
-        latents: Iterable[Hashable] | None = None,
-        exposures: Iterable[Hashable] | None = None,
-        outcomes: Iterable[Hashable] | None = None,
-        roles: Mapping[str, Iterable[Hashable]] | None = None,
-        latent_card: int | Mapping[Any, int] | None = None,
-        **keywords: Any,
-    ) -> None:
-        super().__init__(ebunch, latents, exposures, outcomes, roles, latent_card, **keywords)
-        if beyond := self.declarations.beyond_tables:
-            raise ValueError(
-                f"An HLCModel is one table for each node. For a model with {listing(beyond)}, use LatentTreeModel."
-            )
 
     @classmethod
     def from_tables(cls, schema: Schema, tables: Floats, provenances: Provenances | None = None) -> Self:
@@ -104,7 +82,8 @@ class HLCModel(LatentTreeModel, DiscreteBayesianNetwork):  # type: ignore[misc]
         list of TabularCPD or None
             A table per node, or None if `inplace`.
         """
-        rng, latents = read_seed(seed), self.latents
+        rng = read_seed(seed)
+        latents = self.latents
         known = read_cardinalities(self)
         if isinstance(n_states, Mapping):
             check_nodes(self, n_states, "n_states")
@@ -163,7 +142,7 @@ class HLCModel(LatentTreeModel, DiscreteBayesianNetwork):  # type: ignore[misc]
 
     def simulate(  # type: ignore[override]
         self,
-        n_samples: int = 10,
+        n_samples: int | None = None,
         do: Assignment | None = None,
         evidence: Assignment | None = None,
         virtual_evidence: list[TabularCPD] | None = None,
@@ -174,19 +153,23 @@ class HLCModel(LatentTreeModel, DiscreteBayesianNetwork):  # type: ignore[misc]
         seed: int | None = None,
         show_progress: bool = True,
         return_full: bool = False,
+        *,
+        given: Table | None = None,
     ) -> pd.DataFrame:
         """Draw rows from the model.
 
         Parameters
         ----------
         n_samples, include_latents, seed
-            The number of rows, whether the latents get columns, and the seed of the draws.
+            The number of rows, by default 10, whether the latents get columns, and the seed of the draws.
         evidence
             The states of some nodes. Draws given them are exact, however unlikely they are.
         do, virtual_evidence, virtual_intervention, missing_prob, partial_samples
             As in pgmpy. With any of these, pgmpy's sampler draws the rows, from numpy's global generator.
         show_progress, return_full
             For pgmpy's sampler.
+        given
+            In place of `n_samples`, a frame. A row is drawn for each of its rows, on its index.
 
         Returns
         -------
@@ -194,10 +177,12 @@ class HLCModel(LatentTreeModel, DiscreteBayesianNetwork):  # type: ignore[misc]
             Categorical columns, in the model's order.
         """
         if not (do or virtual_evidence or virtual_intervention or missing_prob or partial_samples is not None):
-            return super().simulate(n_samples, evidence=evidence, include_latents=include_latents, seed=seed)
+            return super().simulate(
+                n_samples, evidence=evidence, include_latents=include_latents, seed=seed, given=given
+            )
         samples: pd.DataFrame = DiscreteBayesianNetwork.simulate(
             self,
-            n_samples=n_samples,
+            n_samples=simulation.count_rows(n_samples, given),
             do=do,
             evidence=read_evidence(read_network(self)[0], evidence),  # a copy, for pgmpy adds to it
             virtual_evidence=virtual_evidence,
@@ -210,4 +195,5 @@ class HLCModel(LatentTreeModel, DiscreteBayesianNetwork):  # type: ignore[misc]
             return_full=return_full,
         )
         added = sorted((name for name in samples if name not in self), key=str)
-        return samples[[node for node in self if node in samples] + added]
+        samples = samples[[node for node in self if node in samples] + added]
+        return samples if given is None else samples.set_axis(as_frame(given).index)

@@ -9,14 +9,13 @@ import numpy as np
 
 from ..core.blocks import Joint
 from ..core.context import Context
-from ..core.declarations import Declarations
+from ..core.declarations import Declarations, family_named
 from ..core.fit import Fitted
 from ..core.provenance import Provenances
 from ..core.schema import Schema
 from ..data.formulas import Design
 from ..data.json_labels import label_from_json, label_to_json
 from ..families.family import Scale
-from ..families.registry import FAMILIES
 from ..families.specification import Block
 from ..families.steps import project
 from ..support.arrays import Floats
@@ -44,7 +43,7 @@ def declarations_from_json(record: Any) -> Record:
         settings = {
             key: typed(value, bool, key) for key, value in typed(family, dict, "a family").items() if key != "name"
         }
-        keywords["families"][node] = FAMILIES[family["name"]](**settings)
+        keywords["families"][node] = family_named(family["name"], **settings)
     return keywords
 
 

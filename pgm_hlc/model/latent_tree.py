@@ -11,15 +11,24 @@ from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.parameter_estimator import DiscreteParameterEstimator
 
-from ..core.declarations import DECLARATIONS, Declarations, FamilyChoice, Formulas, declare, read_declarations
-from ..core.distributed import Data
+from ..core.declarations import (
+    DECLARATIONS,
+    INHERITED,
+    NOTHING_DECLARED,
+    Declarations,
+    FamilyChoice,
+    Formulas,
+    declare,
+    read_declarations,
+)
+from ..core.distributed import Data, as_dataset
 from ..core.entries import adopt_entries, copy_entries
 from ..core.fit import NodeDistribution, read_fitted
 from ..core.pgmpy_io import LATENT_CARD, check_nodes, read_latent_card, read_latent_cardinalities
 from ..core.provenance import read_record
 from ..core.record import FitRecord
 from ..data.sample import Sample, Table, as_frame, as_sample
-from ..data.weights import Weights
+from ..data.weights import Weights, WeightType
 from ..estimators.base import TreeEstimator
 from ..estimators.global_search import GlobalSearchEM
 from ..estimators.tree_em import remembered_em
@@ -27,10 +36,10 @@ from ..families.specification import Specification
 from ..support.arguments import read_count
 from ..support.atomic import FilePath
 from ..support.wording import listing
-from . import description, formats, graphs, imputation, layouts, naming, ordering, prediction, simulation
+from . import description, formats, graphs, imputation, inheritance, layouts, naming, ordering, prediction, simulation
 from .conditioning import tables_given
 from .evidence import Assignment, read_specification
-from .graphs import Edges
+from .graphs import DependenceGraph, Edges
 from .summary import Summary, describe_in_html, describe_model, headline, summarize
 
 if TYPE_CHECKING:
@@ -39,21 +48,25 @@ if TYPE_CHECKING:
 Sets = Iterable[Iterable[Hashable]] | None
 
 
-class LatentTreeModel(DAG):  # type: ignore[misc]
+class LatentTreeModel(DependenceGraph):
     """A tree of discrete latents over columns of any family, with ties, groups, covariates or two levels.
+
+    A model that comes down to one table for each node is built as the subclass `HLCModel`.
 
     Parameters
     ----------
     ebunch
-        The (parent, child) edges, or a directed graph. No node may have two parents.
+        The (parent, child) edges, or a directed graph. No node may have two parents. Another model passes on all but
+        its estimates. A keyword then replaces only itself, a dict only the nodes that it names, and None removes.
     latents
         The latent nodes. By default, those that a pgmpy graph marks, or else all nodes that have children.
     exposures, outcomes, roles
         As in pgmpy.
     latent_card
-        The number of states of every latent, or a dict with that of some. The others get 2.
+        The number of states of every latent, or a dict with that of some. The others keep theirs, or else get 2.
     families
-        "categorical", "ordinal", "gaussian", "poisson" or a `Gaussian`, for all columns or in a dict for some.
+        "categorical", "ordinal", "gaussian", "poisson", a `Gaussian` or a family that you registered, for all columns
+        or in a dict for some.
     tied
         Sets of nodes that share their parameters.
     dependent
@@ -79,6 +92,8 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
     <LatentTreeModel: 1 latent, 3 columns, not fitted>
     """
 
+    _origin: DAG | None = None  # the fitted model whose classes lend their names and order to the first fit
+
     def __init__(
         self,
         ebunch: Edges | nx.DiGraph[Any] | None = None,
@@ -88,17 +103,17 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
         roles: Mapping[str, Iterable[Hashable]] | None = None,
         latent_card: int | Mapping[Any, int] | None = None,
         *,
-        families: FamilyChoice = None,
-        tied: Sets = None,
-        dependent: Sets = None,
-        joint: Sets = None,
-        group: Hashable | None = None,
-        varying: Iterable[Hashable] | None = None,
-        covariates: Formulas = None,
-        direct_effects: Mapping[Any, str] | None = None,
-        direct_effects_by_class: Mapping[Any, str] | None = None,
-        nested_in: Hashable | None = None,
-        waves: Iterable[Hashable] | None = None,
+        families: FamilyChoice = INHERITED,
+        tied: Sets = INHERITED,
+        dependent: Sets = INHERITED,
+        joint: Sets = INHERITED,
+        group: Hashable | None = INHERITED,
+        varying: Iterable[Hashable] | None = INHERITED,
+        covariates: Formulas = INHERITED,
+        direct_effects: Mapping[Any, str | None] | None = INHERITED,
+        direct_effects_by_class: Mapping[Any, str | None] | None = INHERITED,
+        nested_in: Hashable | None = INHERITED,
+        waves: Iterable[Hashable] | None = INHERITED,
     ) -> None:
         super().__init__()
         self.cpds: list[Any] = []
@@ -109,10 +124,9 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
         if latents is None:
             latents = self.latents or [node for node, n_children in self.out_degree if n_children]
         self.latents: set[Hashable] = set(self._known_nodes(latents, "latents"))
+        graphs.note_latent_cards(self, getattr(ebunch, "cpds", ()))
         nx.set_node_attributes(self, read_latent_card(latent_card, self.latents), LATENT_CARD)
-        declarations = declare(
-            self,
-            self.latents,
+        keywords = self.graph.pop(DECLARATIONS, NOTHING_DECLARED).updated(
             families=families,
             tied=tied,
             dependent=dependent,
@@ -125,8 +139,25 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
             nested_in=nested_in,
             waves=waves,
         )
+        declarations = declare(self, self.latents, **keywords)
         if declarations.keywords:
             self.graph[DECLARATIONS] = declarations
+        self._origin = inheritance.find_origin(self, ebunch)
+        self._choose_class()
+
+    def _choose_class(self) -> None:
+        """Make a model with one table for each node an `HLCModel`, however it was built. No other code chooses."""
+        from .hlc import HLCModel
+
+        beyond_tables = self.declarations.beyond_tables
+        if beyond_tables and isinstance(self, HLCModel):
+            raise ValueError(
+                f"An HLCModel is one table for each node. For a model with {listing(beyond_tables)}, "
+                "use LatentTreeModel."
+            )
+        # networkx copies a graph into an empty one of its class, so an empty model cannot tell yet.
+        if not beyond_tables and type(self) is LatentTreeModel and len(self):
+            self.__class__ = HLCModel
 
     @classmethod
     def latent_class(
@@ -156,7 +187,7 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
         Returns
         -------
         LatentTreeModel
-            A model of the class that you called, not yet fitted.
+            The model, not yet fitted.
 
         Examples
         --------
@@ -193,7 +224,7 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
         Returns
         -------
         LatentTreeModel
-            A model of the class that you called, not yet fitted.
+            The model, not yet fitted.
 
         Examples
         --------
@@ -226,6 +257,15 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
     def latent_card(self) -> dict[Hashable, int]:
         """The number of states of each latent: that of its CPD, or else the declared one, or else 2."""
         return read_latent_cardinalities(self)
+
+    @property
+    def states(self) -> dict[Hashable, list[Any]]:
+        """The classes of each latent and the labels of each discrete column, as in pgmpy. It is empty before a fit."""
+        if all(isinstance(cpd, TabularCPD) for cpd in self.cpds):
+            return {node: list(names) for cpd in self.cpds for node, names in cpd.state_names.items()}
+        states = read_fitted(self).schema.states
+        numeric = set(self.declarations.numeric)
+        return {node: list(states[node]) for node in self if node not in numeric}
 
     @property
     def declarations(self) -> Declarations:
@@ -268,6 +308,21 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
         """
         return description.describe(self, latent)
 
+    def __eq__(self, other: object) -> bool:
+        """Models are equal if they differ at most in their estimates. With another graph, pgmpy compares the edges."""
+        return self._structure() == other._structure() if isinstance(other, LatentTreeModel) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._structure())
+
+    def _structure(self) -> Hashable:
+        return (
+            frozenset((node, frozenset(roles or ())) for node, roles in self.nodes(data="roles")),
+            frozenset(self.edges),
+            frozenset(self.latent_card.items()),
+            self.declarations.meaning,
+        )
+
     def __repr__(self) -> str:
         return f"<{headline(self)}>"
 
@@ -293,6 +348,9 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
                 raise ValueError(f"Only a TabularCPD can be added, not {type(cpd).__name__}.")
             self._known_nodes([cpd.variable] if beyond_tables else cpd.variables, f"The CPD for {cpd.variable!r}")
         self.cpds = list({cpd.variable: cpd for cpd in (*self.cpds, *cpds)}.values())
+        graphs.note_latent_cards(self, cpds)
+        self._origin = None
+        self._choose_class()
 
     def get_cpds(self, node: Hashable | None = None) -> Any:
         """The fitted distributions, as in pgmpy.
@@ -424,6 +482,7 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
         model = type(self)()
         graphs.add_graph(model, self)
         model.cpds = [cpd.copy() for cpd in self.cpds if cpd.variable in self]
+        model._origin = self._origin
         return model
 
     def to_networkx(self) -> nx.DiGraph[Hashable]:
@@ -441,6 +500,8 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
         data: Data,
         estimator: DiscreteParameterEstimator | None = None,
         sample_weight: Weights = None,
+        *,
+        weight_type: WeightType = None,
     ) -> Self:
         """Estimate all CPDs. Gaps are summed out.
 
@@ -452,7 +513,9 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
             By default `GlobalSearchEM`, with the fixed tables and the prior of the model's last fit. An estimator that
             you pass states its own.
         sample_weight
-            A column name, or a weight per row. A fit with a prior needs their type too, so pass a `Sample`.
+            A column name, or a weight per row.
+        weight_type
+            "frequency" or "sampling", as in `Sample`. The record of the fit keeps it for later analyses.
 
         Returns
         -------
@@ -466,6 +529,9 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
         >>> print(model.fit_record)
         Fitted to 216 rows.
         """
+        if weight_type is not None:
+            data = as_dataset(data, sample_weight, weight_type)
+            sample_weight = None
         if estimator is None:
             estimator = GlobalSearchEM(remembered_em(self))
         elif not isinstance(estimator, DiscreteParameterEstimator):
@@ -477,7 +543,10 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
                 sample = as_sample(data, sample_weight)
                 data, sample_weight = sample.frame, sample.weights
         estimator.fit(self, data, sample_weight=sample_weight)
+        origin = self._origin
         self.add_cpds(*estimator.parameters_)
+        if origin is not None:
+            inheritance.adopt_classes(self, origin, data)
         return adopt_entries(self, data)
 
     def predict(self, data: Table, *, stochastic: bool = False, seed: int | None = None) -> pd.DataFrame:
@@ -604,7 +673,7 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
 
     def simulate(
         self,
-        n_samples: int = 10,
+        n_samples: int | None = None,
         *,
         evidence: Assignment | None = None,
         include_latents: bool = False,
@@ -616,12 +685,12 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
         Parameters
         ----------
         n_samples, include_latents, seed
-            The number of rows, whether the latents get columns, and the seed of the draws.
+            The number of rows, by default 10, whether the latents get columns, and the seed of the draws.
         evidence
-            The values of some nodes. Draws given them are exact, however unlikely they are.
+            The values that some nodes have in every row. Draws given them are exact, however unlikely they are.
         given
             In place of `n_samples`, a frame with the group, the cluster and the covariates of each row to draw.
-            Without it, groups are drawn in their fitted shares.
+            Without it, groups are drawn in their fitted shares, or from their posterior given `evidence`.
 
         Returns
         -------
@@ -660,11 +729,8 @@ class LatentTreeModel(DAG):  # type: ignore[misc]
             The model, as an `HLCModel` if it is one table for each node. If the file marks no latents, the internal
             nodes are latent.
         """
-        from .hlc import HLCModel
-
         network = formats.read(filename, filetype, LatentTreeModel, state_name_type or str)
-        is_plain = not read_declarations(network).beyond_tables
-        return (HLCModel if cls is LatentTreeModel and is_plain else cls).from_network(network)
+        return network if isinstance(network, cls) else cls.from_network(network)
 
     def _known_nodes(self, nodes: Iterable[Hashable], argument: str) -> list[Hashable]:
         names: list[Hashable] = [nodes] if isinstance(nodes, str) else list(nodes)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
+from scipy.special import softmax
 
 from ..core.context import find_given
 from ..core.fit import Fitted, read_fitted
-from ..core.schema import Schema
 from ..data.codes import plain_index
 from ..data.sample import Table, as_frame
 from ..engine import rows
@@ -19,58 +19,109 @@ from ..support.wording import listing
 from .evidence import Assignment, Evidence, condition, no_evidence, read_evidence
 from .prediction import complete_columns, frame_of
 
+_DEFAULT_N_SAMPLES = 10  # as in pgmpy
+
 
 def simulate(
     model: DAG,
-    n_samples: int,
+    n_samples: int | None,
     evidence: Assignment | None,
     include_latents: bool,
     seed: Seed,
     given: Table | None = None,
 ) -> pd.DataFrame:
-    """Independent draws given `evidence`, in the model's order. Discrete columns are categorical."""
+    """Return draws given `evidence`, in the model's order. Discrete columns are categorical."""
     fitted = read_fitted(model)
-    schema, tables = fitted.schema, fitted.distribution.tables()
-    n_samples, evidence = read_count("n_samples", n_samples, least=0), read_evidence(schema, evidence)
-    nodes = [node for node in model if include_latents or node not in schema.latents]
-    if schema.declarations.beyond_tables or given is not None:
-        rng = read_seed(seed)
-        # A frame must have rows, so none are asked for by drawing one and dropping it.
-        drawn = _draw_given(fitted, _given_rows(schema, max(n_samples, 1), given, rng), evidence, nodes, rng)
-        return drawn.iloc[:n_samples] if given is None else drawn
-    tables = condition(schema, tables, evidence) if evidence else tables
-    unobserved, codes = no_evidence(schema, n_samples)
-    states = rows.sample(unobserved.tree, tables, codes, read_seed(seed))
-    columns = (schema.labels.categorical(node, states[schema.number[node]]) for node in nodes)
-    return frame_of(nodes, columns, pd.RangeIndex(n_samples))
-
-
-def _given_rows(schema: Schema, n_samples: int, given: Table | None, rng: np.random.Generator) -> pd.DataFrame:
-    """What the model is conditional on, for each row to draw. Groups alone can be drawn, in their fitted shares."""
-    declared, context = schema.declarations, schema.context
+    declared = fitted.schema.declarations
+    n_rows = count_rows(n_samples, given)
+    evidence = read_evidence(fitted.schema, evidence)
+    nodes = [node for node in model if include_latents or node not in fitted.schema.latents]
+    rng = read_seed(seed)
+    if not declared.given_columns and not declared.numeric:
+        index = pd.RangeIndex(n_rows) if given is None else as_frame(given).index
+        return _draw_from_tables(fitted, index, evidence, nodes, rng)
     if given is not None:
-        return as_frame(given)[find_given(declared, as_frame(given))]
+        frame = as_frame(given)
+        return _draw_given(fitted, frame[find_given(declared, frame)], evidence, nodes, rng)
+    # A frame must have rows, so none are asked for by drawing one and dropping it.
+    groups = _draw_groups(fitted, max(n_rows, 1), evidence, rng)
+    return _draw_given(fitted, groups, evidence, nodes, rng).iloc[:n_rows]
+
+
+def count_rows(n_samples: int | None, given: Table | None) -> int:
+    """Return how many rows to draw."""
+    if given is None:
+        return _DEFAULT_N_SAMPLES if n_samples is None else read_count("n_samples", n_samples, least=0)
+    if not isinstance(as_frame(given), pd.DataFrame):
+        raise TypeError(f"given must be a DataFrame with a row for each draw, not {type(given).__name__}.")
+    if n_samples not in (None, len(given)):
+        raise ValueError(f"A row is drawn for each of the {len(given):,} rows of given. Leave out n_samples.")
+    return len(given)
+
+
+def _draw_from_tables(
+    fitted: Fitted, index: "pd.Index[Any]", evidence: Assignment, nodes: Sequence[Hashable], rng: np.random.Generator
+) -> pd.DataFrame:
+    """All rows have the same tables, so these are conditioned on the evidence just once."""
+    schema = fitted.schema
+    tables = fitted.distribution.tables()
+    if evidence:
+        tables = condition(schema, tables, evidence)
+    unobserved, codes = no_evidence(schema, len(index))
+    states = rows.sample(unobserved.tree, tables, codes, rng)
+    return frame_of(nodes, (schema.labels.categorical(node, states[schema.number[node]]) for node in nodes), index)
+
+
+def _draw_groups(fitted: Fitted, n_rows: int, evidence: Assignment, rng: np.random.Generator) -> pd.DataFrame:
+    """Return what each row is conditional on. Only groups can be drawn, since the model knows their shares."""
+    declared = fitted.schema.declarations
+    context = fitted.schema.context
     if needed := [name for name in declared.given_columns if name != declared.group]:
         raise ValueError(f"The model is conditional on {listing(needed)}. Pass a frame with those columns as given=.")
-    frame = pd.DataFrame(index=pd.RangeIndex(n_samples))
-    if declared.group is not None:
-        drawn = rng.choice(len(context.groups), n_samples, p=context.group_shares)
-        frame[declared.group] = pd.Categorical.from_codes(drawn, plain_index(*context.groups))
+    frame = pd.DataFrame(index=pd.RangeIndex(n_rows))
+    if declared.group is None:
+        return frame
+    groups = plain_index(*context.groups)
+    shares = np.asarray(context.group_shares)
+    if evidence:
+        one_of_each = pd.DataFrame(index=range(len(groups)))
+        one_of_each[declared.group] = groups
+        log_likelihoods = _log_likelihoods(_as_rows(fitted, one_of_each, evidence), evidence)
+        shares = softmax(np.log(shares) + log_likelihoods)
+    frame[declared.group] = pd.Categorical.from_codes(rng.choice(len(groups), n_rows, p=shares), groups)
     return frame
 
 
 def _draw_given(
     fitted: Fitted, given: pd.DataFrame, evidence: Assignment, nodes: Sequence[Hashable], rng: np.random.Generator
 ) -> pd.DataFrame:
-    """A draw of the nodes for each row of `given`, followed by that row."""
-    known, counts = given.copy(), set(fitted.schema.declarations.counts)
-    for node, state in evidence.items():
-        known[node] = [state] * len(known)
-    columns = complete_columns(
-        Evidence(fitted, known, list(evidence.keys())), nodes, rng, fitted.schema.labels.categorical
-    )
+    """Return a draw of the nodes for each row of `given`, followed by that row."""
+    known = _as_rows(fitted, given, evidence)
+    if evidence:
+        _log_likelihoods(known, evidence)  # Raises if it is impossible.
+    counts = set(fitted.schema.declarations.counts)
+    columns = complete_columns(known, nodes, rng, fitted.schema.labels.categorical)
     drawn = [_as_integers(column) if node in counts else column for node, column in zip(nodes, columns, strict=True)]
     return frame_of([*nodes, *given.columns], [*drawn, *(column.array for _, column in given.items())], given.index)
+
+
+def _as_rows(fitted: Fitted, given: pd.DataFrame, evidence: Assignment) -> Evidence:
+    """Return the rows of `given`, each with all of the evidence."""
+    known = given.copy()
+    for node, state in evidence.items():
+        known[node] = [state] * len(known)
+    return Evidence(fitted, known, list(evidence))
+
+
+def _log_likelihoods(known: Evidence, evidence: Assignment) -> Floats:
+    """Return the log-likelihood of the evidence in each row. Raises if no row can have it."""
+    log_likelihoods = known.distribution.log_likelihoods(known.rows, known.weights)
+    if np.isneginf(log_likelihoods).all():
+        raise ValueError(
+            f"The evidence on {listing(evidence)} is impossible: the model gives it probability 0. "
+            "Correct the evidence, or leave some of it out."
+        )
+    return log_likelihoods
 
 
 def _as_integers(counts: Floats) -> Any:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import nbdtrc
 
+from pgm_hlc import LatentTreeModel
 from pgm_hlc.core.fit import read_fitted
 from pgm_hlc.data.frames import States
-from pgm_hlc.model.latent_tree import LatentTreeModel
 from pgm_hlc.support.wording import listing
 
 # Fewer unseen cells than this may be a rare label that the training rows happened to lack.

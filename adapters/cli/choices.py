@@ -10,16 +10,16 @@ from pgm_hlc.data.formulas import as_formula
 from pgm_hlc.support.wording import listing, suggestion
 
 from ..tables.answers import as_label, meaning
-from ..tables.cells import Cells
+from ..tables.cells import TableCells
 from ..tables.codebook import Codebook, Entry, FamilyName, Layout
-from ..tables.columns import Column
+from ..tables.columns import SourceColumn
 from ..tables.roles import Roles
 
 # A column with more different cells than this is on no scale.
 _MOST_POINTS = 200
 
 
-def with_weight(cells: Cells, codebook: Codebook, args: Namespace) -> Codebook:
+def with_weight(cells: TableCells, codebook: Codebook, args: Namespace) -> Codebook:
     """`--weight` and `--weight-type`. A file of patterns and their counts can have no other weight."""
     earlier = [name for name in codebook.named("weight") if args.weight not in (None, name)]
     if any(cells.entries.get(name, Entry()).weight_type for name in earlier):
@@ -32,7 +32,7 @@ def with_weight(cells: Cells, codebook: Codebook, args: Namespace) -> Codebook:
     )
 
 
-def choose_roles(cells: Cells, roles: Roles, args: Namespace) -> Roles:
+def choose_roles(cells: TableCells, roles: Roles, args: Namespace) -> Roles:
     """`roles`, and over them those of the command's flags."""
     flags = {name: getattr(args, name, None) for name in ("strata", "clusters", "group", "nested_in", "outcomes")}
     for name in "covariates", "adjust_for":
@@ -43,13 +43,15 @@ def choose_roles(cells: Cells, roles: Roles, args: Namespace) -> Roles:
     return replace(roles, **{name: value for name, value in flags.items() if value})
 
 
-def as_one_formula(cells: Cells, terms: Sequence[str]) -> str:
+def as_one_formula(cells: TableCells, terms: Sequence[str]) -> str:
     """The sum of columns' names, which may hold any sign, and of formulas."""
     parts = [as_formula([term]) if term in cells.texts and not term.isidentifier() else term for term in terms]
     return as_formula(" + ".join(parts))
 
 
-def with_families(cells: Cells, codebook: Codebook, names: Sequence[str], choices: Sequence[Sequence[str]]) -> Codebook:
+def with_families(
+    cells: TableCells, codebook: Codebook, names: Sequence[str], choices: Sequence[Sequence[str]]
+) -> Codebook:
     """`--family`. Without columns it is that of every item that has none. A column that it names in full is an item."""
     families, entries = get_args(FamilyName), {}
     for family, *patterns in sorted(choices, key=lambda choice: len(choice) > 1):
@@ -69,7 +71,7 @@ def with_families(cells: Cells, codebook: Codebook, names: Sequence[str], choice
 
 
 def choose_columns(
-    cells: Cells, codebook: Codebook, wanted: Sequence[str], unwanted: Sequence[str]
+    cells: TableCells, codebook: Codebook, wanted: Sequence[str], unwanted: Sequence[str]
 ) -> tuple[Codebook, list[str]]:
     """`--columns` and `--ignore`, and the columns that are left to model.
 
@@ -94,11 +96,13 @@ def choose_columns(
     ), names
 
 
-def with_scales(cells: Cells, codebook: Codebook, names: Sequence[str], scales: Sequence[Sequence[str]]) -> Codebook:
+def with_scales(
+    cells: TableCells, codebook: Codebook, names: Sequence[str], scales: Sequence[Sequence[str]]
+) -> Codebook:
     """`--order`: each column takes the scale that shares most answers with it, if that is at least two."""
     entries, unused = {}, list(scales)
     for name in names if scales else ():
-        answers = set(map(meaning, Column.read(cells, codebook, name, most=_MOST_POINTS).labels))
+        answers = set(map(meaning, SourceColumn.read(cells, codebook, name, most=_MOST_POINTS).labels))
         n_shared = [len(answers.intersection(map(meaning, scale))) for scale in scales]
         unused = [scale for scale, n in zip(scales, n_shared, strict=True) if n < 2 and scale in unused]
         if max(n_shared) >= 2:
@@ -108,7 +112,7 @@ def with_scales(cells: Cells, codebook: Codebook, names: Sequence[str], scales: 
     return codebook | Codebook(entries=entries)
 
 
-def expand(cells: Cells, patterns: Sequence[str]) -> list[str]:
+def expand(cells: TableCells, patterns: Sequence[str]) -> list[str]:
     """The columns that names, wildcards such as `Q1_*` and ranges such as `Q1..Q9` stand for."""
     found = matching(cells.names, patterns, cells.source)
     cells.require(found)

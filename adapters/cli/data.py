@@ -9,18 +9,17 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pgm_hlc import datasets
+from pgm_hlc import Sample, datasets
 from pgm_hlc.core.declarations import NodeSets
 from pgm_hlc.core.distributed import find_states
 from pgm_hlc.core.entries import ORDERED, Network
 from pgm_hlc.data.codes import Labels
 from pgm_hlc.data.frames import StateChoice, States
-from pgm_hlc.data.sample import Sample
 from pgm_hlc.support.limits import check_n_nodes
 from pgm_hlc.support.wording import listing, suggestion
 
-from ..tables.cells import Cells
-from ..tables.codebook import Codebook, Entry, FamilyName, Guess, Layout
+from ..tables.cells import TableCells
+from ..tables.codebook import Codebook, Entry, FamilyName, Layout, SettingGuess
 from ..tables.columns import sources_of
 from ..tables.guesses import guess
 from ..tables.readers.formats import refuse_options
@@ -53,7 +52,7 @@ _LAYOUT_FLAGS = [
 ]
 
 
-def open_source(args: Namespace, defaults: Layout | None = None) -> tuple[Cells, Codebook]:
+def open_source(args: Namespace, defaults: Layout | None = None) -> tuple[TableCells, Codebook]:
     """DATA's cells, and what the file, `--codebook` and the data options state about them."""
     options = layout_of(**{name: getattr(args, name) for name in _LAYOUT_FLAGS})
     codebook = Codebook(defaults or Layout()) | as_codebook(args.codebook)
@@ -80,7 +79,7 @@ class Choice(NamedTuple):
     roles: Roles
 
 
-class Dataset(NamedTuple):
+class ChosenData(NamedTuple):
     """The frame of `sample` has the items, and then the columns in `roles`."""
 
     sample: Sample
@@ -97,7 +96,7 @@ class Dataset(NamedTuple):
 
 
 def choose(
-    cells: Cells, codebook: Codebook, args: Namespace, leaves: Sequence[str] = (), in_formulas: Sequence[str] = ()
+    cells: TableCells, codebook: Codebook, args: Namespace, leaves: Sequence[str] = (), in_formulas: Sequence[str] = ()
 ) -> Choice:
     """Apply the flags that say what columns are. A model's `leaves` replace `--columns`."""
     wanted = sources_of(cells, codebook, leaves) or args.columns
@@ -120,7 +119,7 @@ def choose(
     return Choice(with_scales(cells, codebook, ordered, args.order), names, roles)
 
 
-def read_dataset(args: Namespace, cells: Cells, choice: Choice, leaves: Sequence[str] = ()) -> Dataset:
+def read_dataset(args: Namespace, cells: TableCells, choice: Choice, leaves: Sequence[str] = ()) -> ChosenData:
     """The chosen columns of DATA, if nothing about them is in doubt."""
     codebook, names, roles = choice
     if not names:
@@ -135,7 +134,7 @@ def read_dataset(args: Namespace, cells: Cells, choice: Choice, leaves: Sequence
         table[name] = table[name].cat.as_ordered()
     sample = build_sample(cells, codebook, table[[*items, *roles.by_column]], items, roles)
     families = {name: family for name, family in families_of(table).items() if name in items}
-    dataset = Dataset(sample, items, families, roles, partly_ordered)
+    dataset = ChosenData(sample, items, families, roles, partly_ordered)
     # Every command prints a criterion, so an unknown type of weights is refused before the work.
     if sample.weights is not None and sample.weight_type is None:
         states = checked_states(dataset)
@@ -143,14 +142,14 @@ def read_dataset(args: Namespace, cells: Cells, choice: Choice, leaves: Sequence
     return dataset
 
 
-def checked_states(dataset: Dataset, tied: NodeSets = ()) -> States:
+def checked_states(dataset: ChosenData, tied: NodeSets = ()) -> States:
     """Those of the discrete items. Reading the file has judged the columns, or the user has insisted on them."""
     discrete = [name for name in dataset.items if not Entry(family=dataset.families.get(name)).is_numeric]
     ordinal = [name for name, family in dataset.families.items() if family == "ordinal"]
     return find_states(dataset.sample, discrete, StateChoice(ordinal=ordinal), tied)
 
 
-def refuse(args: Namespace, cells: Cells, guesses: Sequence[Guess]) -> None:
+def refuse(args: Namespace, cells: TableCells, guesses: Sequence[SettingGuess]) -> None:
     """Raise if any of the guesses is a doubt."""
     command = f"pgm-hlc inspect {shlex.quote(args.data)} --out codebook.toml"
     refuse_doubts(
@@ -159,7 +158,7 @@ def refuse(args: Namespace, cells: Cells, guesses: Sequence[Guess]) -> None:
 
 
 def build_sample(
-    cells: Cells, codebook: Codebook, table: pd.DataFrame, items: Sequence[Hashable], roles: Roles
+    cells: TableCells, codebook: Codebook, table: pd.DataFrame, items: Sequence[Hashable], roles: Roles
 ) -> Sample:
     """The table, with its weights and its design. A row with no answers needs no weight."""
     answered = table[list(items)].notna().any(axis=1)

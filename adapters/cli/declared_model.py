@@ -3,17 +3,16 @@
 from argparse import Namespace
 from collections.abc import Collection, Hashable
 
+from pgm_hlc import HLCModel, LatentTreeModel
 from pgm_hlc.core.declarations import NOTHING_DECLARED
-from pgm_hlc.model.hlc import HLCModel
-from pgm_hlc.model.latent_tree import LatentTreeModel
 from pgm_hlc.support.wording import listing, suggestion
 
 from ..model_files.trees import read_declared_tree
-from .data import Dataset, choose, open_source, read_dataset
+from .data import ChosenData, choose, open_source, read_dataset
 from .keywords import as_entries, columns_in, read_formulas, read_keywords, read_waves
 
 
-def read_model_and_data(args: Namespace) -> tuple[LatentTreeModel, Dataset]:
+def read_model_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     """The model is not yet fitted. Of a range of classes, it has the first number."""
     if args.two_step and args.covariates_of:
         raise ValueError("--two-step leaves the covariates out of the model, but --covariates-of puts them in.")
@@ -22,7 +21,7 @@ def read_model_and_data(args: Namespace) -> tuple[LatentTreeModel, Dataset]:
     return _tree_and_data(args) if args.tree else _classes_and_data(args)
 
 
-def _classes_and_data(args: Namespace) -> tuple[LatentTreeModel, Dataset]:
+def _classes_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     cells, codebook = open_source(args)
     formulas, waves = read_formulas(cells, args, NOTHING_DECLARED), read_waves(cells, args)
     leaves = list(dict.fromkeys(name for wave in waves for name in wave))
@@ -47,7 +46,7 @@ def _classes_and_data(args: Namespace) -> tuple[LatentTreeModel, Dataset]:
     return _narrowed(chain), dataset
 
 
-def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, Dataset]:
+def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     if args.upper_classes or args.same_transitions or not args.same_items:
         raise ValueError(
             "--upper-classes, --same-transitions and --no-same-items are for --classes. A tree gives its latents' "

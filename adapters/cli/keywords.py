@@ -9,23 +9,23 @@ from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
 from pgm_hlc.data.formulas import columns_of
 from pgm_hlc.support.options import option
 
-from ..tables.cells import Cells
+from ..tables.cells import TableCells
 from ..tables.codebook import Codebook, Entry
 from ..tables.roles import Roles
 from .choices import as_one_formula, expand, matching
-from .data import Dataset
+from .data import ChosenData
 
-Formulas = dict[str, dict[Any, str]]  # by keyword, and then by node
+FormulasByKeyword = dict[str, dict[Any, str]]  # by keyword, and then by node
 
 
-def read_formulas(cells: Cells, args: Namespace, saved: Declarations) -> Formulas:
+def read_formulas(cells: TableCells, args: Namespace, saved: Declarations) -> FormulasByKeyword:
     """Those that are given to single nodes: by the flags, or else by the saved model that gives the tree."""
     flags = {
         "covariates": args.covariates_of,
         "direct_effects": args.direct_effects,
         "direct_effects_by_class": args.direct_effects_by_class,
     }
-    formulas: Formulas = {}
+    formulas: FormulasByKeyword = {}
     for keyword, choices in flags.items():
         terms: dict[str, list[str]] = {}
         for node, *own in choices:
@@ -39,7 +39,7 @@ def read_formulas(cells: Cells, args: Namespace, saved: Declarations) -> Formula
     return formulas
 
 
-def columns_in(formulas: Formulas) -> list[str]:
+def columns_in(formulas: FormulasByKeyword) -> list[str]:
     return [name for by_node in formulas.values() for formula in by_node.values() for name in columns_of(formula)]
 
 
@@ -50,7 +50,7 @@ def as_entries(saved: Declarations) -> Codebook:
     return Roles(group=group, nested_in=nested_in).stated_in(Codebook(entries=families))
 
 
-def read_waves(cells: Cells, args: Namespace) -> list[list[str]]:
+def read_waves(cells: TableCells, args: Namespace) -> list[list[str]]:
     """The columns of each wave of a chain."""
     if not args.wave and (args.same_transitions or not args.same_items):
         raise ValueError(
@@ -60,7 +60,7 @@ def read_waves(cells: Cells, args: Namespace) -> list[list[str]]:
 
 
 def read_keywords(
-    args: Namespace, dataset: Dataset, formulas: Formulas, saved: Declarations, row_latents: Sequence[Any]
+    args: Namespace, dataset: ChosenData, formulas: FormulasByKeyword, saved: Declarations, row_latents: Sequence[Any]
 ) -> dict[str, Any]:
     """All but `waves`. `--covariates` acts on those of `row_latents` that have no formula of their own."""
     items, roles = dataset.items, dataset.roles
@@ -87,7 +87,7 @@ def _read_sets(keyword: str, choices: Sequence[Sequence[str]], items: Sequence[s
     return sets
 
 
-def read_families(args: Namespace, dataset: Dataset, saved: Declarations = NOTHING_DECLARED) -> Mapping[str, Any]:
+def read_families(args: Namespace, dataset: ChosenData, saved: Declarations = NOTHING_DECLARED) -> Mapping[str, Any]:
     gaussians = [name for name, family in dataset.families.items() if family == "gaussian"]
     equal = Gaussian(equal_variances=True)
     if args.equal_variances is None:

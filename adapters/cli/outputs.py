@@ -8,14 +8,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from pgm_hlc import LatentTreeModel, Sample
 from pgm_hlc.core.entries import auxiliary_of
-from pgm_hlc.data.sample import Sample
-from pgm_hlc.model.latent_tree import LatentTreeModel
 
 from ..model_files.bif import check_fits_bif, quoted
 from ..model_files.formats import write_model
 from ..report.workbook import is_workbook, load_writer
-from .data import Dataset, checked_states
+from .data import ChosenData, checked_states
 
 Inputs = Sequence[str | Path | None]
 
@@ -32,7 +31,7 @@ def check_model_output(path: Path | None, inputs: Inputs) -> None:
         raise ValueError(f"--out {path} must end in .json, the format of saved models, or in .bif for the Java tools.")
 
 
-def check_writable_as(path: Path | None, dataset: Dataset, model: LatentTreeModel | None = None) -> None:
+def check_writable_as(path: Path | None, dataset: ChosenData, model: LatentTreeModel | None = None) -> None:
     """Find out before the fit that the model's file could not hold its declarations or its names."""
     if path and path.suffix.lower() == ".bif":
         if model is not None:

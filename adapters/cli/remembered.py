@@ -4,9 +4,9 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
+from pgm_hlc import LatentTreeModel
 from pgm_hlc.core.entries import AUXILIARY, ENTRY
 from pgm_hlc.data.formulas import columns_of
-from pgm_hlc.model.latent_tree import LatentTreeModel
 
 from ..tables.codebook import Codebook, Entry
 from ..tables.evidence import codebook_of

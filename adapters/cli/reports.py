@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pgm_hlc.data.sample import Sample
-from pgm_hlc.model.latent_tree import LatentTreeModel
+from pgm_hlc import LatentTreeModel, Sample
 
 from ..report.findings import Finding
 from ..report.paper import Report

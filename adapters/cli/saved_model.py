@@ -9,16 +9,15 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from pgm_hlc import LatentTreeModel, Sample
 from pgm_hlc.core.entries import LAYOUT, attach_entries
 from pgm_hlc.core.fit import read_fitted
 from pgm_hlc.data.frames import States, find_labels
-from pgm_hlc.data.sample import Sample
-from pgm_hlc.model.latent_tree import LatentTreeModel
 from pgm_hlc.support.wording import counted, listing
 
 from ..model_files.formats import is_model_file, read_model
-from ..tables.cells import Cells
-from ..tables.codebook import Codebook, Entry, Guess, Layout
+from ..tables.cells import TableCells
+from ..tables.codebook import Codebook, Entry, Layout, SettingGuess
 from ..tables.columns import sources_of
 from ..tables.evidence import read_evidence
 from ..tables.guesses import guess, layout_guesses
@@ -33,10 +32,10 @@ from .remembered import heading, own_roles, remembered_codebook, remembered_role
 _OF_THE_MODEL = ("group", "nested_in")
 
 
-class Evidence(NamedTuple):
+class ModelRows(NamedTuple):
     """`data` has every row of DATA, in the model's columns and labels, and then the columns of the other roles."""
 
-    cells: Cells
+    cells: TableCells
     data: pd.DataFrame
     items: list[Hashable]
 
@@ -52,12 +51,12 @@ def load_model(args: Namespace) -> LatentTreeModel:
     return model
 
 
-def read_rows(args: Namespace, model: LatentTreeModel) -> Evidence:
+def read_rows(args: Namespace, model: LatentTreeModel) -> ModelRows:
     """All that the model needs for a prediction."""
     cells, codebook = _open_like_the_first(args, model)
     data = _read_evidence(args, model, cells, codebook, own_roles(model))
     _refuse_unseen(data, _known_labels(model))
-    return Evidence(cells, data, read_fitted(model).schema.columns)
+    return ModelRows(cells, data, read_fitted(model).schema.columns)
 
 
 def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bool = True) -> Sample:
@@ -102,7 +101,7 @@ def _known_labels(model: LatentTreeModel) -> States:
     return states
 
 
-def _open_like_the_first(args: Namespace, model: LatentTreeModel) -> tuple[Cells, Codebook]:
+def _open_like_the_first(args: Namespace, model: LatentTreeModel) -> tuple[TableCells, Codebook]:
     """The next wave may be saved in another way, so the first one's layout settles only what is in doubt."""
     first = Layout.parse(model.graph.get(LAYOUT, {})).stated()
     defaults = {name: first[name] for name in first.keys() - {"header_rows", "encoding"}}
@@ -115,7 +114,7 @@ def _open_like_the_first(args: Namespace, model: LatentTreeModel) -> tuple[Cells
 
 
 def _read_evidence(
-    args: Namespace, model: LatentTreeModel, cells: Cells, stated: Codebook, roles: Roles
+    args: Namespace, model: LatentTreeModel, cells: TableCells, stated: Codebook, roles: Roles
 ) -> pd.DataFrame:
     items, known = read_fitted(model).schema.columns, _known_labels(model)
     if both := [name for name in items if heading(name) in roles.by_column]:
@@ -138,7 +137,9 @@ def _read_evidence(
     return data if args.unseen == "error" else _with_unseen_as_gaps(model, data, known)
 
 
-def _doubts(cells: Cells, codebook: Codebook, states: Mapping[str, Any], settled: Collection[str]) -> list[Guess]:
+def _doubts(
+    cells: TableCells, codebook: Codebook, states: Mapping[str, Any], settled: Collection[str]
+) -> list[SettingGuess]:
     """A new gap code would pass as a number where the model knows no labels. A new column is judged as for a fit."""
     unlabelled = {name for name, known in states.items() if not known}
     others = dict.fromkeys(set(cells.names) - unlabelled, Entry(role="left out"))

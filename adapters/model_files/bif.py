@@ -15,10 +15,10 @@ import networkx as nx
 import numpy as np
 from pgmpy.base import DAG
 
+from pgm_hlc import HLCModel
 from pgm_hlc.core.declarations import read_declarations
 from pgm_hlc.core.pgmpy_io import read_network, read_parents
 from pgm_hlc.core.schema import Schema
-from pgm_hlc.model.hlc import HLCModel
 from pgm_hlc.support.arrays import Floats
 from pgm_hlc.support.atomic import FilePath, atomic_path
 from pgm_hlc.support.limits import MAX_MODEL_BYTES, check_n_nodes, check_n_states
@@ -38,7 +38,7 @@ _ROUNDING = 1e-9
 
 
 @dataclass
-class _Table:
+class _ProbabilityBlock:
     """The numbers of a `probability` block: a row under each state of the parent, or all of them under None."""
 
     parent: str | None
@@ -114,7 +114,7 @@ def quoted(labels: Iterable[Hashable]) -> list[str]:
 class _Parser:
     def __init__(self, text: str) -> None:
         self.states: dict[str, list[str]] = {}
-        self.tables: dict[str, _Table] = {}
+        self.tables: dict[str, _ProbabilityBlock] = {}
         self._text = text
         self._tokens = (token for token in _TOKEN.finditer(self._text) if not token["comment"])
         self._next = next(self._tokens, None)
@@ -159,7 +159,7 @@ class _Parser:
             self._fail(f"{name!r} has the parents {listing(parents)}, but in a tree every node has at most one")
         if name in self.tables:
             self._fail(f"{name!r} has two tables")
-        table = self.tables[name] = _Table(parents[0] if parents else None, {})
+        table = self.tables[name] = _ProbabilityBlock(parents[0] if parents else None, {})
         self._expect(")", "{")
         self._skip_properties()
         while not self._accept("}"):
@@ -233,7 +233,7 @@ class _Parser:
         raise ValueError(f"Line {line}: {reason}.")
 
 
-def _build_model(states: dict[str, list[str]], tables: dict[str, _Table]) -> HLCModel:
+def _build_model(states: dict[str, list[str]], tables: dict[str, _ProbabilityBlock]) -> HLCModel:
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from([*states, *tables])
     graph.add_edges_from((table.parent, node) for node, table in tables.items() if table.parent is not None)
@@ -247,7 +247,7 @@ def _build_model(states: dict[str, list[str]], tables: dict[str, _Table]) -> HLC
     return model
 
 
-def _matrix(node: str, table: _Table, states: dict[str, list[str]]) -> Floats:
+def _matrix(node: str, table: _ProbabilityBlock, states: dict[str, list[str]]) -> Floats:
     """The table as a (parent state, state) matrix."""
     given: list[str | None] = [None] if table.parent is None else [*states[table.parent]]
     n_states, rows = len(states[node]), table.rows

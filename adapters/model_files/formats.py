@@ -6,13 +6,12 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
+from pgm_hlc import HLCModel, LatentTreeModel
 from pgm_hlc.core.entries import copy_entries
 from pgm_hlc.core.pgmpy_io import read_network
 from pgm_hlc.core.provenance import read_provenances
 from pgm_hlc.core.schema import Schema
 from pgm_hlc.model.formats import FILE_TYPES
-from pgm_hlc.model.hlc import HLCModel
-from pgm_hlc.model.latent_tree import LatentTreeModel
 from pgm_hlc.support.atomic import FilePath
 from pgm_hlc.support.wording import listing
 

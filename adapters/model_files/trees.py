@@ -17,14 +17,13 @@ from typing import Any
 import networkx as nx
 import pandas as pd
 
+from pgm_hlc import HLCModel, LatentTreeModel
 from pgm_hlc.conditions import check_hlc
 from pgm_hlc.core.blocks import Parents
 from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
 from pgm_hlc.core.pgmpy_io import read_network
 from pgm_hlc.core.schema import Schema
 from pgm_hlc.data.frames import find_labels
-from pgm_hlc.model.hlc import HLCModel
-from pgm_hlc.model.latent_tree import LatentTreeModel
 from pgm_hlc.support.limits import MAX_MODEL_BYTES, check_n_nodes
 
 from ..tables.answers import meaning

@@ -32,7 +32,7 @@ from pgm_hlc.support.arrays import Floats
 from ..unseen import mask_rare_labels
 from .columns import choose_families, unpack
 
-Table = pd.DataFrame | Sample | ArrayLike
+TableLike = pd.DataFrame | Sample | ArrayLike
 Result = TypeVar("Result")
 
 _NO_VALUES = "(no values)"
@@ -62,7 +62,7 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
-    def _fit_model(self, X: Table, sample_weight: ArrayLike | None) -> Sample:
+    def _fit_model(self, X: TableLike, sample_weight: ArrayLike | None) -> Sample:
         """Set `model_` and the results of its fit. Returns the rows as the model saw them."""
         self._check_parameters()
         data, seed = self._read_table(X, reset=True), self._draw_seed()
@@ -157,7 +157,7 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
     def _draw_seed(self) -> int:
         return int(check_random_state(self.random_state).randint(np.iinfo(np.int32).max))
 
-    def _read_table(self, X: Table, reset: bool) -> pd.DataFrame:
+    def _read_table(self, X: TableLike, reset: bool) -> pd.DataFrame:
         """A frame keeps its columns' types. After `fit`, the columns get the names that they had there."""
         if isinstance(X, Sample):
             X = X.frame[X.columns]
@@ -172,7 +172,7 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
         validate_data(self, X, reset=reset, skip_check_array=True)
         return X if reset else X.set_axis(self._columns, axis="columns")
 
-    def _evaluate(self, function: Callable[[LatentTreeModel, pd.DataFrame], Result], X: Table) -> Result:
+    def _evaluate(self, function: Callable[[LatentTreeModel, pd.DataFrame], Result], X: TableLike) -> Result:
         check_is_fitted(self)
         return self._apply(function, self._read_table(X, reset=False))
 
@@ -195,13 +195,13 @@ def read_array(X: ArrayLike, estimator: BaseEstimator) -> Any:
     return check_array(X, accept_sparse=["csc", "csr"], dtype=dtype, ensure_all_finite=False, estimator=estimator)
 
 
-def read_weights(X: Table, data: pd.DataFrame, sample_weight: ArrayLike | None) -> tuple[Floats | None, WeightType]:
+def read_weights(X: TableLike, data: pd.DataFrame, sample_weight: ArrayLike | None) -> tuple[Floats | None, WeightType]:
     """By scikit-learn's convention weights are frequencies, unless a `Sample` says otherwise."""
     sample = as_sample(X if isinstance(X, Sample) else data, sample_weight)
     return sample.weights, sample.weight_type or "frequency"
 
 
-def _with_design(sample: Sample, original: Table) -> Sample:
+def _with_design(sample: Sample, original: TableLike) -> Sample:
     """Give a sample that was rebuilt from the same rows their strata and clusters."""
     sample.design = original.design if isinstance(original, Sample) else None
     return sample

@@ -21,7 +21,7 @@ from pgm_hlc.core.fit import read_fitted
 from pgm_hlc.support.arguments import read_count
 from pgm_hlc.support.arrays import Floats, Ints
 
-from .base import BaseLatentTree, Table, read_weights
+from .base import BaseLatentTree, TableLike, read_weights
 
 
 class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # type: ignore[misc]
@@ -102,7 +102,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model.
 
         Parameters
@@ -128,7 +128,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         self._classes = [(node, state) for node in latents for state in schema.states[node]]
         return self
 
-    def fit_predict(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Ints:
+    def fit_predict(self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None) -> Ints:
         """Fit the model, and classify the same rows.
 
         Parameters
@@ -143,7 +143,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         """
         return self.fit(X, y, sample_weight).predict(X)
 
-    def predict(self, X: Table) -> Ints:
+    def predict(self, X: TableLike) -> Ints:
         """Each row's most probable class of the chosen latent.
 
         Parameters
@@ -159,7 +159,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         classes = self._evaluate(LatentTreeModel.classify, X)[self.latent_]
         return classes.to_numpy(dtype=np.int64, na_value=-1, copy=True)
 
-    def predict_proba(self, X: Table) -> Floats:
+    def predict_proba(self, X: TableLike) -> Floats:
         """Each row's posterior for the chosen latent.
 
         Parameters
@@ -176,7 +176,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         first = [latent for latent, _ in self._classes].index(self.latent_)
         return np.ascontiguousarray(posteriors[:, first : first + len(self.weights_)])
 
-    def transform(self, X: Table) -> Floats:
+    def transform(self, X: TableLike) -> Floats:
         """Each row's posteriors for all the latents, side by side.
 
         Parameters
@@ -213,7 +213,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
                 raise ValueError(f"input_features should have length equal to {self.n_features_in_}, not {len(names)}.")
         return np.array([f"{latent}_{state}" for latent, state in self._classes], dtype=object)
 
-    def score_samples(self, X: Table) -> Floats:
+    def score_samples(self, X: TableLike) -> Floats:
         """The log-likelihood of each row.
 
         Parameters
@@ -228,7 +228,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         """
         return np.array(self._evaluate(row_log_likelihood, X), dtype=np.float64)
 
-    def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood of the rows.
 
         Parameters
@@ -245,7 +245,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         weights, _ = read_weights(X, scores.to_frame(), sample_weight)
         return float(np.average(scores.to_numpy(), weights=weights))
 
-    def bic(self, X: Table, sample_weight: ArrayLike | None = None) -> float:
+    def bic(self, X: TableLike, sample_weight: ArrayLike | None = None) -> float:
         """The Bayesian information criterion.
 
         Parameters
@@ -260,7 +260,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         """
         return self._criterion("bic", X, sample_weight)
 
-    def aic(self, X: Table, sample_weight: ArrayLike | None = None) -> float:
+    def aic(self, X: TableLike, sample_weight: ArrayLike | None = None) -> float:
         """Akaike's information criterion.
 
         Parameters
@@ -300,10 +300,10 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         tags.classifier_tags = ClassifierTags(multi_class=self.n_components not in (None, 2))
         return tags
 
-    def _posteriors(self, X: Table) -> Floats:
+    def _posteriors(self, X: TableLike) -> Floats:
         return self._evaluate(LatentTreeModel.predict_probability, X).to_numpy(copy=True)
 
-    def _criterion(self, name: str, X: Table, sample_weight: ArrayLike | None) -> float:
+    def _criterion(self, name: str, X: TableLike, sample_weight: ArrayLike | None) -> float:
         def criterion(model: LatentTreeModel, data: pd.DataFrame) -> float:
             return information_criteria(read_inputs(model, data, *read_weights(X, data, sample_weight)))[name]
 

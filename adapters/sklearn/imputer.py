@@ -12,17 +12,16 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from pgm_hlc import LatentTreeModel, LeftOutWarning
+from pgm_hlc import LatentTreeModel, LeftOutWarning, Sample
 from pgm_hlc.core.declarations import FamilyChoice
 from pgm_hlc.core.fit import read_fitted
 from pgm_hlc.data.codes import plain_index
-from pgm_hlc.data.sample import Sample
 from pgm_hlc.model.evidence import Evidence
 from pgm_hlc.model.imputation import ByColumn, best_guesses, fill
 from pgm_hlc.support.alerts import warn
 from pgm_hlc.support.wording import listing
 
-from .base import BaseLatentTree, Table, read_array
+from .base import BaseLatentTree, TableLike, read_array
 from .regression import Features, Regression
 
 
@@ -87,7 +86,7 @@ class LatentTreeImputer(OneToOneFeatureMixin, TransformerMixin, BaseLatentTree):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Table, y: object = None) -> Self:
+    def fit(self, X: TableLike, y: object = None) -> Self:
         """Fit the model to the answers that are there.
 
         Parameters
@@ -113,7 +112,7 @@ class LatentTreeImputer(OneToOneFeatureMixin, TransformerMixin, BaseLatentTree):
         self.regression_weights_ = pd.Series(shares, plain_index(*self._informative))
         return self
 
-    def transform(self, X: Table) -> Any:
+    def transform(self, X: TableLike) -> Any:
         """Fill the gaps. Every answer stays as it is, even a label that `fit` did not see.
 
         Parameters

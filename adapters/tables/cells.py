@@ -11,7 +11,7 @@ from pandas.api.extensions import ExtensionArray
 
 from pgm_hlc.support.wording import listing, suggestion
 
-from .codebook import Entry, Guess, Layout
+from .codebook import Entry, Layout, SettingGuess
 
 _JAVA_PREFIXES = ("v_", "v")
 
@@ -19,14 +19,14 @@ Places = NDArray[np.integer[Any]]
 
 
 @dataclass(frozen=True)
-class Cells:
+class TableCells:
     """What a reader found."""
 
     source: str  # The file, for messages
     texts: pd.DataFrame  # Categorical, as typed, and indexed by the rows' numbers in a spreadsheet
     entries: Mapping[str, Entry] = field(default_factory=dict)  # What the file itself declares
     layout: Layout = field(default_factory=Layout)  # As it was found
-    guesses: Sequence[Guess] = ()  # About the layout
+    guesses: Sequence[SettingGuess] = ()  # About the layout
     notes: Sequence[str] = ()  # What the user should know of the rows
 
     @property
@@ -47,7 +47,7 @@ class Cells:
             )
 
 
-def table_of(columns: Sequence[tuple[str, ExtensionArray]], rows: Any) -> tuple[pd.DataFrame, list[Guess]]:
+def table_of(columns: Sequence[tuple[str, ExtensionArray]], rows: Any) -> tuple[pd.DataFrame, list[SettingGuess]]:
     """A frame of the named columns, in which a repeated name gets a number, and the doubts that this raises."""
     table: dict[str, ExtensionArray] = {}
     guesses, taken, last_number = [], {name for name, _ in columns}, dict[str, int]()
@@ -60,7 +60,9 @@ def table_of(columns: Sequence[tuple[str, ExtensionArray]], rows: Any) -> tuple[
         if numbered != name:
             reason = f"there is more than one column named {name!r}, so the next is read as {numbered!r}"
             remedy = "Confirm that in a codebook, or rename them."
-            guesses += [Guess(each, {"number_repeated_names": True}, reason, remedy) for each in (name, numbered)]
+            guesses += [
+                SettingGuess(each, {"number_repeated_names": True}, reason, remedy) for each in (name, numbered)
+            ]
     return pd.DataFrame(table, index=rows, copy=False), guesses
 
 

@@ -30,7 +30,7 @@ _TYPE_NAMES = {str: "text in quotes", int: "a whole number", float: "a number", 
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Settings:
+class _Section:
     """A setting that is None or empty is not stated, and is left to the file or to a guess."""
 
     missing: Sequence[Label] = ()
@@ -66,7 +66,7 @@ class _Settings:
             sums["labels"] = {**rest.get("labels", {}), **own["labels"]}
         return type(self)(**rest | own | sums)
 
-    def without_codes(self, other: _Settings) -> Self:
+    def without_codes(self, other: _Section) -> Self:
         """Without the codes on which `other` says the opposite."""
         return replace(
             self,
@@ -76,7 +76,7 @@ class _Settings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout(_Settings):
+class Layout(_Section):
     """How a table lies in its file: the `[table]` of a codebook.
 
     Parameters
@@ -118,7 +118,7 @@ class Layout(_Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry(_Settings):
+class Entry(_Section):
     """What one column means: a `[columns.NAME]` of a codebook.
 
     Parameters
@@ -183,7 +183,7 @@ class Entry(_Settings):
         return self.role in ("group", "covariate", "outcome")
 
 
-class Guess(NamedTuple):
+class SettingGuess(NamedTuple):
     """Settings that a codebook lacks. If they are a doubt, a fit could go wrong, so it waits for the user's word."""
 
     column: str | None  # That which it concerns, even if the settings are the layout's
@@ -277,7 +277,7 @@ class Codebook:
         return Codebook(other.layout.over(self.layout), entries)
 
 
-def with_guesses(codebook: Codebook, guesses: Sequence[Guess]) -> Codebook:
+def with_guesses(codebook: Codebook, guesses: Sequence[SettingGuess]) -> Codebook:
     layout, entries = codebook.layout, dict(codebook.entries)
     for guess in guesses:
         if guess.column is None or guess.is_for_layout:

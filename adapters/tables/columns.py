@@ -16,14 +16,14 @@ from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing
 
 from .answers import GAPS, Label, as_label, by_meaning, in_sorted_order, meaning, parse_label
-from .cells import Cells, Places, categorical
+from .cells import Places, TableCells, categorical
 from .codebook import Codebook, Entry
 from .decimal_marks import with_decimal_points, without_spaced_thousands
 from .spelling import tidy
 
 
 @dataclass(frozen=True)
-class Column:
+class SourceColumn:
     """Lists here have a value for each of the `texts`, and `places` leads from a row to its value."""
 
     name: str
@@ -34,7 +34,7 @@ class Column:
 
     @classmethod
     def read(
-        cls, cells: Cells, codebook: Codebook, name: str, states: Sequence[Any] = (), most: int | None = None
+        cls, cells: TableCells, codebook: Codebook, name: str, states: Sequence[Any] = (), most: int | None = None
     ) -> "Column":
         """A model that has the text "1,2" among its `states` settles what that means. `most` limits the texts read."""
         entry, (places, typed) = codebook[name], cells.distinct(name)
@@ -234,7 +234,7 @@ class Column:
         return kept
 
 
-def _may_have_decimal_commas(cells: Cells, codebook: Codebook, entry: Entry, texts: Sequence[str]) -> bool:
+def _may_have_decimal_commas(cells: TableCells, codebook: Codebook, entry: Entry, texts: Sequence[str]) -> bool:
     if entry.split or entry.is_identifier:
         return False
     if codebook.layout.decimal or cells.layout.separator not in (None, ","):
@@ -253,7 +253,7 @@ def gap_codes(entry: Entry) -> list[Label]:
     return gaps
 
 
-def sources_of(cells: Cells, codebook: Codebook, items: Sequence[str]) -> list[str]:
+def sources_of(cells: TableCells, codebook: Codebook, items: Sequence[str]) -> list[str]:
     """The columns that these items are read from."""
     split = {option_name(name, each): name for name, entry in codebook.entries.items() for each in entry.options}
     return list(dict.fromkeys(item if item in cells.texts else split.get(item, item) for item in items))
@@ -281,7 +281,7 @@ def without_code(label: Label, code: Label) -> Label:
     return label.removesuffix(with_code("", str(code))) if isinstance(label, str) else label
 
 
-def asked_rows(cells: Cells, codebook: Codebook, names: Sequence[str]) -> Any:
+def asked_rows(cells: TableCells, codebook: Codebook, names: Sequence[str]) -> Any:
     """Which rows saw the tick boxes. By default a wholly empty row did not, unless the table holds only ticks."""
     if not any(codebook[name].ticked or codebook[name].split for name in names):
         return True
@@ -290,7 +290,7 @@ def asked_rows(cells: Cells, codebook: Codebook, names: Sequence[str]) -> Any:
     return True if are_answers else is_filled
 
 
-def filled_rows(cells: Cells, names: Sequence[str]) -> Bools:
+def filled_rows(cells: TableCells, names: Sequence[str]) -> Bools:
     is_filled = np.zeros(len(cells.texts), dtype=bool)
     for name in names:
         places, texts = cells.distinct(name)
@@ -298,7 +298,7 @@ def filled_rows(cells: Cells, names: Sequence[str]) -> Bools:
     return is_filled
 
 
-def holds_only_ticks(cells: Cells, codebook: Codebook, is_filled: Bools) -> bool:
+def holds_only_ticks(cells: TableCells, codebook: Codebook, is_filled: Bools) -> bool:
     """A box that is left out has no entry to say what it is. It has one text, which only some of the rows have."""
     return all(
         codebook[name].ticked

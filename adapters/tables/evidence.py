@@ -8,9 +8,9 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 from .answers import meaning
-from .cells import Cells, categorical
+from .cells import TableCells, categorical
 from .codebook import Codebook, Entry
-from .columns import Column, asked_rows, gap_codes, sources_of
+from .columns import SourceColumn, asked_rows, gap_codes, sources_of
 from .reading import SOURCE
 
 States = Mapping[str, Sequence[Any]]
@@ -29,7 +29,7 @@ def codebook_of(kept: Mapping[str, Mapping[str, Any]]) -> Codebook:
     return Codebook(entries=entries)
 
 
-def read_evidence(cells: Cells, remembered: Codebook, codebook: Codebook, states: States) -> pd.DataFrame:
+def read_evidence(cells: TableCells, remembered: Codebook, codebook: Codebook, states: States) -> pd.DataFrame:
     """The columns that `states` names, in which a cell that spells one of its states is that state.
 
     `codebook` is what the model has `remembered`, and over that what the file and the user state.
@@ -40,7 +40,7 @@ def read_evidence(cells: Cells, remembered: Codebook, codebook: Codebook, states
     is_asked = asked_rows(cells, codebook, sources)
     for name in sources:
         known = states.get(name, ())
-        column = Column.read(cells, codebook, name, known)
+        column = SourceColumn.read(cells, codebook, name, known)
         if column.entry.split and name in states:  # The model took its combinations as they are.
             column = replace(column, entry=replace(column.entry, split=False))
         column = _best_labelled(column, remembered[name].labels, known)
@@ -49,7 +49,7 @@ def read_evidence(cells: Cells, remembered: Codebook, codebook: Codebook, states
     return pd.DataFrame({name: items[name] for name in states}, index=cells.texts.index, copy=False)
 
 
-def read_as_typed(cells: Cells, names: Sequence[str]) -> pd.DataFrame:
+def read_as_typed(cells: TableCells, names: Sequence[str]) -> pd.DataFrame:
     """Columns to carry through, in which 007 does not become 7, nor NA a gap. Codes get their file's value labels."""
     cells.require(names)
     table = {}
@@ -59,7 +59,7 @@ def read_as_typed(cells: Cells, names: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(table, index=cells.texts.index)
 
 
-def _best_labelled(column: Column, first_labels: Mapping[str, Any], states: Sequence[Any]) -> Column:
+def _best_labelled(column: SourceColumn, first_labels: Mapping[str, Any], states: Sequence[Any]) -> SourceColumn:
     """The cells may be codes or labels, and so may the model's states. This reading matches the most."""
     if not (states and (entry := column.entry).labels):
         return column

@@ -16,9 +16,9 @@ from pgm_hlc.support.atomic import FilePath, atomic_path
 from pgm_hlc.support.wording import counted, shorten
 
 from .answers import in_sorted_order, meaning
-from .cells import Cells
-from .codebook import Codebook, Entry, FamilyName, Guess, Layout, with_guesses
-from .columns import Column, asked_rows
+from .cells import TableCells
+from .codebook import Codebook, Entry, FamilyName, Layout, SettingGuess, with_guesses
+from .columns import SourceColumn, asked_rows
 from .decimal_marks import UnclearMarkError
 from .guesses import guess
 from .guesses.families import suited_family
@@ -62,7 +62,7 @@ class Inspection:
     n_rows: int
     columns: pd.DataFrame
     codebook: Codebook
-    guesses: list[Guess]
+    guesses: list[SettingGuess]
     notes: list[str]
 
     def __repr__(self) -> str:
@@ -139,7 +139,7 @@ def inspect_table(path: FilePath, codebook: FilePath | Codebook | None = None) -
     return inspect_cells(*open_table(Path(path), codebook, Layout()))
 
 
-def inspect_cells(cells: Cells, stated: Codebook) -> Inspection:
+def inspect_cells(cells: TableCells, stated: Codebook) -> Inspection:
     require_entries(cells, stated)
     guesses = guess(cells, stated)
     guessed = with_guesses(stated, guesses)
@@ -154,13 +154,15 @@ def inspect_cells(cells: Cells, stated: Codebook) -> Inspection:
     return Inspection(cells.source, len(cells.texts), columns, codebook, guesses, list(cells.notes))
 
 
-def _describe(cells: Cells, codebook: Codebook, name: str, is_asked: Any) -> tuple[str, int | None, str, str | None]:
+def _describe(
+    cells: TableCells, codebook: Codebook, name: str, is_asked: Any
+) -> tuple[str, int | None, str, str | None]:
     entry = codebook.entries[name]
     if entry.role != "item" and not entry.is_auxiliary:
         n_texts = counted(len(cells.texts[name].cat.categories), "different cell")
         text = f"{n_texts}; {entry.reason}" if entry.reason else n_texts
         return str(entry.role), None, text, _family_if_numbers(cells, codebook, name)
-    column = Column.read(cells, codebook, name)
+    column = SourceColumn.read(cells, codebook, name)
     family = entry.family or (suited_family(column) if entry.role == "item" else None)
     if entry.split or entry.ticked:
         items = [pd.Series(each) for each in column.items(is_asked).values()]
@@ -187,12 +189,12 @@ def _describe(cells: Cells, codebook: Codebook, name: str, is_asked: Any) -> tup
     )
 
 
-def _family_if_numbers(cells: Cells, codebook: Codebook, name: str) -> FamilyName | None:
+def _family_if_numbers(cells: TableCells, codebook: Codebook, name: str) -> FamilyName | None:
     """For a column that is left out only because it has too many values to be categorical."""
     if not str(codebook[name].reason).endswith(NUMBERS):
         return None
     try:
-        family = suited_family(Column.read(cells, codebook, name, most=_TELLING_TEXTS))
+        family = suited_family(SourceColumn.read(cells, codebook, name, most=_TELLING_TEXTS))
     except UnclearMarkError:
         return "gaussian"
     return family if family in ("gaussian", "poisson") else None

@@ -16,9 +16,9 @@ from pgm_hlc.core.entries import attach_entries, attached
 from pgm_hlc.support.atomic import FilePath
 from pgm_hlc.support.wording import counted, listing
 
-from .cells import Cells
-from .codebook import Codebook, Entry, FamilyName, Guess, Layout
-from .columns import Column, asked_rows, option_name
+from .cells import TableCells
+from .codebook import Codebook, Entry, FamilyName, Layout, SettingGuess
+from .columns import SourceColumn, asked_rows, option_name
 from .decimal_marks import DecimalMark
 from .guesses import guess
 from .readers.formats import read_cells, refuse_options
@@ -111,7 +111,7 @@ def layout_of(**options: Any) -> Layout:
     return Layout.parse({name: value for name, value in options.items() if value is not None})
 
 
-def open_table(path: Path, codebook: FilePath | Codebook | None, options: Layout) -> tuple[Cells, Codebook]:
+def open_table(path: Path, codebook: FilePath | Codebook | None, options: Layout) -> tuple[TableCells, Codebook]:
     """A file's cells, and what is stated about them: by the file, over that the codebook, and over both the options."""
     refuse_options(path, options)
     stated = as_codebook(codebook)
@@ -123,20 +123,20 @@ def as_codebook(codebook: FilePath | Codebook | None) -> Codebook:
     return codebook if isinstance(codebook, Codebook) else Codebook() if codebook is None else Codebook.load(codebook)
 
 
-def combine(cells: Cells, codebook: Codebook, options: Layout) -> Codebook:
+def combine(cells: TableCells, codebook: Codebook, options: Layout) -> Codebook:
     items = {name: Entry(role="item") for name, entry in codebook.entries.items() if entry.family}
     book = Codebook(entries=items) | Codebook(entries=cells.entries) | codebook | Codebook(options)
     # A codebook that was written for a text file may serve a workbook, whose numbers have no mark.
     return book if cells.layout.separator else replace(book, layout=replace(book.layout, decimal=None))
 
 
-def require_entries(cells: Cells, codebook: Codebook) -> None:
+def require_entries(cells: TableCells, codebook: Codebook) -> None:
     """An entry for no column is a misspelt name, whose settings would be lost."""
     cells.require([name for name, entry in codebook.entries.items() if entry.role != "left out"])
     column_with(codebook, "weight")  # Raises if there are several.
 
 
-def refuse_doubts(cells: Cells, guesses: Sequence[Guess], way_forward: str) -> None:
+def refuse_doubts(cells: TableCells, guesses: Sequence[SettingGuess], way_forward: str) -> None:
     """Raise if any of the guesses is a doubt, and else pass on the notes about the rows."""
     columns: dict[str, list[str]] = defaultdict(list)
     remedies: dict[str, None] = {}
@@ -156,20 +156,20 @@ def refuse_doubts(cells: Cells, guesses: Sequence[Guess], way_forward: str) -> N
         warnings.warn(f"{cells.source}: {note}", stacklevel=3)
 
 
-def read_columns(cells: Cells, codebook: Codebook, names: Sequence[str], roles: Roles) -> pd.DataFrame:
+def read_columns(cells: TableCells, codebook: Codebook, names: Sequence[str], roles: Roles) -> pd.DataFrame:
     """The items of the columns `names`, and then the columns in `roles`, with their entries for a model to keep."""
     columns: dict[str, ExtensionArray] = {}
     entries: dict[str, dict[str, Any]] = {}
     is_asked = asked_rows(cells, codebook, [*names, *roles.by_column])
     for name in names:
-        column = Column.read(cells, codebook, name)
+        column = SourceColumn.read(cells, codebook, name)
         own = column.items(is_asked)
         if clashes := [item for item in own if item != name and item in cells.texts]:
             raise ValueError(f"Splitting {name!r} gives {listing(clashes)}, which is a column already. Rename that.")
         columns |= own
         entries |= _entries_to_keep(column)
     for name in roles.by_column:
-        column = Column.read(cells, codebook, name)
+        column = SourceColumn.read(cells, codebook, name)
         columns[name] = column.values(is_asked)
         entries[name] = replace(column.entry, reason=None, family=_family_as_read(column)).stated()
     table = pd.DataFrame(columns, index=cells.texts.index, copy=False)
@@ -185,12 +185,12 @@ def families_of(table: pd.DataFrame) -> dict[str, FamilyName]:
     return {name: entry["family"] for name, entry in entries.items() if "family" in entry and "role" not in entry}
 
 
-def read_weights(cells: Cells, codebook: Codebook, name: str) -> pd.Series[Any]:
-    amounts = Column.read(cells, codebook, name).amounts(gaps=codebook.entries[name].missing)
+def read_weights(cells: TableCells, codebook: Codebook, name: str) -> pd.Series[Any]:
+    amounts = SourceColumn.read(cells, codebook, name).amounts(gaps=codebook.entries[name].missing)
     return pd.Series(amounts, index=cells.texts.index, name=name)
 
 
-def _family_as_read(column: Column) -> FamilyName | None:
+def _family_as_read(column: SourceColumn) -> FamilyName | None:
     """A few rows of a later table may not show whether labels stand for categories or for some of the numbers."""
     entry = column.entry
     if entry.family or not (entry.may_hold_numbers and entry.labels):
@@ -198,7 +198,7 @@ def _family_as_read(column: Column) -> FamilyName | None:
     return "gaussian" if column.is_numeric else "categorical"
 
 
-def _entries_to_keep(column: Column) -> Mapping[str, dict[str, Any]]:
+def _entries_to_keep(column: SourceColumn) -> Mapping[str, dict[str, Any]]:
     entry = replace(column.entry, role=None, reason=None)
     if not entry.split:
         return {column.name: entry.stated()}

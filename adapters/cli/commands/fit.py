@@ -5,15 +5,12 @@ from argparse import Namespace
 from collections.abc import Hashable
 from typing import Any, Literal
 
-from pgm_hlc import analysis
+from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM, analysis
 from pgm_hlc.core.pgmpy_io import read_parents
-from pgm_hlc.estimators.global_search import GlobalSearchEM
-from pgm_hlc.estimators.tree_em import TreeEM
-from pgm_hlc.model.latent_tree import LatentTreeModel
 from pgm_hlc.model.summary import describe_latents
 
 from ...report.text import cardinality_table, describe_fit, describe_sample
-from ..data import Dataset, checked_states
+from ..data import ChosenData, checked_states
 from ..declared_model import read_model_and_data
 from ..outputs import check_outputs, check_writable_as, deliver
 
@@ -45,7 +42,7 @@ def _what_to_compare(choice: str | Literal[True], model: LatentTreeModel) -> Lit
     return possible[0]
 
 
-def _fit(args: Namespace, model: LatentTreeModel, dataset: Dataset) -> None:
+def _fit(args: Namespace, model: LatentTreeModel, dataset: ChosenData) -> None:
     sample, states = dataset.sample, checked_states(dataset, model.declarations.tied)
     estimator = GlobalSearchEM(TreeEM(states), **_search_options(args))
     dataset.unmark(model.fit(sample, estimator))
@@ -61,7 +58,7 @@ def _fit(args: Namespace, model: LatentTreeModel, dataset: Dataset) -> None:
 
 
 def _compare(
-    args: Namespace, model: LatentTreeModel, dataset: Dataset, counts: range, latent: Hashable | None
+    args: Namespace, model: LatentTreeModel, dataset: ChosenData, counts: range, latent: Hashable | None
 ) -> LatentTreeModel:
     sample = dataset.sample
     with warnings.catch_warnings(action="ignore"):  # This fit only declares the states, and the others warn again.

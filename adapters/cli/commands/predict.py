@@ -5,8 +5,8 @@ from argparse import Namespace
 
 import pandas as pd
 
+from pgm_hlc import LatentTreeModel
 from pgm_hlc.core.context import find_complete
-from pgm_hlc.model.latent_tree import LatentTreeModel
 from pgm_hlc.support.wording import counted, listing
 
 from ...report.text import describe_data

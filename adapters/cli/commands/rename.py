@@ -3,8 +3,8 @@
 from argparse import Namespace
 from collections.abc import Hashable, Iterable
 
+from pgm_hlc import LatentTreeModel
 from pgm_hlc.core.fit import read_fitted
-from pgm_hlc.model.latent_tree import LatentTreeModel
 from pgm_hlc.model.summary import describe_latents
 
 from ...model_files.formats import write_model

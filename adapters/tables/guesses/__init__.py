@@ -6,9 +6,9 @@ from typing import Any
 
 from pgm_hlc.data.suspects import shared_labels
 
-from ..cells import Cells
-from ..codebook import Codebook, Guess, with_guesses
-from ..columns import Column
+from ..cells import TableCells
+from ..codebook import Codebook, SettingGuess, with_guesses
+from ..columns import SourceColumn
 from ..decimal_marks import UnclearMarkError
 from .forms import guess_empty_rows, guess_form
 from .gaps import guess_gaps
@@ -20,15 +20,15 @@ from .wordings import guess_order, guess_spellings
 _MANY_TEXTS, _TELLING_TEXTS = 1000, 100
 
 
-def guess(cells: Cells, codebook: Codebook) -> list[Guess]:
+def guess(cells: TableCells, codebook: Codebook) -> list[SettingGuess]:
     """Those about the layout, then each column's. A column that is proposed to be left out gets no other."""
     names = [name for name in cells.names if codebook[name].role not in ("weight", "left out")]
     columns, unclear = _read_columns(cells, codebook, names)
     shared = shared_labels(column.counts for column in columns.values() if not column.entry.is_identifier)
     tools = tool_columns(cells.names)
 
-    guesses: list[Guess] = []
-    items: dict[str, Column] = {}
+    guesses: list[SettingGuess] = []
+    items: dict[str, SourceColumn] = {}
     for name, column in columns.items():
         own = _guess_role_or_form(column, cells, shared, tools)
         if column.is_partial and not _changes_role(own):
@@ -48,7 +48,7 @@ def guess(cells: Cells, codebook: Codebook) -> list[Guess]:
     return layout_guesses(of_layout, codebook, {*items, *guessed.named("weight")}) + guesses
 
 
-def layout_guesses(guesses: Sequence[Guess], codebook: Codebook, used: Collection[str]) -> list[Guess]:
+def layout_guesses(guesses: Sequence[SettingGuess], codebook: Codebook, used: Collection[str]) -> list[SettingGuess]:
     """Those that are still open, and that concern the whole table or a column that is used."""
     stated = codebook.layout.stated().keys()
     return [
@@ -56,7 +56,9 @@ def layout_guesses(guesses: Sequence[Guess], codebook: Codebook, used: Collectio
     ]
 
 
-def _guess_role_or_form(column: Column, cells: Cells, shared: Collection[Any], tools: Mapping[str, str]) -> list[Guess]:
+def _guess_role_or_form(
+    column: SourceColumn, cells: TableCells, shared: Collection[Any], tools: Mapping[str, str]
+) -> list[SettingGuess]:
     """The role is judged as the column would then be read, since a multiple choice, say, looks like free text."""
     if column.entry.is_identifier or (column.entry.is_numeric and column.entry.role and any(column.given)):
         return []
@@ -68,33 +70,35 @@ def _guess_role_or_form(column: Column, cells: Cells, shared: Collection[Any], t
     return [role] if role else forms
 
 
-def _unless_taken(guess: Guess, codebook: Codebook) -> Guess:
+def _unless_taken(guess: SettingGuess, codebook: Codebook) -> SettingGuess:
     """A design has one column of strata and one of clusters."""
     is_taken = any(guess.settings.get("role") == role and codebook.named(role) for role in ("strata", "clusters"))
     return as_left_out(guess) if is_taken else guess
 
 
-def _changes_role(guesses: Sequence[Guess]) -> bool:
+def _changes_role(guesses: Sequence[SettingGuess]) -> bool:
     return any("role" in each.settings for each in guesses)
 
 
 def _read_columns(
-    cells: Cells, codebook: Codebook, names: Sequence[str], in_full: bool = False
-) -> tuple[dict[str, Column], list[Guess]]:
+    cells: TableCells, codebook: Codebook, names: Sequence[str], in_full: bool = False
+) -> tuple[dict[str, SourceColumn], list[SettingGuess]]:
     """A column that does not show its decimal mark is read with the one that goes with the file's separator."""
     columns, guesses = {}, []
     for name in names:
         most = None if in_full or len(cells.texts[name].cat.categories) <= _MANY_TEXTS else _TELLING_TEXTS
         try:
-            columns[name] = Column.read(cells, codebook, name, most=most)
+            columns[name] = SourceColumn.read(cells, codebook, name, most=most)
         except UnclearMarkError as doubt:
-            mark = Guess(name, {"decimal": "," if cells.layout.separator == ";" else "."}, doubt.reason, doubt.remedy)
-            columns[name] = Column.read(cells, with_guesses(codebook, [mark]), name, most=most)
+            mark = SettingGuess(
+                name, {"decimal": "," if cells.layout.separator == ";" else "."}, doubt.reason, doubt.remedy
+            )
+            columns[name] = SourceColumn.read(cells, with_guesses(codebook, [mark]), name, most=most)
             guesses.append(mark)
     return columns, guesses
 
 
-def _guess_wordings(column: Column) -> Iterator[Guess]:
+def _guess_wordings(column: SourceColumn) -> Iterator[SettingGuess]:
     entry = column.entry
     if not (entry.split or entry.ticked or entry.is_identifier or column.is_numeric):
         spellings = list(guess_spellings(column))
@@ -102,7 +106,7 @@ def _guess_wordings(column: Column) -> Iterator[Guess]:
         yield from guess_order(_after(column, spellings))
 
 
-def _after(column: Column, guesses: Sequence[Guess]) -> Column:
+def _after(column: SourceColumn, guesses: Sequence[SettingGuess]) -> SourceColumn:
     """The column as it is read once the guesses are accepted."""
     if not guesses:
         return column

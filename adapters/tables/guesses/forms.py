@@ -10,9 +10,9 @@ from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import counted, listing
 
 from ..answers import Label, in_sorted_order, meaning, parse_label
-from ..cells import Cells
-from ..codebook import Codebook, Guess
-from ..columns import Column, filled_rows, holds_only_ticks, parts_of
+from ..cells import TableCells
+from ..codebook import Codebook, SettingGuess
+from ..columns import SourceColumn, filled_rows, holds_only_ticks, parts_of
 from .gaps import marks_a_gap
 from .roles import is_open_question
 from .write_ins import find_write_ins
@@ -25,11 +25,11 @@ _NO_COMMENT = {"no", "none", "nothing", "nope", "no comment", "no comments", "ok
 _MOST_WRITTEN_IN = 0.2
 
 
-def guess_form(column: Column, shared: Collection[Any]) -> Guess | None:
+def guess_form(column: SourceColumn, shared: Collection[Any]) -> SettingGuess | None:
     return _guess_multiple_choice(column) or _guess_tick_box(column) or _guess_write_ins(column, shared)
 
 
-def guess_empty_rows(cells: Cells, codebook: Codebook, names: Collection[str]) -> list[Guess]:
+def guess_empty_rows(cells: TableCells, codebook: Codebook, names: Collection[str]) -> list[SettingGuess]:
     """Where a sheet holds nothing but ticks, a row that sets others apart looks like one that ticked nothing."""
     boxes = [entry for entry in map(codebook.__getitem__, names) if entry.ticked or entry.split]
     if cells.layout.header_rows is None or all("" in entry.missing for entry in boxes):
@@ -40,10 +40,10 @@ def guess_empty_rows(cells: Cells, codebook: Codebook, names: Collection[str]) -
     rows = cells.texts.index[~is_filled].tolist()
     reason = f"an empty row ({listing(rows)}) may be someone who ticked nothing, or a mere spacer"
     remedy = f"Count empty rows with {option('empty_rows', 'answers')}, or not with {option('empty_rows', 'gaps')}."
-    return [Guess(None, {"empty_rows": "answers"}, reason, remedy)]
+    return [SettingGuess(None, {"empty_rows": "answers"}, reason, remedy)]
 
 
-def _guess_multiple_choice(column: Column) -> Guess | None:
+def _guess_multiple_choice(column: SourceColumn) -> SettingGuess | None:
     """Its cells are combinations of a few options, some of which also come alone or with other partners."""
     entry = column.entry
     if (
@@ -57,7 +57,7 @@ def _guess_multiple_choice(column: Column) -> Guess | None:
     counts = {str(label): n for label, n in column.counts.items() if not marks_a_gap(label)}
     for mark in [entry.split] if entry.split else _MARKS:
         if any(mark in text for text in counts) and (options := _options(counts, mark, is_known=bool(entry.split))):
-            return Guess(
+            return SettingGuess(
                 column.name,
                 {"split": mark, "options": in_sorted_order(map(parse_label, options))},
                 f"it looks like a multiple choice, with {mark!r} between its options",
@@ -106,7 +106,7 @@ def _span(text: str, parts: list[str]) -> str:
     return found[0] if found else parts[0]
 
 
-def _guess_tick_box(column: Column) -> Guess | None:
+def _guess_tick_box(column: SourceColumn) -> SettingGuess | None:
     """It holds one text, or nothing. As an item it could say nothing, since its gaps are its other answer."""
     answers = [label for label, _ in column.counts.most_common() if not marks_a_gap(label)]
     if column.entry.ticked is not None or not (answers and answers[0] and column.size_of("")):
@@ -122,7 +122,7 @@ def _guess_tick_box(column: Column) -> Guess | None:
         others or (is_own_words and meaning(tick) not in _TICKS)
     ):
         return None
-    return Guess(
+    return SettingGuess(
         column.name,
         {"ticked": tick} | ({"only": [tick]} if others else {}),
         "it looks like a tick box, which is empty for a no",
@@ -130,7 +130,7 @@ def _guess_tick_box(column: Column) -> Guess | None:
     )
 
 
-def _guess_write_ins(column: Column, shared: Collection[Any]) -> Guess | None:
+def _guess_write_ins(column: SourceColumn, shared: Collection[Any]) -> SettingGuess | None:
     """A closed question with a few answers in the respondents' own words, which no model may hold."""
     counts, entry = column.counts, column.entry
     if entry.split or entry.ticked or is_open_question(column):
@@ -154,7 +154,7 @@ def _guess_write_ins(column: Column, shared: Collection[Any]) -> Guess | None:
     spellings = set(map(meaning, kept))
     if not (once := {text for text in once if meaning(text) not in spellings}):
         return None
-    return Guess(
+    return SettingGuess(
         column.name,
         {"only": in_sorted_order(label for label in counts if label not in once)},
         f"it seems to hold {counted(len(once), 'answer')} in a respondent's own words",

@@ -9,8 +9,8 @@ from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing
 
 from ..answers import GAPS, Label, in_sorted_order, parse_label
-from ..codebook import Codebook, Entry, Guess
-from ..columns import Column, without_code
+from ..codebook import Codebook, Entry, SettingGuess
+from ..columns import SourceColumn, without_code
 from .scales import apart_from_scale, off_range, off_scale
 
 # What programs and people type for nothing
@@ -65,7 +65,7 @@ def is_stock_answer(text: str) -> bool:
     return _STOCK_ANSWER.fullmatch(text) is not None
 
 
-def guess_gaps(columns: Mapping[str, Column], codebook: Codebook) -> dict[str, list[Guess]]:
+def guess_gaps(columns: Mapping[str, SourceColumn], codebook: Codebook) -> dict[str, list[SettingGuess]]:
     """A survey uses the same codes throughout, so a code that is plain in one column takes less evidence in another."""
     codes = {name: _count_codes(column) for name, column in columns.items()}
     reasons = {name: _judge(column, codes[name]) for name, column in columns.items()}
@@ -93,7 +93,7 @@ def guess_gaps(columns: Mapping[str, Column], codebook: Codebook) -> dict[str, l
     return guesses
 
 
-def _count_codes(column: Column) -> Counter[Label]:
+def _count_codes(column: SourceColumn) -> Counter[Label]:
     """Of all cells but the plain gaps, since the declared ones help to show where the scale ends."""
     counts = Counter[Label]()
     for code, size in zip(column.codes, column.sizes, strict=True):
@@ -102,7 +102,7 @@ def _count_codes(column: Column) -> Counter[Label]:
     return counts
 
 
-def _judge(column: Column, counts: Counter[Label]) -> Reasons:
+def _judge(column: SourceColumn, counts: Counter[Label]) -> Reasons:
     if column.entry.split or column.entry.ticked:
         return {code: "no option" for code in counts if marks_a_gap(code) and code != column.entry.ticked}
     if column.entry.is_identifier:
@@ -132,7 +132,9 @@ def _judge(column: Column, counts: Counter[Label]) -> Reasons:
     return reasons | dict.fromkeys(_stray_texts(numbers, others), "no number")
 
 
-def _off_scale(column: Column, numbers: Mapping[float, int], labels: Mapping[Label, str], gaps: Reasons) -> list[float]:
+def _off_scale(
+    column: SourceColumn, numbers: Mapping[float, int], labels: Mapping[Label, str], gaps: Reasons
+) -> list[float]:
     """A labelled code belongs to the scale even if nobody chose it, and one labelled "Other" belongs anywhere."""
     offered: dict[float, int] = {
         code: 1
@@ -146,7 +148,7 @@ def _off_scale(column: Column, numbers: Mapping[float, int], labels: Mapping[Lab
     return [code for code in found if code in numbers and not _OTHER.fullmatch(labels.get(code, ""))]
 
 
-def _is_measurement(column: Column) -> bool:
+def _is_measurement(column: SourceColumn) -> bool:
     """Whether its numbers are too many, or too uneven, to be the steps of a scale."""
     is_short = len(column.codes) <= min(_MOST_STEPS, column.n_rows / _ROWS_PER_STEP)
     return column.is_numeric and not (is_short and not any(isinstance(code, float) for code in column.codes))
@@ -163,7 +165,7 @@ def _stray_texts(numbers: Mapping[float, int], texts: Mapping[str, int]) -> list
     return [text for text in words if not (are_ends and text in may_be_ends)]
 
 
-def _propose(column: Column, reasons: Reasons) -> Iterator[Guess]:
+def _propose(column: SourceColumn, reasons: Reasons) -> Iterator[SettingGuess]:
     declared = column.entry.not_missing
     open_codes = {
         code: label
@@ -174,10 +176,12 @@ def _propose(column: Column, reasons: Reasons) -> Iterator[Guess]:
         codes = in_sorted_order(open_codes)
         shown = (repr(code) if open_codes[code] == code else f"{code!r} ({open_codes[code]})" for code in codes)
         why = ", or ".join(dict.fromkeys(map(reasons.__getitem__, codes)))
-        yield Guess(column.name, {"missing": codes}, f"{', '.join(shown)} may be no answer: {why}", _either())
+        yield SettingGuess(column.name, {"missing": codes}, f"{', '.join(shown)} may be no answer: {why}", _either())
 
 
-def _guess_answers(column: Column, scale: set[float], known: set[float], codebook: Codebook) -> Iterator[Guess]:
+def _guess_answers(
+    column: SourceColumn, scale: set[float], known: set[float], codebook: Codebook
+) -> Iterator[SettingGuess]:
     """A code for the whole table, such as 7, may be a real answer on a longer scale."""
     shared = set(codebook.layout.missing).difference(codebook.entries.get(column.name, Entry()).missing)
     answers = scale - set(column.entry.missing)
@@ -186,20 +190,22 @@ def _guess_answers(column: Column, scale: set[float], known: set[float], codeboo
     ]
     if inside:
         reason = f"{listing(inside)} may be no gap here, but part of its scale"
-        yield Guess(column.name, {"not_missing": inside}, reason, "Give each column its own gap codes, in a codebook.")
+        yield SettingGuess(
+            column.name, {"not_missing": inside}, reason, "Give each column its own gap codes, in a codebook."
+        )
 
 
-def _guess_region(column: Column, is_gap_elsewhere: bool) -> Iterator[Guess]:
+def _guess_region(column: SourceColumn, is_gap_elsewhere: bool) -> Iterator[SettingGuess]:
     if (
         "NA" in column.texts
         and "NA" not in [*column.entry.missing, *column.entry.not_missing]
         and _lists_regions(column)
     ):
         reason = "among such abbreviations, 'NA' may be a gap or an answer, such as North America"
-        yield Guess(column.name, {"missing" if is_gap_elsewhere else "not_missing": ["NA"]}, reason, _either())
+        yield SettingGuess(column.name, {"missing" if is_gap_elsewhere else "not_missing": ["NA"]}, reason, _either())
 
 
-def _lists_regions(column: Column) -> bool:
+def _lists_regions(column: SourceColumn) -> bool:
     labels = list(map(str, column.counts))
     return any(map(_REGION.fullmatch, labels)) and sum(label.isupper() for label in labels) >= len(labels) / 2
 

@@ -17,9 +17,9 @@ from pgm_hlc.data.suspects import (
 )
 from pgm_hlc.support.options import option
 
-from ..cells import Cells
-from ..codebook import Guess
-from ..columns import Column
+from ..cells import TableCells
+from ..codebook import SettingGuess
+from ..columns import SourceColumn
 
 # What survey tools record beside the answers, in lower case and without spaces or marks. The first names give the tool
 # away. The second could be anyone's, and count only beside one of the first.
@@ -73,11 +73,13 @@ def tool_columns(names: Collection[str]) -> dict[str, str]:
     return found
 
 
-def is_open_question(column: Column) -> bool:
+def is_open_question(column: SourceColumn) -> bool:
     return any(_OPEN_QUESTION.fullmatch(text or "") for text in (column.name, column.entry.wording))
 
 
-def guess_role(column: Column, cells: Cells, shared: Collection[Any], tools: Mapping[str, str]) -> Guess | None:
+def guess_role(
+    column: SourceColumn, cells: TableCells, shared: Collection[Any], tools: Mapping[str, str]
+) -> SettingGuess | None:
     """Calling a column an item settles any doubt but that it tells who answered. Listing its answers does that."""
     name, entry = column.name, column.entry
     if not column.counts and not (entry.ticked or entry.split):
@@ -103,7 +105,7 @@ def guess_role(column: Column, cells: Cells, shared: Collection[Any], tools: Map
         kind = f"a record that {tools[name]} keeps of each response"
     elif looks_like_weights(name, counts, cells.texts):
         remedy = f"Pass it as {option('weight')}, or leave it out with {option('ignore')}."
-        return Guess(name, {"role": "weight"}, f"it looks like {WEIGHTS}", remedy)
+        return SettingGuess(name, {"role": "weight"}, f"it looks like {WEIGHTS}", remedy)
     elif len(counts) >= _FEWEST_DATES and all(_DATE.fullmatch(str(label)) for label in counts):
         kind = "a date"
     elif is_open_question(column) and any(isinstance(label, str) for label in counts):
@@ -112,7 +114,7 @@ def guess_role(column: Column, cells: Cells, shared: Collection[Any], tools: Map
     return _left_out(name, f"it looks like {kind}", remedy) if kind else None
 
 
-def _guess_design(name: str, cells: Cells) -> Guess | None:
+def _guess_design(name: str, cells: TableCells) -> SettingGuess | None:
     """Such a column has few values, so only its name tells it from an item. Of two for one role, neither is chosen."""
     for role, (unit, pattern) in _DESIGN.items():
         if re.fullmatch(pattern, _bare(name)):
@@ -120,7 +122,7 @@ def _guess_design(name: str, cells: Cells) -> Guess | None:
             remedy = f"Pass it as {option(role)}, or leave it out with {option('ignore')}."
             if any(other != name and re.fullmatch(pattern, _bare(other)) for other in cells.names):
                 return _left_out(name, reason, remedy)
-            return Guess(name, {"role": role}, reason, remedy)
+            return SettingGuess(name, {"role": role}, reason, remedy)
     return None
 
 
@@ -128,7 +130,7 @@ def _bare(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
-def without_stray_texts(column: Column) -> Counts:
+def without_stray_texts(column: SourceColumn) -> Counts:
     """Weights and measurements are still such with a slip among their numbers."""
     numbers = {label: n for label, n in column.counts.items() if not isinstance(label, str)}
     n_texts = column.counts.total() - sum(numbers.values())
@@ -139,5 +141,5 @@ def without_stray_texts(column: Column) -> Counts:
     )
 
 
-def _left_out(name: str, reason: str, remedy: str) -> Guess:
-    return Guess(name, {"role": "left out", "reason": reason}, reason, remedy)
+def _left_out(name: str, reason: str, remedy: str) -> SettingGuess:
+    return SettingGuess(name, {"role": "left out", "reason": reason}, reason, remedy)

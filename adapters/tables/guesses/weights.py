@@ -10,16 +10,18 @@ from pgm_hlc.data.suspects import COUNT_NAME
 from pgm_hlc.data.weights import lists_patterns, unstated_type_error
 from pgm_hlc.support.arrays import Floats
 
-from ..cells import Cells
-from ..codebook import Codebook, Guess, with_guesses
-from ..columns import Column
+from ..cells import TableCells
+from ..codebook import Codebook, SettingGuess, with_guesses
+from ..columns import SourceColumn
 from ..decimal_marks import UnclearMarkError
 
 # A column called "weight" whose numbers keep within this range, and vary this little, is that of a body.
 _BODY_WEIGHTS, _BODY_VARIATION = (25, 700), 0.35
 
 
-def guess_weight(guesses: list[Guess], cells: Cells, codebook: Codebook, items: Sequence[str]) -> list[Guess]:
+def guess_weight(
+    guesses: list[SettingGuess], cells: TableCells, codebook: Codebook, items: Sequence[str]
+) -> list[SettingGuess]:
     """The guesses, with at most one weight among them, and then the type of the weight."""
     stated = codebook.named("weight")
     proposed = [each.column for each in guesses if each.settings.get("role") == "weight"]
@@ -37,14 +39,14 @@ def guess_weight(guesses: list[Guess], cells: Cells, codebook: Codebook, items: 
     kind, reason = ("frequency", "count rows") if are_counts else ("sampling", "be survey weights")
     return [
         *guesses,
-        Guess(name, {"weight_type": kind}, f"its numbers seem to {reason}", str(unstated_type_error(None))),
+        SettingGuess(name, {"weight_type": kind}, f"its numbers seem to {reason}", str(unstated_type_error(None))),
     ]
 
 
-def _read_weights(cells: Cells, codebook: Codebook, name: str) -> Floats | None:
+def _read_weights(cells: TableCells, codebook: Codebook, name: str) -> Floats | None:
     """Its numbers, if it has any. Reading the table reports whatever else it holds."""
     try:
-        column = Column.read(cells, codebook, name)
+        column = SourceColumn.read(cells, codebook, name)
     except UnclearMarkError:
         return None
     amounts: Any = pd.to_numeric(pd.Series(column.amounts(())), errors="coerce").dropna()
@@ -56,5 +58,5 @@ def _is_body_weight(weights: Floats) -> bool:
     return bool(least <= weights.min() and weights.max() <= most and weights.std() < _BODY_VARIATION * weights.mean())
 
 
-def as_left_out(guess: Guess) -> Guess:
+def as_left_out(guess: SettingGuess) -> SettingGuess:
     return guess._replace(settings={"role": "left out", "reason": guess.reason})

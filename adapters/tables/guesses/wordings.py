@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from pgm_hlc.support.wording import listing
 
 from ..answers import Label, by_meaning, meaning
-from ..codebook import Guess
-from ..columns import Column
+from ..codebook import SettingGuess
+from ..columns import SourceColumn
 
 # From the lowest answer up. Those that a slash joins have the same rank.
 _SCALES = [
@@ -37,7 +37,7 @@ def are_of_one_scale(answers: Collection[Label]) -> bool:
     return any(all(meaning(each) in ranks for each in answers) for ranks in _RANKS)
 
 
-def guess_spellings(column: Column) -> Iterator[Guess]:
+def guess_spellings(column: SourceColumn) -> Iterator[SettingGuess]:
     """Case, a final full stop or a decimal mark seldom makes another answer. But the codes 1.1 and 1.10 differ."""
     counts, settled = column.counts, column.entry.labels
     groups = list(by_meaning(label for label in counts if isinstance(label, str)).values())
@@ -69,10 +69,12 @@ def guess_spellings(column: Column) -> Iterator[Guess]:
             shown += texts
     if labels:
         remedy = "Give such spellings the same label in a codebook if they are one answer, and else one each."
-        yield Guess(column.name, {"labels": labels}, f"{listing(shown)} may be spellings of the same answer", remedy)
+        yield SettingGuess(
+            column.name, {"labels": labels}, f"{listing(shown)} may be spellings of the same answer", remedy
+        )
 
 
-def guess_order(column: Column) -> Iterator[Guess]:
+def guess_order(column: SourceColumn) -> Iterator[SettingGuess]:
     answers = list(column.counts)
     if len(answers) < 3 or not all(isinstance(each, str) for each in answers) or column.order():
         return
@@ -81,5 +83,5 @@ def guess_order(column: Column) -> Iterator[Guess]:
         places = {ranks[meaning(each)]: each for each in answers if meaning(each) in ranks}
         if len(places) == len(answers):
             reason = "its answers are numbered" if ranks is numbers else "its answers are those of a familiar scale"
-            yield Guess(column.name, {"order": [places[rank] for rank in sorted(places)]}, reason)
+            yield SettingGuess(column.name, {"order": [places[rank] for rank in sorted(places)]}, reason)
             return

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from pgm_hlc.support.options import option
 
-from ..cells import Cells
-from ..codebook import Guess, Layout
+from ..cells import TableCells
+from ..codebook import Layout, SettingGuess
 from ..text_files import decode
 from .grid import Grid
 from .sheets import find_table
@@ -27,7 +27,7 @@ _NUMBERS_AND_QUOTES = re.compile(r'(\s*+("[^"]*+"|[-+.*\d]++|NA|TRUE|FALSE)(?!\S
 _LAST_LINE = "end"
 
 
-def read_delimited(path: Path, layout: Layout) -> Cells:
+def read_delimited(path: Path, layout: Layout) -> TableCells:
     if layout.separator is not None and (len(layout.separator) != 1 or layout.separator in '"\n\r'):
         raise ValueError(f"{option('separator')} must be one character, such as ; or a tab, not {layout.separator!r}.")
     text, encoding = decode(path, layout.encoding)
@@ -37,14 +37,14 @@ def read_delimited(path: Path, layout: Layout) -> Cells:
             encoding = "utf-8"
         else:
             guesses.append(
-                Guess(None, {"encoding": encoding}, "it is not Unicode. If letters look wrong, name another")
+                SettingGuess(None, {"encoding": encoding}, "it is not Unicode. If letters look wrong, name another")
             )
     cells = find_table(Grid.of(_split(text, separator, path), path), path, layout)
     found = replace(cells.layout, separator=separator, encoding=encoding.lower())
     return replace(cells, layout=found, guesses=[*guesses, *cells.guesses])
 
 
-def _find_separator(text: str, skip_rows: Collection[int]) -> tuple[str, list[Guess]]:
+def _find_separator(text: str, skip_rows: Collection[int]) -> tuple[str, list[SettingGuess]]:
     """That which gives the most rows one and the same number of cells."""
     numbered = enumerate(re.finditer(".*\n?", text), start=1)
     lines = list(
@@ -61,7 +61,7 @@ def _find_separator(text: str, skip_rows: Collection[int]) -> tuple[str, list[Gu
     if share == 1 or (share > 0.9 and width > 2):
         reason = "the cells seem to be separated by spaces"
         remedy = f"Confirm that with {option('separator', _SPACES)}, or pass {option('separator', ',')} for one column."
-        return _SPACES, [Guess(None, {"separator": _SPACES}, reason, remedy)]
+        return _SPACES, [SettingGuess(None, {"separator": _SPACES}, reason, remedy)]
     return ",", []
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pgm_hlc.support.options import option
 
-from ..cells import Cells
+from ..cells import TableCells
 from ..codebook import Layout
 from ..text_files import extension
 from .delimited import read_delimited
@@ -14,7 +14,7 @@ from .typed_tables import read_arff, read_parquet
 from .weighted_patterns import read_patterns
 from .workbooks import read_workbook
 
-Reader = Callable[[Path, Layout], Cells]
+Reader = Callable[[Path, Layout], TableCells]
 
 _ROWS = ("header_rows", "skip_rows", "empty_rows")
 _TEXT = (*_ROWS, "separator", "encoding", "decimal")
@@ -45,7 +45,7 @@ _NOT_READ = {
 }
 
 
-def read_cells(path: Path, layout: Layout) -> Cells:
+def read_cells(path: Path, layout: Layout) -> TableCells:
     """A file of any format as text, so that one set of rules makes the labels."""
     for kind, extensions in _NOT_READ.items():
         if extension(path) in extensions.split():

@@ -14,8 +14,8 @@ from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing, suggestion
 
 from ..answers import as_label
-from ..cells import Cells, categorical, table_of
-from ..codebook import Entry, Guess, Layout
+from ..cells import TableCells, categorical, table_of
+from ..codebook import Entry, Layout, SettingGuess
 from ..spelling import tidy
 
 
@@ -32,7 +32,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise ValueError(f"{path} cannot be read as {kind}: {reason}. Save it again, or export it as CSV.") from error
 
 
-def choose_table(shapes: Mapping[str, tuple[int, int]], path: Path, layout: Layout) -> tuple[str, list[Guess]]:
+def choose_table(shapes: Mapping[str, tuple[int, int]], path: Path, layout: Layout) -> tuple[str, list[SettingGuess]]:
     """The one that is named, or else the largest. That is a doubt unless the rest are shorter columns of notes."""
     if not shapes:
         raise ValueError(f"{path} holds no table.")
@@ -47,10 +47,10 @@ def choose_table(shapes: Mapping[str, tuple[int, int]], path: Path, layout: Layo
         return largest, []
     sizes = ", ".join(f"{name!r} ({n_rows:,} × {n_columns:,})" for name, (n_rows, n_columns) in filled.items())
     reason = f"{largest!r} is the largest of several tables: {sizes}"
-    return largest, [Guess(None, {"sheet": largest}, reason, f"Name one with {option('sheet')}.")]
+    return largest, [SettingGuess(None, {"sheet": largest}, reason, f"Name one with {option('sheet')}.")]
 
 
-def cells_of(frame: pd.DataFrame, source: object, entries: Mapping[Any, Entry] | None = None) -> Cells:
+def cells_of(frame: pd.DataFrame, source: object, entries: Mapping[Any, Entry] | None = None) -> TableCells:
     """`entries` are what the file declares. An ordered categorical declares its order."""
     if frame.empty:
         raise ValueError(f"{source} has no rows of data.")
@@ -62,7 +62,7 @@ def cells_of(frame: pd.DataFrame, source: object, entries: Mapping[Any, Entry] |
             declared[name] = Entry(order=[as_label(spell(label)) for label in kind.categories])
         if entries and own_name in entries:
             declared[name] = entries[own_name].over(declared.get(name, Entry()))
-    return Cells(str(source), texts, declared, guesses=guesses)
+    return TableCells(str(source), texts, declared, guesses=guesses)
 
 
 def spell(value: object) -> str:

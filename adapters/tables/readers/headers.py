@@ -11,7 +11,7 @@ from pgm_hlc.support.options import option
 
 from ..answers import GAPS, is_wording, parse_label
 from ..cells import Places
-from ..codebook import Guess
+from ..codebook import SettingGuess
 from .grid import Grid
 
 # The rows that are looked at. What the top of a table is shows well before this.
@@ -50,21 +50,21 @@ def has_row_names(grid: Grid) -> bool:
     return bool(is_shifted and len(set(top.cells[:, 0].tolist())) == len(top))
 
 
-def count_header_rows(grid: Grid) -> tuple[Literal[0, 1, 2], list[Guess]]:
+def count_header_rows(grid: Grid) -> tuple[Literal[0, 1, 2], list[SettingGuess]]:
     top = grid[:_TOP_ROWS]
     if len(top) < 3 or has_row_names(top):
         return 1, []
     first, second = top.row(0), top.row(1)
     if _has_import_ids(top) or _QUALTRICS_NAMES.intersection(zip(first, second, strict=True)):
-        return 2, [Guess(None, {"header_rows": 2}, "Qualtrics puts the questions below the names")]
+        return 2, [SettingGuess(None, {"header_rows": 2}, "Qualtrics puts the questions below the names")]
     if any(text in _SURVEYMONKEY_FILLERS and _is_new(top, place) for place, text in enumerate(second)):
-        return 2, [Guess(None, {"header_rows": 2}, "SurveyMonkey puts the parts of a question below it")]
+        return 2, [SettingGuess(None, {"header_rows": 2}, "SurveyMonkey puts the parts of a question below it")]
     if _looks_like_answers(top):
         reason = f"row {top.numbers[0]} looks like answers, so there seems to be no header"
-        return 0, [Guess(None, {"header_rows": 0}, reason, _either(0, "it names the columns"))]
+        return 0, [SettingGuess(None, {"header_rows": 0}, reason, _either(0, "it names the columns"))]
     if _looks_like_second_header(top):
         reason = f"row {top.numbers[1]} looks like a second header"
-        return 2, [Guess(None, {"header_rows": 2}, reason, _either(2, "it is a respondent"))]
+        return 2, [SettingGuess(None, {"header_rows": 2}, reason, _either(2, "it is a respondent"))]
     return 1, []
 
 

@@ -16,7 +16,7 @@ from pgm_hlc.support.limits import check_n_cells
 
 from ...extras import require
 from ..answers import Label, as_label
-from ..cells import Cells
+from ..cells import TableCells
 from ..codebook import Entry, Layout
 from ..columns import with_code
 from ..spelling import tidy
@@ -28,19 +28,19 @@ _SAV_LAYOUT, _SAV_WEIGHT = slice(64, 68), slice(76, 80)
 _SLOT, _LONGEST_TEXT, _SEGMENT, _SEGMENT_SLOTS = 8, 255, 252, 32
 
 
-def read_spss(path: Path, layout: Layout) -> Cells:
+def read_spss(path: Path, layout: Layout) -> TableCells:
     pyreadstat = require("pyreadstat", "spss", f"Reading {path}")
     if path.suffix.lower() == ".por":
         return _read(pyreadstat.read_por, path, "SPSS")
     return _read(partial(pyreadstat.read_sav, encoding=layout.encoding, user_missing=True), path, "SPSS")
 
 
-def read_stata(path: Path, layout: Layout) -> Cells:
+def read_stata(path: Path, layout: Layout) -> TableCells:
     pyreadstat = require("pyreadstat", "stata", f"Reading {path}")
     return _read(partial(pyreadstat.read_dta, encoding=layout.encoding), path, "Stata")
 
 
-def read_sas(path: Path, layout: Layout) -> Cells:
+def read_sas(path: Path, layout: Layout) -> TableCells:
     pyreadstat = require("pyreadstat", "sas", f"Reading {path}")
     read = pyreadstat.read_xport if path.suffix.lower() == ".xpt" else pyreadstat.read_sas7bdat
     return _read(partial(read, encoding=layout.encoding), path, "SAS")
@@ -51,7 +51,7 @@ class _RObject(NamedTuple):
     attributes: Mapping[str, Any]
 
 
-def read_r(path: Path, layout: Layout) -> Cells:
+def read_r(path: Path, layout: Layout) -> TableCells:
     rdata = require("rdata", "r", f"Reading {path}")
     classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "data.frame": _RObject, "haven_labelled": _RObject}
     # The reader warns of each class that it passes over, such as a tibble's.
@@ -81,7 +81,7 @@ def _read_r_frame(columns: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[str, E
     return pd.DataFrame({name: pd.Series(column) for name, column in values.items()}), entries
 
 
-def _read(read: Callable[..., Any], path: Path, kind: str) -> Cells:
+def _read(read: Callable[..., Any], path: Path, kind: str) -> TableCells:
     with reading(path, kind):
         _, declared = read(path, metadataonly=True)
     check_n_cells(path, declared.number_rows or 0, declared.number_columns)

@@ -12,7 +12,7 @@ from pgm_hlc.support.arrays import Bools
 from pgm_hlc.support.options import option
 
 from ..answers import GAPS, is_wording
-from ..codebook import Guess
+from ..codebook import SettingGuess
 from .grid import Grid
 
 _NOTE = re.compile(r"(data )?(sources?|(foot)?notes?|base)\s*:.*|(\*+|©)\s*\w.*", re.IGNORECASE | re.DOTALL)
@@ -23,7 +23,7 @@ _PREVIEWS = {"Status": ("Survey Preview", "Survey Test"), "DistributionChannel":
 Names = Mapping[int, str]  # Of the columns, by place
 
 
-class Kind(NamedTuple):
+class OddRowKind(NamedTuple):
     """Rows that are a doubt are proposed to be skipped. The others are kept, and mentioned."""
 
     setting: str
@@ -31,11 +31,11 @@ class Kind(NamedTuple):
     find: Callable[[Grid, Grid, Names], Bools]  # Given the body and the header
     is_doubt: bool = True
 
-    def guess(self, rows: list[int], where: str) -> Guess:
+    def guess(self, rows: list[int], where: str) -> SettingGuess:
         skipping = option("skip_rows", rows)
         remedy = f"Leave out {self.description} with {skipping}, or write {self.setting} = false in a codebook."
         reason = f"{where} may be {self.description}"
-        return Guess(None, {self.setting: self.is_doubt}, reason, remedy if self.is_doubt else None)
+        return SettingGuess(None, {self.setting: self.is_doubt}, reason, remedy if self.is_doubt else None)
 
     def note(self, how_many: str, where: str, is_skipped: bool) -> str:
         if is_skipped:
@@ -98,8 +98,8 @@ def _previews(body: Grid, header: Grid, names: Names) -> Bools:
 
 # Notes come before totals, which may stand above them.
 KINDS = [
-    Kind("skip_repeated_headers", "the header again", _repeated_headers),
-    Kind("skip_notes", "a note below the table", _notes),
-    Kind("skip_totals", "totals", _totals),
-    Kind("skip_previews", "previews of the survey", _previews, is_doubt=False),
+    OddRowKind("skip_repeated_headers", "the header again", _repeated_headers),
+    OddRowKind("skip_notes", "a note below the table", _notes),
+    OddRowKind("skip_totals", "totals", _totals),
+    OddRowKind("skip_previews", "previews of the survey", _previews, is_doubt=False),
 ]

@@ -7,7 +7,7 @@ import numpy as np
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import counted, listing
 
-from ..cells import Cells, table_of
+from ..cells import TableCells, table_of
 from ..codebook import Entry, Layout
 from . import odd_rows
 from .grid import Grid
@@ -16,7 +16,7 @@ from .headers import count_header_rows, count_title_rows, has_row_names, read_he
 _NO_ROWS = "has no rows of data. It needs a header with the column names, and rows below it."
 
 
-def find_table(grid: Grid, path: Path, layout: Layout) -> Cells:
+def find_table(grid: Grid, path: Path, layout: Layout) -> TableCells:
     """The cells below the header. A row of empty cells stays, because it may be a respondent who gave no answer."""
     grid = _without_blank_lines(_without_skipped_rows(grid, path, layout))
     if not len(grid):
@@ -45,7 +45,7 @@ def find_table(grid: Grid, path: Path, layout: Layout) -> Cells:
     texts, repeats = table_of([(name, body.column(place)) for place, name in names.items()], body.numbers)
     wordings = zip(texts.columns, (heading.wording for heading in headings.values()), strict=True)
     entries = {name: Entry(wording=wording) for name, wording in wordings if wording}
-    return Cells(str(path), texts, entries, Layout(header_rows=n_header_rows), [*guesses, *repeats], notes)
+    return TableCells(str(path), texts, entries, Layout(header_rows=n_header_rows), [*guesses, *repeats], notes)
 
 
 def _without_skipped_rows(grid: Grid, path: Path, layout: Layout) -> Grid:

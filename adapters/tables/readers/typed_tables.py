@@ -9,7 +9,7 @@ import pandas as pd
 from pgm_hlc.support.limits import check_n_cells
 
 from ...extras import require
-from ..cells import Cells
+from ..cells import TableCells
 from ..codebook import Layout
 from ..text_files import decode
 from .frames import cells_of, reading
@@ -20,7 +20,7 @@ _VALUE = re.compile(rf"{_QUOTED}|[^\s,]+")
 _INTEGER_TYPE = re.compile(r"(?<=\s)integer$", re.IGNORECASE)
 
 
-def read_parquet(path: Path, layout: Layout) -> Cells:
+def read_parquet(path: Path, layout: Layout) -> TableCells:
     datasets = require("pyarrow.dataset", "parquet", f"Reading {path}")
     with reading(path, "Parquet"):
         declared = datasets.dataset(path)
@@ -33,7 +33,7 @@ def read_parquet(path: Path, layout: Layout) -> Cells:
     return cells_of(frame.reset_index(named_index), path)
 
 
-def read_arff(path: Path, layout: Layout) -> Cells:
+def read_arff(path: Path, layout: Layout) -> TableCells:
     arff = require("arff", "arff", f"Reading {path}")
     lines = list(_plain_arff(decode(path, layout.encoding)[0]))
     with reading(path, "ARFF"):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..cells import Cells
+from ..cells import TableCells
 from ..codebook import Entry, Layout
 from ..spelling import tidy
 from ..text_files import decode
@@ -22,7 +22,7 @@ from .frames import cells_of
 _GAP = "-1"
 
 
-def read_patterns(path: Path, layout: Layout) -> Cells:
+def read_patterns(path: Path, layout: Layout) -> TableCells:
     """The states of each pattern as text, and lastly its weight."""
     states: dict[str, dict[str, str]] = {}
     rows: list[list[str]] = []

@@ -9,14 +9,14 @@ from typing import Any
 from pgm_hlc.support.limits import MAX_TABLE_BYTES, check_limit, check_n_cells
 
 from ...extras import require
-from ..cells import Cells
+from ..cells import TableCells
 from ..codebook import Layout
 from .frames import choose_table, reading, spell
 from .grid import Grid
 from .sheets import find_table
 
 
-def read_workbook(path: Path, layout: Layout) -> Cells:
+def read_workbook(path: Path, layout: Layout) -> TableCells:
     calamine = require("python_calamine", "excel", f"Reading {path}")
     _check_unpacked_size(path)
     has_merges = path.suffix.lower() != ".ods"  # The reader cannot tell them there.

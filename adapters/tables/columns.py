@@ -35,7 +35,7 @@ class SourceColumn:
     @classmethod
     def read(
         cls, cells: TableCells, codebook: Codebook, name: str, states: Sequence[Any] = (), most: int | None = None
-    ) -> "Column":
+    ) -> "SourceColumn":
         """A model that has the text "1,2" among its `states` settles what that means. `most` limits the texts read."""
         entry, (places, typed) = codebook[name], cells.distinct(name)
         texts, spellings = list(map(tidy, typed[:most])), {}

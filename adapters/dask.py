@@ -138,23 +138,45 @@ def distribute(
 
 
 def _gather(client: distributed.Client, futures: Sequence[distributed.Future]) -> list[Any]:
-    """`client.gather`, which also wakes the scheduler during a long wait.
-
-    The scheduler starts queued tasks when a task ends, but not when a worker is lost. If all running tasks needed that
-    worker's parts, they are withdrawn, and the tasks that would make the parts again stay queued beside idle workers.
-    Any task that ends sets the queue going.
-    """
+    """Return what `client.gather` does. During a long wait, clear the two stalls that a lost worker can leave."""
     gathered = threading.Event()
 
-    def wake_scheduler() -> None:
+    def clear_stalls() -> None:
         while not gathered.wait(_SECONDS_BETWEEN_WAKINGS):
-            distributed.fire_and_forget(client.submit(_is_none, None, pure=False))
+            try:
+                _wake_scheduler(client)
+                client.run(_abandon_lost_peers, on_error="ignore")
+            except Exception:
+                if not gathered.is_set():  # Once the wait is over, the user may close the client.
+                    raise
 
-    threading.Thread(target=wake_scheduler, daemon=True).start()
+    threading.Thread(target=clear_stalls, daemon=True).start()
     try:
         return list(client.gather(futures))
     finally:
         gathered.set()
+
+
+def _wake_scheduler(client: distributed.Client) -> None:
+    """Run an empty task, because the scheduler starts queued tasks when a task ends, but not when a worker is lost.
+
+    If all running tasks needed that worker's parts, they are withdrawn, and the tasks that would make the parts again
+    stay queued beside idle workers.
+    """
+    distributed.fire_and_forget(client.submit(_is_none, None, pure=False))
+
+
+async def _abandon_lost_peers(dask_worker: distributed.Worker) -> None:
+    """End this worker's transfers from workers that the scheduler has given up.
+
+    Dask does so once, on the news of the loss. It misses a transfer that was ordered in the same batch of messages,
+    since that has yet to connect. If the peer is frozen and not dead, the handshake then waits for ever, and the worker
+    will not make the part itself until the transfer has ended.
+    """
+    peers = set(dask_worker.state.in_flight_workers)
+    if peers:
+        for peer in peers - set(await dask_worker.scheduler.ncores()):
+            dask_worker.rpc.remove(peer)
 
 
 def _is_none(part: object) -> bool:

@@ -1,7 +1,9 @@
 import itertools
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import dask.dataframe as dd
 import joblib
 import numpy as np
@@ -33,6 +35,7 @@ from ..general import model_of, table
 
 TREE = HLCModel([("G", "H"), ("G", "a"), ("G", "b"), ("G", "c"), ("H", "d"), ("H", "e"), ("H", "f")])
 CUTS = [0, 150, 150, 400, 600]  # the second partition is empty
+PATIENCE = 60  # seconds, for what takes a moment on an idle machine
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +45,12 @@ def client(tmp_path_factory):
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path_factory.mktemp("dask")}
     # Even with no dashboard, the scheduler serves its health over HTTP, and warns if port 8787 is taken.
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+    # By default a worker that takes over 15 s to restart, as on a busy machine, is closed and never replaced.
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
@@ -72,36 +80,48 @@ def data(frame, client):
 
 
 def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
     while not condition():
+        assert time.monotonic() < deadline, "The cluster never reached the state that the test needs."
         time.sleep(0.01)
 
 
-def test_a_wait_ends_although_a_lost_worker_leaves_the_source_tasks_queued(client, monkeypatch):
+def test_a_wait_ends_although_a_lost_worker_leaves_tasks_queued_and_a_transfer_open(client, monkeypatch):
     """It comes first, because any other data that the lost worker held would set the queue going."""
-    scheduler, (victim, survivor) = client.cluster.scheduler, client.nthreads()
+    scheduler = client.cluster.scheduler
+    victim, survivor = client.nthreads()
+    monkeypatch.setattr(adapter, "_SECONDS_BETWEEN_WAKINGS", 0.05)
+    # On a busy machine, the survivor could steal a task that must run on the victim.
+    monkeypatch.setattr(scheduler.extensions["stealing"], "move_task_request", lambda *_: None)
     keep_busy = Event()
-    busy = client.map(lambda _: keep_busy.wait(), range(2), workers=[survivor])
+    busy = client.map(lambda _: keep_busy.wait(PATIENCE), range(2), workers=[survivor])
     wait_until(lambda: len(scheduler.workers[survivor].processing) == 2)
     parts = client.map(str, client.map(abs, range(6)))
-    wait(parts)
-    wait_until(lambda: not any(str(task.key).startswith("abs") for task in scheduler.workers[victim].has_what))
+    wait(parts, PATIENCE)
+    wait_until(lambda: not any(str(task.key).startswith("abs") for task in list(scheduler.workers[victim].has_what)))
     # Made again after the parts, the sources are the first that the scheduler misses, while the survivor is still full.
     sources = client.map(abs, range(6))
-    wait(sources)
+    wait(sources, PATIENCE)
     keep_busy.set()
-    wait(busy)
+    wait(busy, PATIENCE)
 
     process = psutil.Process(client.run(os.getpid)[victim])
     process.suspend()
-    try:
-        results = client.map(int, parts, workers=[survivor])
-        wait_until(lambda: len(scheduler.workers[survivor].processing) == 6)
-        client.sync(scheduler.remove_worker, victim, stimulus_id="lost")
-        monkeypatch.setattr(adapter, "_SECONDS_BETWEEN_WAKINGS", 0.05)
-        assert adapter._gather(client, results) == list(range(6))
-    finally:
-        process.kill()
-        client.wait_for_workers(2)
+    with ThreadPoolExecutor(1) as waiter:
+        try:
+            # The survivor gets its tasks and the news of the loss in one batch, as it may from a busy scheduler.
+            stream = scheduler.stream_comms[survivor]
+            batch = []
+            with monkeypatch.context() as held_back:
+                held_back.setattr(stream, "send", lambda *messages: batch.extend(messages))
+                results = client.map(int, parts, workers=[survivor])
+                wait_until(lambda: len(scheduler.workers[survivor].processing) == 6)
+                client.sync(scheduler.remove_worker, victim, stimulus_id="lost")
+            scheduler.loop.add_callback(stream.send, *batch)
+            assert waiter.submit(adapter._gather, client, results).result(PATIENCE) == list(range(6))
+        finally:
+            process.kill()
+    client.wait_for_workers(2, PATIENCE)
 
 
 def fit_both(estimator, data, rows):
@@ -239,5 +259,5 @@ def test_a_fit_outlives_a_killed_worker(data, rows, client, monkeypatch):
     found, expected = fit_both(TreeEM(accelerate=False, tol=1e-3, seed=0), data, rows)
     assert found.converged_
     assert_same_steps(found, expected)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, PATIENCE)
     assert killed[0] not in client.run(os.getpid).values()

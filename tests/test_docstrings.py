@@ -2,9 +2,9 @@
 
 import inspect
 import re
+from collections.abc import Callable, Mapping, Sequence
 
 import pytest
-from numpy.typing import ArrayLike
 
 from .test_reference import MODULES, PACKAGES, public_values
 
@@ -72,7 +72,9 @@ def test_a_public_object_is_documented(name):
 
 
 def test_each_kind_of_fault_is_noticed():
-    def careless(rows: ArrayLike, seed=None) -> float:
+    table = Mapping[str, Sequence[float]] | Sequence[Mapping[str, float]] | Callable[[], Sequence[float]]
+
+    def careless(rows: table, seed=None) -> float:
         """Parameters
         ----------
         seed, size

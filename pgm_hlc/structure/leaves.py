@@ -208,7 +208,7 @@ class Leaves:
         A gap scores 0. Each score sets one state against the later ones and the commonest. A scored column has
         only the one that it comes with.
         """
-        blocks: list[Floats | sparse.csr_array] = [np.zeros((1, 1))]
+        blocks: list[Floats | sparse.csr_array] = [sparse.csr_array((1, 1))]  # makes the result a sparse array
         constants = np.zeros((len(self.shapes), 1))
         for column, features in enumerate(self._features_of):
             n_states, size = self.cards[column] - 1, len(features)

@@ -13,7 +13,7 @@ from pgmpy.base import DAG
 from pgm_hlc.analysis.inputs import choose_latent, read_inputs
 from pgm_hlc.data.sample import Table, as_sample
 from pgm_hlc.data.weights import Weights, WeightType
-from pgm_hlc.support.alerts import LeftOutWarning, warn
+from pgm_hlc.support.alerts import LeftOutWarning, record_own_warnings, warn
 from pgm_hlc.support.arguments import Seed, read_count
 from pgm_hlc.support.atomic import FilePath, atomic_path
 from pgm_hlc.support.options import option
@@ -98,7 +98,7 @@ class Report:
         request = Request(
             covariates, outcomes, adjust_for, latent, cardinalities, n_replicates, intervals, seed, invariance
         )
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        with record_own_warnings() as caught:
             sample = as_sample(data, sample_weight, weight_type)
             inputs = read_inputs(model, sample, None, None)
             if latent is not None:
@@ -112,7 +112,7 @@ class Report:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        with record_own_warnings() as caught:
             checks = list(check(self._results))
         found = dict.fromkeys([*checks, *self._remarks, *map(_as_finding, caught)])
         return sorted(found, key=lambda finding: not finding.is_warning)

@@ -1,16 +1,19 @@
 """The look that all figures share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
 from typing import Any, TypeVar
 from unicodedata import east_asian_width
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.category import StrCategoryFormatter
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
+from matplotlib.ticker import FixedFormatter, FuncFormatter
 
 from ..support.atomic import FilePath, atomic_path
 
@@ -30,6 +33,8 @@ _FALLBACK_FONTS = (
     *("Microsoft YaHei", "Malgun Gothic", "Nirmala UI", "Leelawadee UI"),  # Windows
     "Last Resort High-Efficiency",
 )
+# These repeat the labels that they were given. All other formatters write numbers.
+_LABEL_FORMATTERS = (FixedFormatter, FuncFormatter, StrCategoryFormatter)
 
 
 class NotebookFigure(Figure):
@@ -59,14 +64,25 @@ def finished(axes: Axes) -> Figure:
 
 
 def with_literal_text(artist: Drawn) -> Drawn:
-    """Have all its text drawn as it is spelled, in any script, and never read as a formula."""
+    """Have its names and labels drawn as they are spelled, in any script, and never read as a formula."""
     installed = set(get_font_names())
     fallbacks = [font for font in _FALLBACK_FONTS if font in installed]
-    for text in artist.findobj(Text):
+    for text in set(artist.findobj(Text)) - set(_axis_numbers(artist)):
         text.set_parse_math(False)
         text.set_usetex(False)
         text.set_fontfamily([*text.get_fontfamily(), *fallbacks])
     return artist
+
+
+def _axis_numbers(artist: Artist) -> Iterator[Text]:
+    """Yield the numbers along its axes, which matplotlib writes as formulas on a log scale and under some styles."""
+    for axis in artist.findobj(Axis):
+        yield axis.get_offset_text()
+        major = axis.get_major_formatter(), axis.get_major_ticks()
+        minor = axis.get_minor_formatter(), axis.get_minor_ticks()
+        for formatter, ticks in major, minor:
+            if not isinstance(formatter, _LABEL_FORMATTERS):
+                yield from (label for tick in ticks for label in (tick.label1, tick.label2))
 
 
 def inches_for(labels: Iterable[str]) -> float:

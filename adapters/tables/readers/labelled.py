@@ -1,12 +1,14 @@
 """The files of SPSS, Stata, SAS and R, which hold a codebook of their own: wordings, value labels and gap codes."""
 
 import math
+import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ import pandas as pd
 
 from pgm_hlc.support.limits import check_n_cells
 
-from ...extras import require
+from ...extras import MissingExtraError, require
 from ..answers import Label, as_label
 from ..cells import TableCells
 from ..codebook import Entry, Layout
@@ -26,24 +28,38 @@ from .frames import cells_of, choose_table, reading, spell
 _SAV_LAYOUT, _SAV_WEIGHT = slice(64, 68), slice(76, 80)
 # A slot has 8 bytes. A text of over 255 bytes is cut into segments of 252, each of which takes 32 slots.
 _SLOT, _LONGEST_TEXT, _SEGMENT, _SEGMENT_SLOTS = 8, 255, 252, 32
+# Earlier ones take the gap codes of SPSS's LO THRU for answers, and some of Stata's long texts for gaps.
+_OLDEST_PYREADSTAT = (1, 3, 7)
 
 
 def read_spss(path: Path, layout: Layout) -> TableCells:
-    pyreadstat = require("pyreadstat", "spss", f"Reading {path}")
+    pyreadstat = _load_pyreadstat("spss", path)
     if path.suffix.lower() == ".por":
         return _read(pyreadstat.read_por, path, "SPSS")
     return _read(partial(pyreadstat.read_sav, encoding=layout.encoding, user_missing=True), path, "SPSS")
 
 
 def read_stata(path: Path, layout: Layout) -> TableCells:
-    pyreadstat = require("pyreadstat", "stata", f"Reading {path}")
+    pyreadstat = _load_pyreadstat("stata", path)
     return _read(partial(pyreadstat.read_dta, encoding=layout.encoding), path, "Stata")
 
 
 def read_sas(path: Path, layout: Layout) -> TableCells:
-    pyreadstat = require("pyreadstat", "sas", f"Reading {path}")
+    pyreadstat = _load_pyreadstat("sas", path)
     read = pyreadstat.read_xport if path.suffix.lower() == ".xpt" else pyreadstat.read_sas7bdat
     return _read(partial(read, encoding=layout.encoding), path, "SAS")
+
+
+def _load_pyreadstat(extra: str, path: Path) -> ModuleType:
+    """Import pyreadstat and check its version, since one that was installed without our extra may be of any age."""
+    pyreadstat = require("pyreadstat", extra, f"Reading {path}")
+    if tuple(map(int, re.findall(r"\d+", pyreadstat.__version__))) < _OLDEST_PYREADSTAT:
+        oldest = ".".join(map(str, _OLDEST_PYREADSTAT))
+        raise MissingExtraError(
+            f"Reading {path} needs pyreadstat {oldest} or later, because {pyreadstat.__version__} misreads some files. "
+            "Run: pip install --upgrade pyreadstat"
+        )
+    return pyreadstat
 
 
 class _RObject(NamedTuple):

@@ -10,14 +10,15 @@ from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.parameter_estimator import DiscreteBayesianEstimator
 
-from pgm_hlc import LatentTreeModel, TreeEM
+from pgm_hlc import LatentTreeModel, Sample, TreeEM
 from pgm_hlc.core.declarations import DECLARATIONS, read_declarations
 from pgm_hlc.core.distributed import Data
 from pgm_hlc.data.frames import StateChoice, find_labels
-from pgm_hlc.data.sample import Sample, as_frame
-from pgm_hlc.optimize.update import MAX_PASSES
+from pgm_hlc.data.sample import as_frame
 from pgm_hlc.support.arguments import Seed
 from pgm_hlc.support.wording import listing
+
+_MAX_ITER = TreeEM().max_iter
 
 
 class ExpectationMaximization:
@@ -68,7 +69,7 @@ class ExpectationMaximization:
         self,
         latent_card: Mapping[Any, int] | None = None,
         apply_smoothing: bool = False,
-        max_iter: int = MAX_PASSES,
+        max_iter: int = _MAX_ITER,
         atol: float | None = None,
         n_jobs: int | None = -1,
         batch_size: int = 1000,

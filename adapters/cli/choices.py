@@ -4,14 +4,14 @@ import fnmatch
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import get_args
 
 from pgm_hlc.data.formulas import as_formula
+from pgm_hlc.families.registry import FAMILIES
 from pgm_hlc.support.wording import listing, suggestion
 
 from ..tables.answers import as_label, meaning
 from ..tables.cells import TableCells
-from ..tables.codebook import Codebook, Entry, FamilyName, Layout
+from ..tables.codebook import Codebook, Entry, Layout
 from ..tables.columns import SourceColumn
 from ..tables.roles import Roles
 
@@ -53,11 +53,12 @@ def with_families(
     cells: TableCells, codebook: Codebook, names: Sequence[str], choices: Sequence[Sequence[str]]
 ) -> Codebook:
     """`--family`. Without columns it is that of every item that has none. A column that it names in full is an item."""
-    families, entries = get_args(FamilyName), {}
+    entries = {}
     for family, *patterns in sorted(choices, key=lambda choice: len(choice) > 1):
-        if family not in families:
+        if family not in FAMILIES:
             raise ValueError(
-                f"--family starts with one of {listing(families)}, not {family!r}.{suggestion(family, families)}"
+                f"--family starts with one of {listing(FAMILIES)}, not {family!r}."
+                + (suggestion(family, FAMILIES) or " A family of your own comes from --plugin.")
             )
         for name in expand(cells, patterns) if patterns else [name for name in names if not codebook[name].family]:
             if name in patterns and name not in names and not codebook[name].is_auxiliary:

@@ -19,7 +19,7 @@ from pgm_hlc.support.limits import check_n_nodes
 from pgm_hlc.support.wording import listing, suggestion
 
 from ..tables.cells import TableCells
-from ..tables.codebook import Codebook, Entry, FamilyName, Layout, SettingGuess
+from ..tables.codebook import Codebook, Entry, Layout, SettingGuess
 from ..tables.columns import sources_of
 from ..tables.guesses import guess
 from ..tables.readers.formats import refuse_options
@@ -84,7 +84,7 @@ class ChosenData(NamedTuple):
 
     sample: Sample
     items: list[str]
-    families: dict[str, FamilyName]
+    families: dict[str, str]
     roles: Roles
     partly_ordered: list[str]  # The items whose order lacks some answers, such as "Don't know"
 
@@ -145,7 +145,7 @@ def read_dataset(args: Namespace, cells: TableCells, choice: Choice, leaves: Seq
 def checked_states(dataset: ChosenData, tied: NodeSets = ()) -> States:
     """Those of the discrete items. Reading the file has judged the columns, or the user has insisted on them."""
     discrete = [name for name in dataset.items if not Entry(family=dataset.families.get(name)).is_numeric]
-    ordinal = [name for name, family in dataset.families.items() if family == "ordinal"]
+    ordinal = [name for name, family in dataset.families.items() if Entry(family=family).is_ordered]
     return find_states(dataset.sample, discrete, StateChoice(ordinal=ordinal), tied)
 
 

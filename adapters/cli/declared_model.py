@@ -1,15 +1,23 @@
-"""The model that the flags of `fit` describe, and the data that it needs."""
+"""The model that the flags of `fit` describe, the data that it needs, and its fit."""
 
 from argparse import Namespace
 from collections.abc import Collection, Hashable
+from dataclasses import replace
 
-from pgm_hlc import HLCModel, LatentTreeModel
-from pgm_hlc.core.declarations import NOTHING_DECLARED
+from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM
+from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
+from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing, suggestion
 
-from ..model_files.trees import read_declared_tree
-from .data import ChosenData, choose, open_source, read_dataset
-from .keywords import as_entries, columns_in, read_formulas, read_keywords, read_waves
+from ..model_files.formats import is_model_file
+from ..model_files.trees import read_tree, with_labels_of
+from ..tables.cells import TableCells
+from ..tables.codebook import Codebook, Entry
+from ..tables.reading import as_codebook
+from ..tables.roles import Roles
+from .data import ChosenData, checked_states, choose, open_source, read_dataset
+from .keywords import columns_in, read_formulas, read_keywords, read_waves
+from .remembered import heading_or_none, open_like_the_first, remembered_codebook, remembered_roles
 
 
 def read_model_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
@@ -18,7 +26,18 @@ def read_model_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
         raise ValueError("--two-step leaves the covariates out of the model, but --covariates-of puts them in.")
     if args.wave and args.columns and not args.tree:
         raise ValueError("The waves are the columns. Leave out --columns.")
+    if not args.tree and (args.without or args.name_prefix):
+        raise ValueError("--without and --name-prefix are about the model of --tree. Give one, or leave them out.")
     return _tree_and_data(args) if args.tree else _classes_and_data(args)
+
+
+def fit_model(args: Namespace, model: LatentTreeModel, dataset: ChosenData) -> str:
+    """Fit the model, and return a line about the search."""
+    states = checked_states(dataset, model.declarations.tied)
+    search = GlobalSearchEM(TreeEM(states), effort=args.effort, seed=args.seed, n_jobs=args.jobs)
+    dataset.unmark(model.fit(dataset.sample, search))
+    verdict = "Converged" if search.converged_ else "NOT converged"
+    return f"{verdict}; {search.n_agreeing_} of {len(search.runs_)} searches reached this maximum"
 
 
 def _classes_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
@@ -34,37 +53,72 @@ def _classes_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
         )
         _require_latents(args, bare.latents)
         keywords = read_keywords(args, dataset, formulas, NOTHING_DECLARED, list(latents))
-        return _narrowed(
-            LatentTreeModel.latent_class(dataset.items, n_classes, upper_classes=n_upper, **keywords)
-        ), dataset
+        return LatentTreeModel.latent_class(dataset.items, n_classes, upper_classes=n_upper, **keywords), dataset
     if n_upper or dataset.roles.nested_in:
         raise ValueError("A chain of waves has no latent for clusters. Give the whole tree with --tree.")
     latents = LatentTreeModel.latent_transition(waves, n_classes).latents
     _require_latents(args, latents)
     keywords = read_keywords(args, dataset, formulas, NOTHING_DECLARED, list(latents))
-    chain = LatentTreeModel.latent_transition(waves, n_classes, args.same_items, args.same_transitions, **keywords)
-    return _narrowed(chain), dataset
+    same_items = args.same_items is not False
+    chain = LatentTreeModel.latent_transition(waves, n_classes, same_items, args.same_transitions, **keywords)
+    return chain, dataset
 
 
 def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
-    if args.upper_classes or args.same_transitions or not args.same_items:
+    if args.upper_classes or args.same_transitions or args.same_items is not None:
         raise ValueError(
-            "--upper-classes, --same-transitions and --no-same-items are for --classes. A tree gives its latents' "
-            "numbers of states itself, and --tied makes its nodes share parameters."
+            "--upper-classes, --same-transitions, --same-items and --no-same-items are for --classes. A tree gives its "
+            "latents' numbers of states itself, and --tied makes its nodes share parameters."
         )
     if args.columns:
         raise ValueError("The leaves of --tree are the columns. Leave out --columns, and edit the tree.")
-    tree, saved = read_declared_tree(args.tree, args.name_prefix)
+    tree = read_tree(args.tree, args.name_prefix)
     _require_latents(args, tree.latents)
+    saved = _declarations_to_keep(tree, args.without)
     leaves = [node for node, n_children in tree.out_degree if n_children == 0]
-    cells, codebook = open_source(args)
+    cells, codebook = open_like_the_first(args, tree)
     formulas = read_formulas(cells, args, saved)
-    choice = choose(cells, as_entries(saved) | codebook, args, leaves, columns_in(formulas))
-    dataset = read_dataset(args, cells, choice, leaves)
+    codebook = _with_saved_entries(args, cells, codebook, tree, saved)
+    dataset = read_dataset(args, cells, choose(cells, codebook, args, leaves, columns_in(formulas)), leaves)
     of_rows = [node for node in tree.latents if tree.in_degree(node) or not dataset.roles.nested_in]
     keywords = read_keywords(args, dataset, formulas, saved, of_rows)
     waves = [latent for wave in args.wave for latent in wave] or saved.waves
-    return _narrowed(LatentTreeModel(tree, latent_card=tree.latent_card, waves=waves, **keywords)), dataset
+    # `keywords` has all that is to be kept, so the tree passes on only its shape, its entries and its classes.
+    bare = LatentTreeModel(with_labels_of(dataset.sample.frame, tree), **dict.fromkeys(tree.declarations.keywords))
+    return LatentTreeModel(bare, waves=waves, **keywords), dataset
+
+
+def _declarations_to_keep(tree: LatentTreeModel, without: Collection[str]) -> Declarations:
+    keywords = tree.declarations.keywords
+    by_flag = {option(keyword).removeprefix("--"): keyword for keyword in keywords}
+    if unknown := [flag for flag in without if flag not in by_flag]:
+        raise ValueError(f"--without names {listing(unknown)}, but the tree declares {listing(by_flag) or 'nothing'}.")
+    return Declarations(**{keyword: keywords[keyword] for flag, keyword in by_flag.items() if flag not in without})
+
+
+def _with_saved_entries(
+    args: Namespace, cells: TableCells, codebook: Codebook, tree: LatentTreeModel, saved: Declarations
+) -> Codebook:
+    """Return `codebook` with what the tree knows of the columns. Its declarations win over those of DATA itself."""
+    remembered = {
+        name: replace(entry, role=None, family=None if name in tree else entry.family)
+        for name, entry in remembered_codebook(tree).entries.items()
+        if name in cells.texts
+    }
+    codebook = Codebook(entries=remembered) | codebook
+    if is_model_file(args.tree) and "family" not in args.without:
+        stated = as_codebook(args.codebook)
+        declared = [name for name in tree if name in saved.families or (tree.cpds and codebook[name].family)]
+        families = {name: Entry(family=stated[name].family or saved.family_of(name).name) for name in declared}
+        codebook |= Codebook(entries=families)
+    roles = Roles.of(codebook)
+    outcomes = [name for name in remembered_roles(tree).outcomes if name in cells.texts]
+    return replace(
+        roles,
+        group=roles.group or heading_or_none(saved.group),
+        nested_in=roles.nested_in or heading_or_none(saved.nested_in),
+        outcomes=roles.outcomes or outcomes,
+    ).stated_in(codebook)
 
 
 def _require_latents(args: Namespace, latents: Collection[Hashable]) -> None:
@@ -74,7 +128,3 @@ def _require_latents(args: Namespace, latents: Collection[Hashable]) -> None:
             f"--covariates-of starts with a latent, not {name!r}.{suggestion(name, latents)} "
             f"The model has {listing(sorted(latents, key=str))}."
         )
-
-
-def _narrowed(model: LatentTreeModel) -> LatentTreeModel:
-    return model if model.declarations.beyond_tables else HLCModel.from_network(model)

@@ -1,17 +1,15 @@
 """The flags of `fit` that declare a model, as the keywords of `LatentTreeModel`."""
 
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from pgm_hlc import Gaussian
-from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
+from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations, family_named
 from pgm_hlc.data.formulas import columns_of
 from pgm_hlc.support.options import option
 
 from ..tables.cells import TableCells
-from ..tables.codebook import Codebook, Entry
-from ..tables.roles import Roles
 from .choices import as_one_formula, expand, matching
 from .data import ChosenData
 
@@ -19,7 +17,7 @@ FormulasByKeyword = dict[str, dict[Any, str]]  # by keyword, and then by node
 
 
 def read_formulas(cells: TableCells, args: Namespace, saved: Declarations) -> FormulasByKeyword:
-    """Those that are given to single nodes: by the flags, or else by the saved model that gives the tree."""
+    """Return the formulas of single nodes: those of the flags, and for other nodes those of the `saved` model."""
     flags = {
         "covariates": args.covariates_of,
         "direct_effects": args.direct_effects,
@@ -33,9 +31,9 @@ def read_formulas(cells: TableCells, args: Namespace, saved: Declarations) -> Fo
                 flag = option("covariates_of" if keyword == "covariates" else keyword, node)
                 raise ValueError(f"{flag} names what the covariates act on. Add the covariates after it.")
             terms.setdefault(node, []).extend(own)
-        is_replaced = terms or (keyword == "covariates" and (args.covariates or args.two_step))
-        own_formulas = {node: as_one_formula(cells, each) for node, each in terms.items()}
-        formulas[keyword] = own_formulas if is_replaced else dict(getattr(saved, keyword))
+        is_replaced = keyword == "covariates" and (args.covariates or args.two_step)
+        inherited = {} if is_replaced else dict(getattr(saved, keyword))
+        formulas[keyword] = inherited | {node: as_one_formula(cells, each) for node, each in terms.items()}
     return formulas
 
 
@@ -43,16 +41,9 @@ def columns_in(formulas: FormulasByKeyword) -> list[str]:
     return [name for by_node in formulas.values() for formula in by_node.values() for name in columns_of(formula)]
 
 
-def as_entries(saved: Declarations) -> Codebook:
-    """What a saved model declares of single columns."""
-    families = {str(name): Entry.parse({"family": family.name}) for name, family in saved.families.items()}
-    group, nested_in = (None if name is None else str(name) for name in (saved.group, saved.nested_in))
-    return Roles(group=group, nested_in=nested_in).stated_in(Codebook(entries=families))
-
-
 def read_waves(cells: TableCells, args: Namespace) -> list[list[str]]:
     """The columns of each wave of a chain."""
-    if not args.wave and (args.same_transitions or not args.same_items):
+    if not args.wave and (args.same_transitions or args.same_items is False):
         raise ValueError(
             "--same-transitions and --no-same-items are about waves. Give each wave's columns with --wave."
         )
@@ -62,7 +53,7 @@ def read_waves(cells: TableCells, args: Namespace) -> list[list[str]]:
 def read_keywords(
     args: Namespace, dataset: ChosenData, formulas: FormulasByKeyword, saved: Declarations, row_latents: Sequence[Any]
 ) -> dict[str, Any]:
-    """All but `waves`. `--covariates` acts on those of `row_latents` that have no formula of their own."""
+    """Return all keywords but `waves`. `--covariates` acts on the `row_latents` with no formula of their own."""
     items, roles = dataset.items, dataset.roles
     shared = dict.fromkeys(row_latents, roles.covariates) if roles.covariates and not args.two_step else {}
     flagged = {
@@ -87,12 +78,16 @@ def _read_sets(keyword: str, choices: Sequence[Sequence[str]], items: Sequence[s
     return sets
 
 
-def read_families(args: Namespace, dataset: ChosenData, saved: Declarations = NOTHING_DECLARED) -> Mapping[str, Any]:
-    gaussians = [name for name, family in dataset.families.items() if family == "gaussian"]
-    equal = Gaussian(equal_variances=True)
+def read_families(args: Namespace, dataset: ChosenData, saved: Declarations = NOTHING_DECLARED) -> dict[str, Any]:
+    """Return each item's family. One that the `saved` model has too keeps its settings."""
+    families: dict[str, Any] = {
+        name: saved.family_of(name) if saved.family_of(name).name == family else family_named(family)
+        for name, family in dataset.families.items()
+    }
     if args.equal_variances is None:
-        return dataset.families | {name: equal for name in gaussians if saved.family_of(name) == equal}
-    chosen = matching(gaussians, args.equal_variances) or gaussians
-    if not chosen or not set(chosen) <= set(gaussians):
+        return families
+    able = [name for name, family in families.items() if hasattr(family, "equal_variances")]
+    chosen = matching(able, args.equal_variances) or able
+    if not chosen or not set(chosen) <= set(able):
         raise ValueError("--equal-variances is for Gaussian columns. Declare them with --family gaussian.")
-    return dataset.families | dict.fromkeys(chosen, equal)
+    return families | {name: replace(families[name], equal_variances=name in chosen) for name in able}

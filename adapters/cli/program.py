@@ -10,12 +10,14 @@ import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from pgm_hlc.support.alerts import LeftOutWarning
 from pgm_hlc.support.options import options_spelled
 
 from ..extras import MissingExtraError
 from ..tables.spelling import tidy
+from .plugins import plugged_in
 
 Flags = argparse._ActionsContainer  # a parser, or a group of its flags
 
@@ -27,7 +29,7 @@ _PIPE_CLOSED = 141
 _FLAGS = {
     "sample_weight": "--weight",
     "weights": "--weight",
-    "groups": "--group",
+    "groups": "--siblings",
     "cardinalities": "--classes",
     "LatentTreeSearch": "pgm-hlc learn",
     "families": "--family",
@@ -41,6 +43,18 @@ _FLAGS = {
 }
 
 
+class _OneColumn(argparse.Action):
+    """Stores a column, and refuses a second one, which would silently replace the first. `const` is the advice."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, args: argparse.Namespace, values: Any, flag: str | None = None
+    ) -> None:
+        columns = {*([values] if isinstance(values, str) else values), getattr(args, self.dest)} - {None}
+        if len(columns) > 1:
+            parser.error(f"{flag} takes one column. {self.const or 'Combine several into one first.'}")
+        setattr(args, self.dest, columns.pop())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     args = build_parser().parse_args(argv)
@@ -51,7 +65,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             warnings.filterwarnings("ignore", category=FutureWarning, module="pgmpy")
             warnings.filterwarnings("ignore", category=LeftOutWarning)  # Each command says what it read.
-            _load_runner(args.command, owns_process=argv is None)(args)
+            run = _load_runner(args.command, owns_process=argv is None)
+            with plugged_in(getattr(args, "plugin", ())):
+                run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -77,25 +93,27 @@ def build_parser() -> argparse.ArgumentParser:
     _add_data(inspect)
     _add_choice_of_columns(inspect)
     _add_weights(inspect)
-    _add_auxiliary(inspect)
+    _add_auxiliary(inspect, "in a later fit")
     _add_grouping(inspect)
     inspect.add_argument("--out", type=Path, metavar="FILE.toml", help="write the proposed codebook here")
 
     learn = commands.add_parser("learn", help="learn the latents and the tree from a table, and print the tree")
     _add_data(learn)
     _add_fitting_options(learn)
+    _add_auxiliary(learn, "in the report's second step")
     _add_equal_variances(learn)
     learn.add_argument("--criterion", choices=["bic", "aic", "holdout"], default="bic", help="the score (default: bic)")
     learn.add_argument("--max-states", type=_at_least(1), metavar="K", help="the most states of a latent")
     learn.add_argument("--start", type=Path, metavar="FILE", help="start from this edge list or saved model")
+    _add_sets(learn, "--siblings", "COLUMN", "columns that must share a parent")
     learn.add_argument(
         "--group",
-        nargs="+",
-        action="append",
+        nargs="+",  # so that a list gets the advice, and not the parser's "unrecognized arguments"
+        action=_OneColumn,
+        const="For columns that must share a parent, write --siblings.",
         type=tidy,
         metavar="COLUMN",
-        help="columns that share a parent",
-        dest="groups",
+        help="one column by which the class sizes differ, in a last fit of the learned tree",
     )
     learn.add_argument("--time-limit", type=float, metavar="SECONDS", help="then keep the best model so far")
 
@@ -105,6 +123,7 @@ def build_parser() -> argparse.ArgumentParser:
     shape.add_argument("--classes", type=_classes, metavar="K", help="fit one latent with K classes, or compare 1..8")
     shape.add_argument("--tree", type=Path, metavar="FILE", help="fit the tree of an edge list or a saved model")
     _add_fitting_options(fit)
+    _add_auxiliary(fit, "as part of the model")
     _add_declarations(fit.add_argument_group("kinds of model"))
 
     predict = commands.add_parser("predict", help="write each row's classes and their probabilities as CSV")
@@ -136,7 +155,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_model(report)
     _add_data(report)
     _add_weights(report)
-    _add_auxiliary(report)
+    _add_auxiliary(report, "in a second step")
     _add_report_options(report)
 
     study = commands.add_parser("study", help="repeat Wang and Zhang's (2006) study of local maxima")
@@ -146,7 +165,17 @@ def build_parser() -> argparse.ArgumentParser:
     study.add_argument("--quick", action="store_true", help="run a small version, in under a minute")
     study.add_argument("--strategies", action="store_true", help="also compare other strategies at equal cost")
     study.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="seeds every draw (default: 0)")
-    study.add_argument("--jobs", type=_at_least(1), default=-1, metavar="N", help="threads (default: one per core)")
+    _add_jobs(study)
+
+    for command in inspect, learn, fit, predict, impute, rename, score, report:
+        command.add_argument(
+            "--plugin",
+            type=Path,
+            action="append",
+            default=[],
+            metavar="FILE.py",
+            help="run this file first, which registers a family of your own",
+        )
     return parser
 
 
@@ -203,20 +232,20 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_weights(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--weight", type=tidy, metavar="COLUMN", help="the column that says how many times each row counts"
-    )
+    _add_column(parser, "--weight", "the column that says how many times each row counts")
     parser.add_argument(
         "--weight-type",
         choices=["frequency", "sampling"],
         help="needed with --weight, unless the file is a table of frequencies",
     )
-    parser.add_argument("--strata", type=tidy, metavar="COLUMN", help="each row's stratum in a survey's design")
-    parser.add_argument("--clusters", type=tidy, metavar="COLUMN", help="each row's primary sampling unit")
+    _add_column(parser, "--strata", "each row's stratum in a survey's design")
+    _add_column(parser, "--clusters", "each row's primary sampling unit, which affects errors and not the model")
 
 
-def _add_auxiliary(parser: argparse.ArgumentParser) -> None:
-    _add_list(parser, "--covariates", "TERM", "columns that predict the classes, or a formula such as 'age * C(sex)'")
+def _add_auxiliary(parser: argparse.ArgumentParser, use: str) -> None:
+    _add_list(
+        parser, "--covariates", "TERM", f"columns, or a formula such as 'age * C(sex)', that predict the classes {use}"
+    )
     _add_list(parser, "--outcomes", "COLUMN", "columns for a report to compare between the classes")
 
 
@@ -258,10 +287,10 @@ def _add_declarations(parser: Flags) -> None:
     parser.add_argument(
         "--same-items",
         action=argparse.BooleanOptionalAction,
-        default=True,
         help="whether a class answers alike in all waves (default: it does)",
     )
     parser.add_argument("--same-transitions", action="store_true", help="one transition table for all steps")
+    _add_list(parser, "--without", "OPTION", "what a saved --tree should lose, such as group or direct-effects")
     _add_invariance(parser)
 
 
@@ -281,8 +310,8 @@ def _add_equal_variances(parser: Flags) -> None:
 
 
 def _add_grouping(parser: Flags) -> None:
-    parser.add_argument("--group", type=tidy, metavar="COLUMN", help="the column by which the class sizes differ")
-    parser.add_argument("--nested-in", type=tidy, metavar="COLUMN", help="each row's cluster in a multilevel model")
+    _add_column(parser, "--group", "the column by which the class sizes differ")
+    _add_column(parser, "--nested-in", "each row's cluster in a multilevel model")
 
 
 def _add_choice_of_columns(parser: argparse.ArgumentParser) -> None:
@@ -291,21 +320,29 @@ def _add_choice_of_columns(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--order", nargs="+", action="append", default=[], metavar="ANSWER", help="the answers of a scale, in order"
     )
-    families = "categorical, ordinal, gaussian or poisson: for the columns that follow, or else for all"
+    families = "categorical, ordinal, gaussian, poisson or a plugin's: for the columns that follow, or else for all"
     _add_sets(parser, "--family", ("FAMILY", "COLUMN"), families)
 
 
 def _add_fitting_options(parser: argparse.ArgumentParser) -> None:
     _add_choice_of_columns(parser)
     _add_weights(parser)
-    _add_auxiliary(parser)
     _add_name_prefix(parser)
-    parser.add_argument("--effort", type=float, help="scales the work of the search (default: 1; less for a range)")
+    parser.add_argument("--effort", type=float, default=1.0, metavar="X", help="scales the search's work (default: 1)")
+    _add_jobs(parser)
     parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="seeds the starts (default: 0)")
     parser.add_argument("--out", type=Path, metavar="MODEL.json", help="save the fitted model, as .json or .bif")
     parser.add_argument(
         "--report", type=Path, metavar="FILE", help="write a report, as a .html page or a .xlsx workbook"
     )
+
+
+def _add_column(parser: Flags, flag: str, description: str) -> None:
+    parser.add_argument(flag, action=_OneColumn, type=tidy, metavar="COLUMN", help=description)
+
+
+def _add_jobs(parser: Flags) -> None:
+    parser.add_argument("--jobs", type=_at_least(1), default=-1, metavar="N", help="threads (default: one per core)")
 
 
 def _add_list(parser: Flags, flag: str, metavar: str, description: str, read: Callable[[str], object] = tidy) -> None:

@@ -1,22 +1,37 @@
 """What a saved model knows of the table that it was fitted to."""
 
+from argparse import Namespace
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
 from pgm_hlc import LatentTreeModel
-from pgm_hlc.core.entries import AUXILIARY, ENTRY
+from pgm_hlc.core.entries import AUXILIARY, ENTRY, LAYOUT
 from pgm_hlc.data.formulas import columns_of
 
-from ..tables.codebook import Codebook, Entry
+from ..tables.cells import TableCells
+from ..tables.codebook import Codebook, Entry, Layout
 from ..tables.evidence import codebook_of
 from ..tables.roles import Roles
 from ..tables.spelling import tidy
+from .data import open_source
 
 
 def heading(name: Hashable) -> str:
     """As a file's header would spell it."""
     return tidy(str(name))
+
+
+def open_like_the_first(args: Namespace, model: LatentTreeModel) -> tuple[TableCells, Codebook]:
+    """The next wave may be saved in another way, so the first one's layout settles only what is in doubt."""
+    first = Layout.parse(model.graph.get(LAYOUT, {})).stated()
+    defaults = {name: first[name] for name in first.keys() - {"header_rows", "encoding"}}
+    if not first.get("encoding", "utf").lower().startswith(("utf", "windows-1252")):  # Those are detected.
+        defaults["encoding"] = first["encoding"]
+    cells, codebook = open_source(args, Layout(**defaults))
+    if "header_rows" in first and any(each.remedy and "header_rows" in each.settings for each in cells.guesses):
+        return open_source(args, Layout(**defaults, header_rows=first["header_rows"]))
+    return cells, codebook
 
 
 def remembered_codebook(model: LatentTreeModel) -> Codebook:
@@ -28,7 +43,9 @@ def own_roles(model: LatentTreeModel) -> Roles:
     """The columns that the model is conditional on."""
     declared = model.declarations
     in_formulas = [heading(name) for formula in declared.formulas.values() for name in columns_of(formula)]
-    return Roles(group=_heading(declared.group), nested_in=_heading(declared.nested_in), in_formulas=in_formulas)
+    return Roles(
+        group=heading_or_none(declared.group), nested_in=heading_or_none(declared.nested_in), in_formulas=in_formulas
+    )
 
 
 def remembered_roles(model: LatentTreeModel) -> Roles:
@@ -36,8 +53,8 @@ def remembered_roles(model: LatentTreeModel) -> Roles:
     record = model.fit_record
     return replace(
         own_roles(model),
-        strata=_heading(record and record.strata_column),
-        clusters=_heading(record and record.cluster_column),
+        strata=heading_or_none(record and record.strata_column),
+        clusters=heading_or_none(record and record.cluster_column),
         covariates=_auxiliary(model, "covariates", str, str) or None,
         outcomes=_auxiliary(model, "outcomes", list, str),
     )
@@ -50,7 +67,7 @@ def remembered_weight(model: LatentTreeModel) -> Codebook:
     return Codebook(entries={heading(record.weight_column): Entry(role="weight", weight_type=kind)})
 
 
-def _heading(name: Hashable | None) -> str | None:
+def heading_or_none(name: Hashable | None) -> str | None:
     return None if name is None else heading(name)
 
 

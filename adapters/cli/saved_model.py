@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from pgm_hlc import LatentTreeModel, Sample
-from pgm_hlc.core.entries import LAYOUT, attach_entries
+from pgm_hlc.core.entries import attach_entries
 from pgm_hlc.core.fit import read_fitted
 from pgm_hlc.data.frames import States, find_labels
 from pgm_hlc.support.wording import counted, listing
 
 from ..model_files.formats import is_model_file, read_model
 from ..tables.cells import TableCells
-from ..tables.codebook import Codebook, Entry, Layout, SettingGuess
+from ..tables.codebook import Codebook, Entry, SettingGuess
 from ..tables.columns import sources_of
 from ..tables.evidence import read_evidence
 from ..tables.guesses import guess, layout_guesses
@@ -25,8 +25,15 @@ from ..tables.guesses.forms import guess_empty_rows
 from ..tables.roles import Roles
 from ..unseen import mask_rare_labels
 from .choices import choose_roles, with_weight
-from .data import build_sample, open_source, refuse
-from .remembered import heading, own_roles, remembered_codebook, remembered_roles, remembered_weight
+from .data import build_sample, refuse
+from .remembered import (
+    heading,
+    open_like_the_first,
+    own_roles,
+    remembered_codebook,
+    remembered_roles,
+    remembered_weight,
+)
 
 # No codebook can change these for a fitted model.
 _OF_THE_MODEL = ("group", "nested_in")
@@ -53,7 +60,7 @@ def load_model(args: Namespace) -> LatentTreeModel:
 
 def read_rows(args: Namespace, model: LatentTreeModel) -> ModelRows:
     """All that the model needs for a prediction."""
-    cells, codebook = _open_like_the_first(args, model)
+    cells, codebook = open_like_the_first(args, model)
     data = _read_evidence(args, model, cells, codebook, own_roles(model))
     _refuse_unseen(data, _known_labels(model))
     return ModelRows(cells, data, read_fitted(model).schema.columns)
@@ -64,7 +71,7 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
 
     Only an analysis reads those, and insists on the design of the fit. Other rows can be scored without it.
     """
-    cells, codebook = _open_like_the_first(args, model)
+    cells, codebook = open_like_the_first(args, model)
     roles = remembered_roles(model)
     if not for_analysis and not cells.texts.columns.isin([roles.strata, roles.clusters]).any():
         roles = own_roles(model)
@@ -99,18 +106,6 @@ def _known_labels(model: LatentTreeModel) -> States:
         if alike := [name for name in names if uses[heading(name)] > 1]:
             raise ValueError(f"The model has {listing(alike)}, which a file does not tell apart. Refit it with one.")
     return states
-
-
-def _open_like_the_first(args: Namespace, model: LatentTreeModel) -> tuple[TableCells, Codebook]:
-    """The next wave may be saved in another way, so the first one's layout settles only what is in doubt."""
-    first = Layout.parse(model.graph.get(LAYOUT, {})).stated()
-    defaults = {name: first[name] for name in first.keys() - {"header_rows", "encoding"}}
-    if not first.get("encoding", "utf").lower().startswith(("utf", "windows-1252")):  # Those are detected.
-        defaults["encoding"] = first["encoding"]
-    cells, codebook = open_source(args, Layout(**defaults))
-    if "header_rows" in first and any(each.remedy and "header_rows" in each.settings for each in cells.guesses):
-        return open_source(args, Layout(**defaults, header_rows=first["header_rows"]))
-    return cells, codebook
 
 
 def _read_evidence(

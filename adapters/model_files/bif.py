@@ -14,14 +14,13 @@ from typing import NoReturn
 import networkx as nx
 import numpy as np
 from pgmpy.base import DAG
+from pgmpy.factors.discrete import TabularCPD
 
-from pgm_hlc import HLCModel
-from pgm_hlc.core.declarations import read_declarations
-from pgm_hlc.core.pgmpy_io import read_network, read_parents
-from pgm_hlc.core.schema import Schema
+from pgm_hlc import HLCModel, LatentTreeModel
+from pgm_hlc.core.pgmpy_io import read_network
 from pgm_hlc.support.arrays import Floats
 from pgm_hlc.support.atomic import FilePath, atomic_path
-from pgm_hlc.support.limits import MAX_MODEL_BYTES, check_n_nodes, check_n_states
+from pgm_hlc.support.limits import MAX_MODEL_BYTES, check_n_entries, check_n_nodes, check_n_states
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing
 
@@ -94,7 +93,8 @@ def write_bif(model: DAG, path: FilePath) -> None:
 
 
 def check_fits_bif(model: DAG) -> None:
-    if keywords := read_declarations(model).beyond_tables:
+    if isinstance(model, LatentTreeModel) and not isinstance(model, HLCModel):
+        keywords = model.declarations.keywords
         raise ValueError(
             f"BIF has one table for each node, so it cannot hold a model with {', '.join(map(option, keywords))}. "
             "Save the model as .json."
@@ -239,12 +239,18 @@ def _build_model(states: dict[str, list[str]], tables: dict[str, _ProbabilityBlo
     graph.add_edges_from((table.parent, node) for node, table in tables.items() if table.parent is not None)
     if incomplete := [node for node in graph if node not in states or node not in tables]:
         raise ValueError(f"A 'variable' or 'probability' block is missing for {listing(incomplete)}.")
-    shape = HLCModel(graph)
-    schema = Schema(read_parents(shape), dict(states.items()), shape.latents)
-    matrices = [_matrix(str(node), tables[str(node)], states).ravel() for node in schema.nodes]
-    model = HLCModel.from_tables(schema, np.concatenate(matrices))
+    check_n_entries(sum(len(row) for table in tables.values() for row in table.rows.values()))
+    model = HLCModel(graph)
+    model.add_cpds(*(_as_cpd(node, tables[node], states) for node in graph))
     read_network(model)  # Raises unless the numbers are probabilities.
     return model
+
+
+def _as_cpd(node: str, table: _ProbabilityBlock, states: dict[str, list[str]]) -> TabularCPD:
+    parents = [] if table.parent is None else [table.parent]
+    cards = [len(states[parent]) for parent in parents]
+    names = {name: states[name] for name in (node, *parents)}
+    return TabularCPD(node, len(states[node]), _matrix(node, table, states).T, parents, cards, names)
 
 
 def _matrix(node: str, table: _ProbabilityBlock, states: dict[str, list[str]]) -> Floats:

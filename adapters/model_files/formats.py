@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pgm_hlc import HLCModel, LatentTreeModel
-from pgm_hlc.core.entries import copy_entries
-from pgm_hlc.core.pgmpy_io import read_network
-from pgm_hlc.core.provenance import read_provenances
-from pgm_hlc.core.schema import Schema
+import networkx as nx
+from pgmpy.factors.discrete import TabularCPD
+
+from pgm_hlc import LatentTreeModel
+from pgm_hlc.core.declarations import DECLARATIONS
 from pgm_hlc.model.formats import FILE_TYPES
 from pgm_hlc.support.atomic import FilePath
 from pgm_hlc.support.wording import listing
@@ -51,7 +51,7 @@ def read_model(path: FilePath, name_prefix: str = "", state_prefix: str = "") ->
     model = read_bif(path) if extension(path) == ".bif" else LatentTreeModel.load(path)
     if extension(path) == ".json" and not (name_prefix or state_prefix):
         return model
-    return _relabelled(model, name_prefix, state_prefix)
+    return _without_prefixes(model, name_prefix, state_prefix)
 
 
 def write_model(model: LatentTreeModel, path: FilePath) -> None:
@@ -70,23 +70,34 @@ def write_model(model: LatentTreeModel, path: FilePath) -> None:
         model.save(path)
 
 
-def _relabelled(model: LatentTreeModel, name_prefix: str, state_prefix: str) -> LatentTreeModel:
+def relabelled(
+    model: LatentTreeModel, names: Mapping[Hashable, Hashable], states: Mapping[Hashable, Sequence[Any]]
+) -> LatentTreeModel:
+    """Return the model with other `names` and `states` for some nodes. Of its estimates, only tables are kept."""
+    graph = nx.relabel_nodes(nx.DiGraph(model), names)
+    graph.graph[DECLARATIONS] = model.declarations.renamed(names)
+    result = LatentTreeModel(graph)
+    tables = [cpd.copy() for cpd in model.cpds if isinstance(cpd, TabularCPD)]
+    for table in tables:
+        labels = {names.get(node, node): list(states.get(node, table.state_names[node])) for node in table.variables}
+        table.variables = list(labels)
+        table.variable = table.variables[0]
+        table.store_state_names(table.variables, table.cardinality, labels)
+    result.add_cpds(*tables)
+    return result
+
+
+def _without_prefixes(model: LatentTreeModel, name_prefix: str, state_prefix: str) -> LatentTreeModel:
     if keywords := model.declarations.keywords:
         raise ValueError(f"Prefixes are for the Java tools' models, which have no {listing(keywords)}. Leave them out.")
-    schema, tables = read_network(model)
-    names: dict[Hashable, Hashable] = {node: node for node in schema.nodes}
-    if name_prefix:
-        names |= {node: str(node).removeprefix(name_prefix) for node in schema.columns}
+    latents = model.latents
+    names: dict[Hashable, Hashable] = {
+        node: str(node).removeprefix(name_prefix) if name_prefix and node not in latents else node for node in model
+    }
     if len(set(names.values())) < len(names):
         raise ValueError(f"Without the prefix {name_prefix!r}, some nodes have the same name. Rename the columns.")
-    parents = {names[node]: names.get(parent) for node, parent in schema.parents.items()}
-    states = {
-        names[node]: _as_labels(schema.states[node], "" if node in schema.latents else state_prefix) for node in names
-    }
-    if states == schema.states:
-        return model
-    provenances = {names[node]: each for node, each in read_provenances(model).items()}
-    return copy_entries(model, HLCModel.from_tables(Schema(parents, states, schema.latents), tables, provenances))
+    states = {node: _as_labels(own, "" if node in latents else state_prefix) for node, own in model.states.items()}
+    return relabelled(model, names, states)
 
 
 def _as_labels(states: Sequence[Any], prefix: str) -> list[Any]:

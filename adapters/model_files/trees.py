@@ -10,83 +10,56 @@ Gore = 4
 import csv
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import networkx as nx
 import pandas as pd
+from pgmpy.base import DAG
 
 from pgm_hlc import HLCModel, LatentTreeModel
 from pgm_hlc.conditions import check_hlc
-from pgm_hlc.core.blocks import Parents
-from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
-from pgm_hlc.core.pgmpy_io import read_network
-from pgm_hlc.core.schema import Schema
 from pgm_hlc.data.frames import find_labels
 from pgm_hlc.support.limits import MAX_MODEL_BYTES, check_n_nodes
+from pgm_hlc.support.options import option
 
 from ..tables.answers import meaning
 from ..tables.spelling import tidy
 from ..tables.text_files import read_text
-from .formats import is_model_file, read_model
+from .formats import is_model_file, read_model, relabelled
 
 _CARD = re.compile(r"[0-9]{1,18}")
 
 Edges = list[tuple[str, str]]
 
 
-def read_tree(path: Path, name_prefix: str = "") -> HLCModel:
-    """An unfitted model with the file's edges and numbers of latent states. Its nodes are text, as in a header.
+def read_tree(path: Path, name_prefix: str = "") -> LatentTreeModel:
+    """Return the saved model, or an unfitted one for an edge list. Its nodes are text, as in a header.
 
     `name_prefix` is taken off the names of a saved model's columns.
     """
-    return read_declared_tree(path, name_prefix)[0]
-
-
-def read_declared_tree(path: Path, name_prefix: str = "") -> tuple[HLCModel, Declarations]:
-    """The same, and what a saved model declares beyond its tree."""
     if not is_model_file(path):
-        return _as_tree(path, *_read_edge_list(path)), NOTHING_DECLARED
+        if name_prefix:
+            raise ValueError(f"{option('name_prefix')} is for a saved model, but {path} is an edge list.")
+        edges, cards = _read_edge_list(path)
+        check_hlc(nx.DiGraph(edges), f"The tree in {path}")
+        return HLCModel(edges, latent_card=cards)
     model = read_model(path, name_prefix)
-    return _as_tree(path, *_shape_of(model)), model.declarations
+    check_hlc(DAG(list(model.edges), latents=model.latents), f"The tree in {path}")
+    names: dict[Hashable, Hashable] = {node: tidy(str(node)) for node in model}
+    if len(set(names.values())) < len(names):
+        raise ValueError(f"As text, some nodes of {path} have the same name. Rename them.")
+    return model if list(names) == list(names.values()) else relabelled(model, names, {})
 
 
-def read_start(path: Path, data: pd.DataFrame, name_prefix: str = "") -> LatentTreeModel:
-    """Like `read_tree`, but a fitted model keeps its tables, with its labels spelt as they are in `data`."""
-    if not is_model_file(path):
-        return read_tree(path)
-    model = read_model(path, name_prefix)
-    tree = _as_tree(path, *_shape_of(model))
-    declared = model.declarations
-    is_learnable = {*declared.keywords} <= {"families", "joint"} and {*chain(*declared.joint)} <= {*declared.numeric}
-    if declared.numeric and is_learnable and model.cpds and set(model) == set(tree):
+def with_labels_of(data: pd.DataFrame, model: LatentTreeModel) -> LatentTreeModel:
+    """Return the model, with the labels in its tables spelt as they are in `data`."""
+    if not isinstance(model, HLCModel):
         return model
-    if len(model.cpds) < len(model) or declared.beyond_tables:
-        return tree
-    schema, tables = read_network(model)
-    names: dict[Hashable, Hashable] = {node: _as_heading(node) for node in schema.nodes}
-    parents: Parents = {names[node]: names.get(parent) for node, parent in schema.parents.items()}
-    states = {names[node]: schema.states[node] for node in schema.nodes}
-    columns = [name for name in states if name in data.columns and name not in tree.latents]
-    states |= {
-        name: _respelt(states[name], labels) for name, labels in zip(columns, find_labels(data, columns), strict=True)
-    }
-    return HLCModel.from_tables(Schema(parents, states, tree.latents), tables)
-
-
-def _as_tree(path: Path, edges: Edges, cards: dict[str, int]) -> HLCModel:
-    check_hlc(nx.DiGraph(edges), f"The tree in {path}")
-    return HLCModel(edges, latent_card=cards)
-
-
-def _shape_of(model: LatentTreeModel) -> tuple[Edges, dict[str, int]]:
-    edges = [(_as_heading(parent), _as_heading(child)) for parent, child in model.edges]
-    return edges, {_as_heading(node): card for node, card in model.latent_card.items()}
-
-
-def _as_heading(node: Hashable) -> str:
-    return tidy(str(node))
+    states = model.states
+    columns = [name for name in states.keys() - model.latents if name in data.columns]
+    found = zip(columns, find_labels(data, columns), strict=True)
+    return relabelled(model, {}, {name: _respelt(states[name], labels) for name, labels in found})
 
 
 def _respelt(states: Sequence[Any], labels: Iterable[Any]) -> Sequence[Any]:

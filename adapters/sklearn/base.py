@@ -16,15 +16,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pgm_hlc import GlobalSearchEM, HLCModel, LatentTreeModel, LatentTreeSearch, TreeEM, log_likelihood
-from pgm_hlc.core.declarations import DECLARATIONS, Declarations, FamilyChoice
+from pgm_hlc import GlobalSearchEM, HLCModel, LatentTreeModel, LatentTreeSearch, Sample, TreeEM, log_likelihood
+from pgm_hlc.core.declarations import FamilyChoice
 from pgm_hlc.core.distributed import find_states
 from pgm_hlc.core.fit import read_fitted
-from pgm_hlc.core.pgmpy_io import read_cpds
 from pgm_hlc.data.frames import StateChoice, check_frame
-from pgm_hlc.data.sample import Sample, as_sample
+from pgm_hlc.data.sample import as_sample
 from pgm_hlc.data.weights import WeightType
-from pgm_hlc.families.categorical import Categorical
 from pgm_hlc.families.family import Family
 from pgm_hlc.support.arguments import read_amount, read_count
 from pgm_hlc.support.arrays import Floats
@@ -62,11 +60,11 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
-    def _fit_model(self, X: TableLike, sample_weight: ArrayLike | None) -> Sample:
+    def _fit_model(self, X: TableLike, sample_weight: ArrayLike | None, weight_type: WeightType = None) -> Sample:
         """Set `model_` and the results of its fit. Returns the rows as the model saw them."""
         self._check_parameters()
         data, seed = self._read_table(X, reset=True), self._draw_seed()
-        weights, weight_type = read_weights(X, data, sample_weight)
+        weights, weight_type = read_weights(X, data, sample_weight, weight_type)
         columns, empty = data.columns, (data if weights is None else data.loc[weights > 0]).isna().all().to_numpy()
         if empty.all():
             raise ValueError("X holds only gaps, so there is nothing to fit.")
@@ -110,8 +108,8 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
             columns = [node for node in given if node not in given.latents and node not in empty]
             check_frame(sample.frame, columns)
             leaves = [name for name in columns if given.in_degree(name) and not given.out_degree(name)]
-            known = {name: given.declarations.family_of(name) for name in leaves}
-            known = {name: each for name, each in known.items() if each != Categorical() or name in read_cpds(given)}
+            settled = {*given.declarations.families, *(given.states if isinstance(given, HLCModel) else ())}
+            known = {name: given.declarations.family_of(name) for name in leaves if name in settled}
             return _with_families(given, choose_families(sample, leaves, choice, known), n_states)
         families = choose_families(sample, sample.columns, choice, {})
         if self.tree is None:
@@ -195,9 +193,11 @@ def read_array(X: ArrayLike, estimator: BaseEstimator) -> Any:
     return check_array(X, accept_sparse=["csc", "csr"], dtype=dtype, ensure_all_finite=False, estimator=estimator)
 
 
-def read_weights(X: TableLike, data: pd.DataFrame, sample_weight: ArrayLike | None) -> tuple[Floats | None, WeightType]:
-    """By scikit-learn's convention weights are frequencies, unless a `Sample` says otherwise."""
-    sample = as_sample(X if isinstance(X, Sample) else data, sample_weight)
+def read_weights(
+    X: TableLike, data: pd.DataFrame, sample_weight: ArrayLike | None, weight_type: WeightType
+) -> tuple[Floats | None, WeightType]:
+    """By scikit-learn's convention weights are frequencies, unless their type is given."""
+    sample = as_sample(X if isinstance(X, Sample) else data, sample_weight, weight_type)
     return sample.weights, sample.weight_type or "frequency"
 
 
@@ -211,8 +211,7 @@ def _with_families(
     model: LatentTreeModel, families: Mapping[Hashable, Family], n_states: int | None = None
 ) -> LatentTreeModel:
     """The same tree and declarations, but for the families, and with no tables."""
-    keywords = {**model.declarations.keywords, "families": families}
+    # As a plain graph it has no classes either, whose names would replace scikit-learn's numbers.
     graph: nx.DiGraph[Hashable] = nx.DiGraph(model)
-    graph.graph.pop(DECLARATIONS, None)
-    kind = LatentTreeModel if Declarations(**keywords).beyond_tables else HLCModel
-    return kind(graph, model.latents, latent_card=n_states or model.latent_card, **keywords)
+    by_column = {**dict.fromkeys(model.declarations.families), **families}
+    return LatentTreeModel(graph, model.latents, latent_card=n_states, families=by_column)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Literal, Self
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -13,11 +14,11 @@ from sklearn.base import DensityMixin, TransformerMixin
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
-from pgm_hlc import LatentTreeModel, row_log_likelihood
+from pgm_hlc import LatentTreeModel, analysis, row_log_likelihood
 from pgm_hlc.analysis.criteria import information_criteria
-from pgm_hlc.analysis.inputs import choose_latent, read_inputs
+from pgm_hlc.analysis.inputs import read_inputs
 from pgm_hlc.core.declarations import FamilyChoice
-from pgm_hlc.core.fit import read_fitted
+from pgm_hlc.data.weights import WeightType
 from pgm_hlc.support.arguments import read_count
 from pgm_hlc.support.arrays import Floats, Ints
 
@@ -102,7 +103,9 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None, *, weight_type: WeightType = None
+    ) -> Self:
         """Fit the model.
 
         Parameters
@@ -112,28 +115,33 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         y
             Ignored.
         sample_weight
-            A weight per row, which counts as that many copies of it. Sampling weights go in a `Sample`.
+            A weight per row, which counts as that many copies of it.
+        weight_type
+            "sampling" makes them sampling weights instead, as in `Sample`.
 
         Returns
         -------
         LatentTreeClustering
             The estimator itself.
         """
-        self._fit_model(X, sample_weight)
-        schema, tables = read_fitted(self.model_).overview
-        root = next((node for node in schema.nodes if node in schema.latents), None)
-        number = choose_latent(schema, root if self.latent is None else self.latent)
-        self.latent_, self.weights_ = schema.nodes[number], schema.tree.marginals(tables)[number]
-        latents = [node for node in self.model_ if node in schema.latents]
-        self._classes = [(node, state) for node in latents for state in schema.states[node]]
+        self._fit_model(X, sample_weight, weight_type)
+        latents = self.model_.latents
+        states = self.model_.states
+        from_the_top: Iterator[Hashable] = nx.topological_sort(self.model_)
+        root = next((node for node in from_the_top if node in latents), None)
+        self.latent_ = root if self.latent is None else self.latent
+        self.weights_ = analysis.class_sizes(self.model_, latent=self.latent_)["share"].to_numpy(copy=True)
+        self._classes = [(node, state) for node in self.model_ if node in latents for state in states[node]]
         return self
 
-    def fit_predict(self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None) -> Ints:
+    def fit_predict(
+        self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None, *, weight_type: WeightType = None
+    ) -> Ints:
         """Fit the model, and classify the same rows.
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, weight_type
             As for `fit`.
 
         Returns
@@ -141,7 +149,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         ndarray of shape (n_rows,)
             As from `predict`.
         """
-        return self.fit(X, y, sample_weight).predict(X)
+        return self.fit(X, y, sample_weight, weight_type=weight_type).predict(X)
 
     def predict(self, X: TableLike) -> Ints:
         """Each row's most probable class of the chosen latent.
@@ -228,12 +236,14 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         """
         return np.array(self._evaluate(row_log_likelihood, X), dtype=np.float64)
 
-    def score(self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None, *, weight_type: WeightType = None
+    ) -> float:
         """The mean log-likelihood of the rows.
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, weight_type
             As for `fit`.
 
         Returns
@@ -242,15 +252,15 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
             The weighted mean. Higher is better.
         """
         scores = self._evaluate(row_log_likelihood, X)
-        weights, _ = read_weights(X, scores.to_frame(), sample_weight)
+        weights, _ = read_weights(X, scores.to_frame(), sample_weight, weight_type)
         return float(np.average(scores.to_numpy(), weights=weights))
 
-    def bic(self, X: TableLike, sample_weight: ArrayLike | None = None) -> float:
+    def bic(self, X: TableLike, sample_weight: ArrayLike | None = None, *, weight_type: WeightType = None) -> float:
         """The Bayesian information criterion.
 
         Parameters
         ----------
-        X, sample_weight
+        X, sample_weight, weight_type
             As for `fit`.
 
         Returns
@@ -258,14 +268,14 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         float
             −2 log-likelihood + parameters × ln N. Lower is better.
         """
-        return self._criterion("bic", X, sample_weight)
+        return self._criterion("bic", X, sample_weight, weight_type)
 
-    def aic(self, X: TableLike, sample_weight: ArrayLike | None = None) -> float:
+    def aic(self, X: TableLike, sample_weight: ArrayLike | None = None, *, weight_type: WeightType = None) -> float:
         """Akaike's information criterion.
 
         Parameters
         ----------
-        X, sample_weight
+        X, sample_weight, weight_type
             As for `fit`.
 
         Returns
@@ -273,7 +283,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         float
             −2 log-likelihood + 2 × parameters. Lower is better.
         """
-        return self._criterion("aic", X, sample_weight)
+        return self._criterion("aic", X, sample_weight, weight_type)
 
     def sample(self, n_samples: int = 1) -> tuple[pd.DataFrame, Ints]:
         """Draw random rows from the model.
@@ -303,8 +313,9 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
     def _posteriors(self, X: TableLike) -> Floats:
         return self._evaluate(LatentTreeModel.predict_probability, X).to_numpy(copy=True)
 
-    def _criterion(self, name: str, X: TableLike, sample_weight: ArrayLike | None) -> float:
+    def _criterion(self, name: str, X: TableLike, sample_weight: ArrayLike | None, weight_type: WeightType) -> float:
         def criterion(model: LatentTreeModel, data: pd.DataFrame) -> float:
-            return information_criteria(read_inputs(model, data, *read_weights(X, data, sample_weight)))[name]
+            weighting = read_weights(X, data, sample_weight, weight_type)
+            return information_criteria(read_inputs(model, data, *weighting))[name]
 
         return self._evaluate(criterion, X)

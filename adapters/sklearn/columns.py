@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pgm_hlc import Sample
 from pgm_hlc.core.declarations import FamilyChoice, read_families
 from pgm_hlc.core.distributed import count_labels
-from pgm_hlc.data.sample import Sample, as_sample
+from pgm_hlc.data.sample import as_sample
 from pgm_hlc.data.suspects import FEWEST_TELLING_ROWS, FREE_TEXT, IDENTIFIER, is_measured, shared_labels, suspicion
 from pgm_hlc.families.family import Family
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, Self, Union, get_args, get_origin, get_type_hints
 
+from pgm_hlc.core.declarations import Declarations, family_named
 from pgm_hlc.support.atomic import FilePath
 from pgm_hlc.support.limits import MAX_MODEL_BYTES
 from pgm_hlc.support.options import option
@@ -24,7 +25,6 @@ from .spelling import tidy
 from .text_files import read_text
 
 Role = Literal["item", "weight", "strata", "clusters", "group", "nested_in", "covariate", "outcome", "left out"]
-FamilyName = Literal["categorical", "ordinal", "gaussian", "poisson"]
 
 _TYPE_NAMES = {str: "text in quotes", int: "a whole number", float: "a number", bool: "true or false"}
 
@@ -127,7 +127,8 @@ class Entry(_Section):
         "item", "weight", "strata", "clusters", "group", "nested_in", "covariate", "outcome" or "left out". A column
         with no role is an item, if it looks like one or has a family.
     family
-        "categorical", "ordinal", "gaussian" or "poisson". The last two are read as numbers, whatever their labels.
+        "categorical", "ordinal", "gaussian", "poisson" or one that you registered. A measurement or a count is read as
+        numbers, whatever its labels.
     reason
         Why it is left out.
     wording
@@ -151,7 +152,7 @@ class Entry(_Section):
     """
 
     role: Role | None = None
-    family: FamilyName | None = None
+    family: str | None = None
     reason: str | None = None
     wording: str | None = None
     labels: Mapping[str, Label] = field(default_factory=dict)
@@ -162,10 +163,19 @@ class Entry(_Section):
     options: Sequence[Label] = ()
     weight_type: Literal["frequency", "sampling"] | None = None
 
+    def __post_init__(self) -> None:
+        if self.family is not None:
+            family_named(self.family)  # Raises unless it is registered.
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether it is declared to have labels whose order matters."""
+        return self.family == "ordinal"
+
     @property
     def is_numeric(self) -> bool:
         """Whether it is declared a measurement or a count."""
-        return self.family in ("gaussian", "poisson")
+        return self.family is not None and bool(Declarations({self.family: family_named(self.family)}).numeric)
 
     @property
     def may_hold_numbers(self) -> bool:

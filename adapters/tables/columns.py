@@ -147,10 +147,10 @@ class SourceColumn:
         if states and not self.entry.ticked:
             return _typed(self.places, self.answers(states))
         values = self.items(is_asked)[self.name]
-        if self.entry.family not in ("categorical", "ordinal") or isinstance(values, pd.Categorical):
+        if self.entry.family is None or self.entry.is_numeric or isinstance(values, pd.Categorical):
             return values
         labels = in_sorted_order(set(values.dropna().tolist()))
-        return pd.Categorical(values.astype(object), pd.Index(labels, dtype=object), self.entry.family == "ordinal")
+        return pd.Categorical(values.astype(object), pd.Index(labels, dtype=object), self.entry.is_ordered)
 
     def amounts(self, gaps: Sequence[Label]) -> ExtensionArray:
         """As weights, where 99 is a count even if it is the table's code for no answer, and labels do not apply."""
@@ -177,12 +177,12 @@ class SourceColumn:
 
     def _item(self, answers: list[Any]) -> ExtensionArray:
         """Answers that the order lacks come last, and then the column is no scale."""
-        if self.entry.family == "ordinal":
+        if self.entry.is_ordered:
             self._require_order()
         if self.is_numeric or not (rank := {meaning(label): place for place, label in enumerate(self.order())}):
             return _typed(self.places, answers)
         found = in_sorted_order(set(answers) - {None})
-        if self.entry.family == "ordinal":  # Tied columns pool their answers, and each may lack some of the scale.
+        if self.entry.is_ordered:  # Tied columns pool their answers, and each may lack some of the scale.
             given, gaps = set(map(meaning, found)), gap_codes(self.entry)
             found += [
                 label for label in dict.fromkeys(self.order()) if meaning(label) not in given and label not in gaps

@@ -7,6 +7,8 @@ from typing import Any
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
+from pgm_hlc.core.declarations import UnknownFamilyError
+
 from .answers import meaning
 from .cells import TableCells, categorical
 from .codebook import Codebook, Entry
@@ -22,6 +24,8 @@ def codebook_of(kept: Mapping[str, Mapping[str, Any]]) -> Codebook:
     for name, settings in kept.items():
         try:
             entry = Entry.parse({key: value for key, value in settings.items() if key != SOURCE})
+        except UnknownFamilyError:
+            raise
         except ValueError as error:
             raise ValueError(f"The model's entry for {name!r} is damaged: {error}") from None
         source = str(settings.get(SOURCE, name))

@@ -17,7 +17,7 @@ from pgm_hlc.support.wording import counted, shorten
 
 from .answers import in_sorted_order, meaning
 from .cells import TableCells
-from .codebook import Codebook, Entry, FamilyName, Layout, SettingGuess, with_guesses
+from .codebook import Codebook, Entry, Layout, SettingGuess, with_guesses
 from .columns import SourceColumn, asked_rows
 from .decimal_marks import UnclearMarkError
 from .guesses import guess
@@ -114,10 +114,10 @@ class Inspection:
         for name, entry in self.codebook.entries.items():
             yield f"\n[columns.{_key(name)}]"
             yield from _settings(entry.stated(), reasons.get(name, {}))
-            if (suits := self.columns["suits"][name]) in ("ordinal", "gaussian", "poisson") and not entry.family:
-                condition = {"left out": ", as an item"}.get(
-                    str(entry.role), ", if it is a scale" * (suits == "ordinal")
-                )
+            suits = self.columns["suits"][name]
+            suited = Entry(family=suits if isinstance(suits, str) and suits else None)
+            if (suited.is_ordered or suited.is_numeric) and not entry.family:
+                condition = ", as an item" if entry.role == "left out" else ", if it is a scale" * suited.is_ordered
                 yield f"# family = {_toml(suits)}  # would suit it{condition}"
 
 
@@ -189,7 +189,7 @@ def _describe(
     )
 
 
-def _family_if_numbers(cells: TableCells, codebook: Codebook, name: str) -> FamilyName | None:
+def _family_if_numbers(cells: TableCells, codebook: Codebook, name: str) -> str | None:
     """For a column that is left out only because it has too many values to be categorical."""
     if not str(codebook[name].reason).endswith(NUMBERS):
         return None
@@ -197,7 +197,7 @@ def _family_if_numbers(cells: TableCells, codebook: Codebook, name: str) -> Fami
         family = suited_family(SourceColumn.read(cells, codebook, name, most=_TELLING_TEXTS))
     except UnclearMarkError:
         return "gaussian"
-    return family if family in ("gaussian", "poisson") else None
+    return family if Entry(family=family).is_numeric else None
 
 
 def _settings(settings: Mapping[str, Any], reasons: Mapping[str, str]) -> Iterator[str]:

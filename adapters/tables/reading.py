@@ -17,7 +17,7 @@ from pgm_hlc.support.atomic import FilePath
 from pgm_hlc.support.wording import counted, listing
 
 from .cells import TableCells
-from .codebook import Codebook, Entry, FamilyName, Layout, SettingGuess
+from .codebook import Codebook, Entry, Layout, SettingGuess
 from .columns import SourceColumn, asked_rows, option_name
 from .decimal_marks import DecimalMark
 from .guesses import guess
@@ -179,7 +179,7 @@ def read_columns(cells: TableCells, codebook: Codebook, names: Sequence[str], ro
     return table
 
 
-def families_of(table: pd.DataFrame) -> dict[str, FamilyName]:
+def families_of(table: pd.DataFrame) -> dict[str, str]:
     """Those that the codebook gave to the items of a table that `read_columns` returned."""
     entries = attached(table).get("entries", {})
     return {name: entry["family"] for name, entry in entries.items() if "family" in entry and "role" not in entry}
@@ -190,7 +190,7 @@ def read_weights(cells: TableCells, codebook: Codebook, name: str) -> pd.Series[
     return pd.Series(amounts, index=cells.texts.index, name=name)
 
 
-def _family_as_read(column: SourceColumn) -> FamilyName | None:
+def _family_as_read(column: SourceColumn) -> str | None:
     """A few rows of a later table may not show whether labels stand for categories or for some of the numbers."""
     entry = column.entry
     if entry.family or not (entry.may_hold_numbers and entry.labels):

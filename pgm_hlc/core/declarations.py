@@ -1,7 +1,7 @@
 """What a model declares beyond its tree: families, ties, dependence, groups, covariates and levels."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Set
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -83,6 +83,22 @@ class Declarations:
             elif change is not INHERITED:
                 keywords[name] = change
         return keywords
+
+    def renamed(self, names: Mapping[Any, Hashable]) -> "Declarations":
+        """Return the same declarations for other `names` of some nodes."""
+
+        def rename(nodes: Iterable[Hashable]) -> tuple[Hashable, ...]:
+            return tuple(names.get(node, node) for node in nodes)
+
+        changes: dict[str, Any] = {}
+        for keyword, value in self.keywords.items():
+            if isinstance(value, Mapping):
+                changes[keyword] = dict(zip(rename(value), value.values(), strict=True))
+            elif keyword in ("tied", "dependent", "joint"):
+                changes[keyword] = tuple(map(rename, value))
+            elif keyword in ("varying", "waves"):
+                changes[keyword] = rename(value)
+        return replace(self, **changes)
 
     @cached_property
     def numeric(self) -> list[Hashable]:
@@ -255,7 +271,8 @@ def _read_formulas(
             raise ValueError(f"{option(argument)} must be a dict from {kind} to formula, not {formulas!r}.")
         return dict.fromkeys(by_default, as_formula(formulas))
     _read_nodes(argument, list(formulas), known, kind)
-    return {node: as_formula(formulas[node]) for node in known if formulas.get(node) is not None}
+    given = {node: formula for node, formula in formulas.items() if formula is not None}
+    return {node: as_formula(given[node]) for node in known if node in given}
 
 
 def _check_sets(declared: Declarations, graph: "nx.DiGraph[Any]", latents: Collection[Hashable]) -> None:

@@ -140,7 +140,7 @@ class HLCModel(LatentTreeModel, DiscreteBayesianNetwork):  # type: ignore[misc]
         )
         return predicted[list(dict.fromkeys([*given, *self]))].set_axis(data.index)
 
-    def simulate(  # type: ignore[override]
+    def simulate(
         self,
         n_samples: int | None = None,
         do: Assignment | None = None,

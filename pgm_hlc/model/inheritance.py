@@ -94,9 +94,25 @@ def _match_classes(model: DAG, origin: DAG, data: Data, latents: Sequence[Hashab
         raise ValueError("They are distributed.")
     frame = as_frame(data).drop(columns=list(model.latents), errors="ignore")
     frame = frame.iloc[:: 1 + len(frame) // _MOST_ROWS]
-    before = _posteriors(origin, frame, latents)
+    before = _posteriors(*_without_absent_columns(origin, frame), latents)
     after = _posteriors(model, frame, latents)
     return {node: linear_sum_assignment(before[node].T @ after[node], maximize=True)[1] for node in latents}
+
+
+def _without_absent_columns(origin: DAG, frame: pd.DataFrame) -> tuple[DAG, pd.DataFrame]:
+    """Return a model and rows that do without the group and covariates that only `origin` had, if that can be."""
+    from .hlc import HLCModel
+
+    fitted = read_fitted(origin)
+    declared = fitted.schema.declarations
+    absent = [name for name in declared.given_among(frame.columns) if name not in frame.columns]
+    if absent and not declared.numeric:
+        return HLCModel.from_tables(*fitted.overview), frame
+    if declared.group in absent:
+        context = fitted.schema.context
+        frame = frame.copy()
+        frame[declared.group] = [context.groups[int(np.argmax(context.group_shares))]] * len(frame)
+    return origin, frame
 
 
 def _posteriors(model: DAG, frame: pd.DataFrame, latents: Sequence[Hashable]) -> dict[Hashable, Floats]:

@@ -71,12 +71,7 @@ def rename_latents(model: Model, mapping: Mapping[Any, Hashable]) -> Model:
     new = _read_mapping(model, mapping, declared)
     graph = nx.relabel_nodes(nx.DiGraph(model), new)
     if declared.keywords:
-        declared = graph.graph[DECLARATIONS] = replace(
-            declared,
-            tied=tuple(tuple(new.get(node, node) for node in tie) for tie in declared.tied),
-            covariates=_with_keys(declared.covariates, new),
-            waves=tuple(new.get(node, node) for node in declared.waves),
-        )
+        declared = graph.graph[DECLARATIONS] = declared.renamed(new)
     renamed: Model = type(model)(graph, latents=[new.get(node, node) for node in model.latents])
     if model.cpds:
         fitted = read_fitted(model)

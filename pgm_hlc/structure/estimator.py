@@ -60,7 +60,7 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
     start
         A model over the same columns, fitted or not, to start from.
     groups
-        Lists of columns that must share a parent.
+        Lists of columns that must share a parent. For a `group` of rows, pass `model_` to `LatentTreeModel`.
     columns
         The columns to model. By default all, and any that has no family and looks like an identifier, a count
         or a measurement is refused.
@@ -139,7 +139,7 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
         self.show_progress = show_progress
         self.families = families
 
-    def fit(self, data: Data, sample_weight: Weights = None) -> Self:
+    def fit(self, data: Data, sample_weight: Weights = None, *, weight_type: WeightType = None) -> Self:
         """Search, and store the results. Gaps are summed out.
 
         Parameters
@@ -147,7 +147,9 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
         data
             A DataFrame, a `Sample`, or the result of `distribute`.
         sample_weight
-            A column name, or a weight per row. See `weight_type`.
+            A column name, or a weight per row.
+        weight_type
+            Their type, in place of the search's own `weight_type`.
 
         Returns
         -------
@@ -159,7 +161,7 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
         rng, effort = read_seed(seed), read_amount("effort", self.effort, positive=True)
         if self.criterion not in CRITERIA:
             raise ValueError(f"criterion must be 'bic', 'aic' or 'holdout', not {self.criterion!r}.")
-        dataset = as_dataset(data, sample_weight, self.weight_type)
+        dataset = as_dataset(data, sample_weight, weight_type or self.weight_type)
         columns = self._read_columns(dataset)
         answers, tally = _read_answers(dataset, columns)
 

@@ -3,15 +3,14 @@
 import warnings
 from argparse import Namespace
 from collections.abc import Hashable
-from typing import Any, Literal
+from typing import Literal
 
-from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM, analysis
-from pgm_hlc.core.pgmpy_io import read_parents
+from pgm_hlc import LatentTreeModel, TreeEM, analysis
 from pgm_hlc.model.summary import describe_latents
 
 from ...report.text import cardinality_table, describe_fit, describe_sample
 from ..data import ChosenData, checked_states
-from ..declared_model import read_model_and_data
+from ..declared_model import fit_model, read_model_and_data
 from ..outputs import check_outputs, check_writable_as, deliver
 
 
@@ -25,12 +24,12 @@ def run(args: Namespace) -> None:
     if isinstance(args.classes, range):
         model = _compare(args, model, dataset, args.classes, latent=None)
     elif isinstance(args.upper_classes, range):
-        model = _compare(args, model, dataset, args.upper_classes, latent=next(iter(read_parents(model))))
+        model = _compare(args, model, dataset, args.upper_classes, latent=model.get_roots()[0])
     else:
         _fit(args, model, dataset)
     if over:  # It comes last, so that the model is saved whatever becomes of these fits.
         print(f"\nInvariance over {over}. Each fit is tested against the one above, and then each item is freed alone.")
-        print(analysis.invariance(model, dataset.sample, over=over, seed=args.seed))
+        print(analysis.invariance(model, dataset.sample, over=over, seed=args.seed, n_jobs=args.jobs))
 
 
 def _what_to_compare(choice: str | Literal[True], model: LatentTreeModel) -> Literal["groups", "waves"]:
@@ -43,15 +42,12 @@ def _what_to_compare(choice: str | Literal[True], model: LatentTreeModel) -> Lit
 
 
 def _fit(args: Namespace, model: LatentTreeModel, dataset: ChosenData) -> None:
-    sample, states = dataset.sample, checked_states(dataset, model.declarations.tied)
-    estimator = GlobalSearchEM(TreeEM(states), **_search_options(args))
-    dataset.unmark(model.fit(sample, estimator))
-
-    verdict, n_searches = "Converged" if estimator.converged_ else "NOT converged", len(estimator.runs_)
+    sample = dataset.sample
+    verdict = fit_model(args, model, dataset)
     lines = [
         describe_sample(args.data, sample, model),
         describe_fit(model, sample),
-        f"{verdict}; {estimator.n_agreeing_} of {n_searches} searches reached this maximum",
+        verdict,
         f"\n{describe_latents(model)}",
     ]
     deliver(args, model, sample, lines)
@@ -64,7 +60,7 @@ def _compare(
     with warnings.catch_warnings(action="ignore"):  # This fit only declares the states, and the others warn again.
         model.fit(sample, TreeEM(checked_states(dataset, model.declarations.tied), max_iter=1, seed=args.seed))
     table, models = analysis.fit_cardinalities(
-        model, sample, cardinalities=counts, latent=latent, **_search_options(args)
+        model, sample, cardinalities=counts, latent=latent, effort=args.effort, seed=args.seed, n_jobs=args.jobs
     )
     best = min(models, key=lambda n_classes: table["bic"][n_classes])
     choice = f"BIC is lowest at K = {best}."
@@ -79,8 +75,3 @@ def _compare(
         lines.append("Where a maximum was not replicated, a higher one may exist. Raise --effort.")
     deliver(args, dataset.unmark(models[best]), sample, lines, table)
     return models[best]
-
-
-def _search_options(args: Namespace) -> dict[str, Any]:
-    """Without `--effort`, each search keeps its own default."""
-    return {"seed": args.seed} | ({} if args.effort is None else {"effort": args.effort})

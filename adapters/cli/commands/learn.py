@@ -1,14 +1,18 @@
 """`pgm-hlc learn`: find the latents and the tree."""
 
+import warnings
 from argparse import Namespace
+from itertools import chain
 
-from pgm_hlc import LatentTreeModel, LatentTreeSearch
+from pgm_hlc import HLCModel, LatentTreeModel, LatentTreeSearch
 from pgm_hlc.model.summary import describe_tree
-from pgm_hlc.support.wording import counted, listing
+from pgm_hlc.support.options import option
+from pgm_hlc.support.wording import counted
 
-from ...model_files.trees import read_start
+from ...model_files.trees import read_tree, with_labels_of
 from ...report.text import describe_fit, describe_sample
-from ..data import choose, open_source, read_dataset
+from ..data import ChosenData, choose, open_source, read_dataset
+from ..declared_model import fit_model
 from ..keywords import read_families
 from ..outputs import check_outputs, check_writable_as, deliver
 
@@ -17,34 +21,69 @@ def run(args: Namespace) -> None:
     check_outputs(args, inputs=[args.data, args.codebook, args.start])
     cells, codebook = open_source(args)
     dataset = read_dataset(args, cells, choose(cells, codebook, args))
-    if given := [name for name in (dataset.roles.group, dataset.roles.nested_in) if name]:
-        raise ValueError(
-            f"A tree is learned from all rows together. Leave out {listing(given)} with --ignore, and then give the "
-            "saved model to fit --tree."
-        )
+    group = dataset.roles.group
+    _check_options(args, dataset)
     families = read_families(args, dataset)
-    check_writable_as(args.out, dataset, LatentTreeModel.latent_class(dataset.items, 1, families=families))
+    check_writable_as(args.out, dataset, LatentTreeModel.latent_class(dataset.items, 1, families=families, group=group))
     sample = dataset.sample
     search = LatentTreeSearch(
         seed=args.seed,
-        effort=1 if args.effort is None else args.effort,
+        effort=args.effort,
         criterion=args.criterion,
         max_states=args.max_states,
-        start=args.start and read_start(args.start, sample.frame, args.name_prefix),
-        groups=args.groups,
+        start=args.start and _read_start(args, dataset),
+        groups=args.siblings,
         columns=dataset.items,
         time_limit=args.time_limit,
+        n_jobs=args.jobs,
         families=families,
     ).fit(sample)
     model = dataset.unmark(search.model_)
+    notes = [
+        f"Search score {search.score_:.3f} (higher is better){'' if search.finished_ else ', UNFINISHED'}"
+        + (f"; found {counted(search.n_agreeing_, 'time')}" if search.n_agreeing_ else "")
+    ]
+    if group is not None and search.finished_:
+        model = LatentTreeModel(model, group=group)
+        notes.append(f"The tree was learned from all rows together, and then fitted by {group}")
+        notes.append(fit_model(args, model, dataset))
+    elif group is not None:
+        notes.append(f"The unfinished tree was not fitted by {group}. Give it to fit --tree for that.")
+    if dataset.roles.covariates:
+        notes.append("The covariates are kept for the report. To put them into the model, give it to fit --tree.")
 
     lines = [
         describe_sample(args.data, sample, model),
         describe_fit(model, sample),
-        f"Search score {search.score_:.3f} (higher is better){'' if search.finished_ else ', UNFINISHED'}"
-        + (f"; found {counted(search.n_agreeing_, 'time')}" if search.n_agreeing_ else ""),
+        *notes,
         f"\n{describe_tree(model)}",
     ]
     deliver(args, model, sample, lines)
     if search.interrupted_:
         raise KeyboardInterrupt
+
+
+def _check_options(args: Namespace, dataset: ChosenData) -> None:
+    if dataset.roles.nested_in:
+        raise ValueError(
+            f"A learned tree has no latent for clusters. Leave out {dataset.roles.nested_in!r} with --ignore, and then "
+            "give a tree that has one to fit --tree."
+        )
+    if dataset.roles.group and args.criterion == "holdout":
+        raise ValueError("Fitting by --group would undo the early stop of --criterion holdout. Leave one of them out.")
+    if args.name_prefix and not args.start:
+        raise ValueError("--name-prefix is about the model of --start. Give one, or leave it out.")
+
+
+def _read_start(args: Namespace, dataset: ChosenData) -> LatentTreeModel:
+    """Return the model of `--start` with its estimates if the search can have them, and else its tree alone."""
+    model = with_labels_of(dataset.sample.frame, read_tree(args.start, args.name_prefix))
+    declared = model.declarations
+    joins_only_numbers = set(chain(*declared.joint)) <= set(declared.numeric)
+    learnable = {"families", "joint"} if joins_only_numbers else {"families"}
+    lost = [option(keyword) for keyword in declared.keywords if keyword not in learnable]
+    if lost:
+        warnings.warn(f"The search starts from the tree of {args.start}, without its {', '.join(lost)}.", stacklevel=2)
+    if len(model.cpds) < len(model) or (lost and not isinstance(model, HLCModel)):
+        return HLCModel(list(model.edges), latent_card=model.latent_card)
+    return model

@@ -4,7 +4,6 @@ from argparse import Namespace
 from collections.abc import Hashable, Iterable
 
 from pgm_hlc import LatentTreeModel
-from pgm_hlc.core.fit import read_fitted
 from pgm_hlc.model.summary import describe_latents
 
 from ...model_files.formats import write_model
@@ -37,7 +36,7 @@ def run(args: Namespace) -> None:
 
 
 def _classes(model: LatentTreeModel, latent: Hashable | None) -> list[Hashable]:
-    states = read_fitted(model).schema.states
+    states = model.states
     return [state for node in model.latents if latent in (None, node) for state in states[node]]
 
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from pgm_hlc.data.suspects import numbers_the_rows
 
-from ..codebook import FamilyName
 from ..columns import SourceColumn
 from .roles import without_stray_texts
 from .wordings import are_of_one_scale
@@ -17,7 +16,7 @@ _DISPERSIONS = (0.7, 10)
 _HIGHEST_LEAST_COUNT = 2
 
 
-def suited_family(column: SourceColumn) -> FamilyName | None:
+def suited_family(column: SourceColumn) -> str | None:
     """None for a column that numbers the rows."""
     counts = without_stray_texts(column)
     if len(counts) < 3 or column.entry.split:

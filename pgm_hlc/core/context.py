@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.dtypes import has_value, standard_column, standard_frame
 from ..data.formulas import Design
 from ..data.frames import StateChoice, check_frame, encode
 from ..families.family import LeafFamily, Scale
@@ -66,13 +67,13 @@ def find_complete(declared: Declarations, frame: pd.DataFrame) -> Bools:
     """Which rows have their group, their cluster and all covariates."""
     given, is_complete = find_given(declared, frame), np.ones(len(frame), dtype=bool)
     for name in given:
-        is_complete &= frame[name].notna().to_numpy()
+        is_complete &= has_value(frame[name])
     return is_complete
 
 
 def find_used(declared: Declarations, columns: Sequence[Hashable], frame: pd.DataFrame, weights: Floats) -> Bools:
     """Which rows are complete, have an answer and have a positive weight."""
-    is_answered: Bools = frame[list(columns)].notna().any(axis=1).to_numpy()
+    is_answered: Bools = standard_frame(frame[list(columns)]).notna().any(axis=1).to_numpy()
     return find_complete(declared, frame) & is_answered & (weights > 0)
 
 
@@ -80,6 +81,7 @@ def read_numbers(column: "pd.Series[Any]", declared: Declarations) -> Floats:
     """A measurement or a count, with NaN for a gap. Raises at the first value that its family cannot take."""
     family = declared.families[column.name]
     assert isinstance(family, LeafFamily)
+    column = standard_column(column)
     is_numeric = column.dtype.kind in "iuf"
     numbers = column if is_numeric else pd.to_numeric(column.astype(object), errors="coerce")
     values: Floats = numbers.to_numpy(dtype=np.float64, na_value=np.nan)

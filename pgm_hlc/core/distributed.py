@@ -20,7 +20,7 @@ from ..support.wording import listing
 from .context import NO_CONTEXT, Context, find_context, find_given, find_used
 from .declarations import Declarations
 
-OfRows = Callable[[pd.DataFrame], Floats]  # gives (column, row) values
+SumOver = Callable[[pd.DataFrame, Floats], Floats]
 
 _REPRESENTATIVES = 2_000
 
@@ -84,8 +84,9 @@ def learn_context(data: Dataset, declared: Declarations, columns: Sequence[Hasha
     check_clusters(data, declared)
     frames, weights = zip(*data.collect(partial(_represent, declared, columns)), strict=True)
     context = find_context(declared, columns, pd.concat(frames), np.concatenate(weights))
-    moments_of = partial(_pool_moments, data, declared, columns)
-    refined = {design: design.refined(moments_of) for design in dict.fromkeys(context.designs.values())}
+    average = partial(_average, data, declared, columns)
+    examples = pd.concat(frames), np.concatenate(weights)
+    refined = {design: design.refined(*examples, average) for design in dict.fromkeys(context.designs.values())}
     return replace(context, designs={node: refined[design] for node, design in context.designs.items()})
 
 
@@ -155,20 +156,15 @@ def _represent(
     return frame.loc[is_kept], (weights * factors[groups])[is_kept]
 
 
-def _pool_moments(
-    data: Partitioned[Partition], declared: Declarations, columns: Sequence[Hashable], function: OfRows
-) -> tuple[Floats, Floats]:
-    """The mean and the covariance of a function whose values are roughly centred, so that no digits cancel."""
-    sums = sum(data.collect(partial(_sum_products, declared, columns, function)), np.zeros(()))
-    moments = sums / sums[0, 0]
-    return moments[0, 1:], moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:])
-
-
-def _sum_products(
-    declared: Declarations, columns: Sequence[Hashable], function: OfRows, partition: Partition
+def _average(
+    data: Partitioned[Partition], declared: Declarations, columns: Sequence[Hashable], function: SumOver
 ) -> Floats:
+    sums, totals = zip(*data.collect(partial(_sum_over, declared, columns, function)), strict=True)
+    return np.asarray(sum(sums) / sum(totals))
+
+
+def _sum_over(
+    declared: Declarations, columns: Sequence[Hashable], function: SumOver, partition: Partition
+) -> tuple[Floats, float]:
     frame, weights = _used_rows(declared, columns, partition)
-    if not len(frame):
-        return np.zeros(())
-    values = np.vstack([np.ones(len(frame)), function(frame)])
-    return np.asarray((values * weights) @ values.T)
+    return function(frame, weights) if len(frame) else np.zeros(()), float(weights.sum())

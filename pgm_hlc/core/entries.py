@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import networkx as nx
 import pandas as pd
 
+from ..data.dtypes import is_ordered
 from ..data.sample import Sample
 from .declarations import read_declarations
 
@@ -54,7 +55,7 @@ def adopt_entries(model: Network, data: object) -> Network:
     for name, kind in frame.dtypes.items():
         if name in model and name not in latents:
             model.nodes[name].pop(ORDERED, None)
-            if isinstance(kind, pd.CategoricalDtype) and kind.ordered:
+            if is_ordered(kind):
                 model.nodes[name][ORDERED] = True
     if not (codebook := attached(data)):
         return model

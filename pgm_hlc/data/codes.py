@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ..engine.leaves import match_numbers
 from ..engine.observations import Observations
 from ..support.arrays import MISSING, UNSEEN, Bools, Codes, Floats, Ints, offsets, plain_array
+from .dtypes import standard_column
 from .frames import StateChoice, States, check_frame, encode, look_up
 
 # Each state costs a vectorised pass over its column, so hashing wins past this many.
@@ -62,7 +63,7 @@ class Labels:
         masked = data.copy()
         for name in columns:
             if (is_unseen := look_up(data[name], self.states[name]) == UNSEEN).any():
-                column = data[name]
+                column = standard_column(data[name])
                 # numpy's integers and booleans hold no gaps.
                 masked[name] = (column.convert_dtypes() if column.dtype.kind in "biu" else column).mask(is_unseen)
         return masked

@@ -14,6 +14,7 @@ from scipy import sparse
 from ..support.arrays import Bools, Floats, Ints
 from ..support.options import option
 from ..support.wording import counted, plain
+from .dtypes import standard_column
 from .weights import check_one_per_row, find_values, names_a_column
 
 
@@ -100,7 +101,7 @@ def _number(frame: pd.DataFrame, labels: Any, argument: str) -> Ints:
     if np.ndim(values) != 1:
         raise ValueError(f"{option(argument)} must be a column name, or one label per row.")
     check_one_per_row(frame, values, len(values), subject, argument)
-    codes, _ = pd.factorize(pd.Series(values), sort=True)
+    codes, _ = pd.factorize(standard_column(pd.Series(values)), sort=True)
     if len(gaps := np.flatnonzero(codes < 0)):
         raise ValueError(
             f"{subject} has a gap in {counted(len(gaps), 'row')}, first in row {plain(frame.index[gaps[0]])!r}. "

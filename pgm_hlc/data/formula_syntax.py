@@ -48,12 +48,12 @@ _NAME_OR_STRING = re.compile(r"""`[^`]*`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\
 _MASK = re.compile(r"\b_(name|text)_((?:[0-9a-f]{2})*)\b")
 
 
-class Step(NamedTuple):
-    """An operation that passed the whitelist."""
+class Expression(NamedTuple):
+    """An operation that passed the whitelist, with its operands."""
 
     operation: str | np.ufunc  # or one of "column", "constant", "center" and "scale"
     text: str
-    operands: tuple["Step", ...] = ()
+    operands: tuple["Expression", ...] = ()
     value: Any = None  # a column's name, or a constant
 
     @property
@@ -63,20 +63,24 @@ class Step(NamedTuple):
 
 class Factor(NamedTuple):
     text: str
-    step: Step
+    expression: Expression
     is_categorical: bool = False  # whatever its values' type
     reference: Any = None
     degree: int | None = None
 
+    @property
+    def step(self) -> Expression:  # TEMPORARY
+        return self.expression
 
-class Parsed(NamedTuple):
+
+class ParsedFormula(NamedTuple):
     factors: tuple[Factor, ...]
     terms: tuple[tuple[int, ...], ...]  # the places of each term's factors
     columns: tuple[str, ...]
 
 
 @lru_cache(maxsize=64)
-def parse(formula: str) -> Parsed:
+def parse(formula: str) -> ParsedFormula:
     """Raise ValueError for bad syntax, and for anything off the whitelist."""
     from formulaic import Formula
     from formulaic.errors import FormulaicError
@@ -84,7 +88,7 @@ def parse(formula: str) -> Parsed:
     if len(formula) > _MOST_LETTERS:
         raise ValueError(f"The formula has {len(formula):,} characters, and the limit is {_MOST_LETTERS:,}.")
     try:
-        masked = " ".join(_NAME_OR_STRING.sub(_mask, formula).split()).removeprefix("~")
+        masked = _mask_formula(formula)
         if "~" in masked:
             raise ValueError("A formula of covariates has no left-hand side. Give only what follows the '~'.")
         _check_expansion(masked)
@@ -99,12 +103,56 @@ def parse(formula: str) -> Parsed:
     except (FormulaicError, SyntaxError, RecursionError, MemoryError, AttributeError, IndexError) as error:
         reason = _unmask(str(error).partition("\n")[0])
         raise ValueError(f"The formula {shorten(formula, 80)!r} cannot be read ({reason}). {_ALLOWED}") from None
-    columns = dict.fromkeys(name for factor in factors for name in columns_in(factor.step))
-    return Parsed(factors, tuple(tuple(map(sources.index, term)) for term in terms), tuple(columns))
+    columns = dict.fromkeys(name for factor in factors for name in columns_in(factor.expression))
+    return ParsedFormula(factors, tuple(tuple(map(sources.index, term)) for term in terms), tuple(columns))
 
 
-def columns_in(step: Step) -> list[str]:
-    return [step.value] if step.operation == "column" else [name for part in step.operands for name in columns_in(part)]
+def columns_in(expression: Expression) -> list[str]:
+    if expression.operation == "column":
+        return [expression.value]
+    return [name for operand in expression.operands for name in columns_in(operand)]
+
+
+def refuse_idle_operators(formula: str) -> None:
+    """Raise at an operator that does nothing to the terms, since the writer must have meant arithmetic.
+
+    `parse` lets these pass, because a saved model may have been fitted with one.
+    """
+    for node in _syntax_nodes(_mask_formula(formula)):
+        if len(getattr(node, "args", ())) != 2 or (symbol := node.operator.symbol) == "+":
+            continue
+        left, right = (_terms_in(side) for side in node.args)
+        is_own_power = symbol in ("**", "^") or (symbol in ("*", ":", "/") and left == right)
+        if is_own_power and len(left) == 1:
+            term = _unmask(":".join(sorted(*left)))
+            raise ValueError(
+                f"In a formula {symbol!r} forms interactions, and {term!r} has none with itself, so the power would "
+                f"be lost. Write a power as I({term} ** 2)."
+            )
+        if symbol == "-" and not left & right:
+            term = _unmask(":".join(sorted(min(right, key=sorted))))
+            raise ValueError(
+                f"In a formula '-' removes a term, but {term!r} is not among those before it. "
+                "Write a difference as I(a - b)."
+            )
+
+
+def _terms_in(node: Any) -> set[frozenset[str]]:
+    return {frozenset(factor.expr for factor in term.factors) for term in node.to_terms()}
+
+
+def _syntax_nodes(masked: str) -> list[Any]:
+    """Return formulaic's nodes, each before its operands."""
+    from formulaic.parser import DefaultFormulaParser
+
+    nodes: list[Any] = [DefaultFormulaParser().get_ast(masked)]
+    for node in nodes:
+        nodes.extend(getattr(node, "args", ()))
+    return nodes
+
+
+def _mask_formula(formula: str) -> str:
+    return " ".join(_NAME_OR_STRING.sub(_mask, formula).split()).removeprefix("~")
 
 
 def _mask(match: re.Match[str]) -> str:
@@ -133,14 +181,9 @@ def _unmasked(match: re.Match[str]) -> str:
 
 def _check_expansion(masked: str) -> None:
     """A short formula can stand for billions of terms, so count them before they are formed."""
-    from formulaic.parser import DefaultFormulaParser
-
-    nodes: list[Any] = [DefaultFormulaParser().get_ast(masked)]
-    for node in nodes:
-        nodes.extend(getattr(node, "args", ()))
     counts: dict[int, int] = {}
     work = 0
-    for node in reversed(nodes):
+    for node in reversed(_syntax_nodes(masked)):
         sizes = [counts[id(part)] for part in getattr(node, "args", ())]
         match node.operator.symbol if hasattr(node, "operator") else None:
             case None:
@@ -175,15 +218,17 @@ def _read_factor(source: str) -> Factor:
     node = ast.Name(source) if source.isidentifier() else ast.parse(source.strip(), mode="eval").body
     match _call(node):
         case "C", [inner]:
-            factor = Factor(_text(node), _read_step(inner), is_categorical=True)
+            factor = Factor(_text(node), _read_expression(inner), is_categorical=True)
         case "C", [inner, coding]:
-            factor = Factor(_text(node), _read_step(inner), is_categorical=True, reference=_read_reference(coding))
+            factor = Factor(
+                _text(node), _read_expression(inner), is_categorical=True, reference=_read_reference(coding)
+            )
         case "poly", [inner, ast.Constant(int(degree))] if 1 <= degree <= _HIGHEST_POWER:
-            factor = Factor(_text(node), Step("scale", _text(node), (_read_step(inner),)), degree=degree)
+            factor = Factor(_text(node), Expression("scale", _text(node), (_read_expression(inner),)), degree=degree)
         case _:
-            step = _read_step(node)
-            factor = Factor(step.text, step)
-    if not columns_in(factor.step):
+            expression = _read_expression(node)
+            factor = Factor(expression.text, expression)
+    if not columns_in(factor.expression):
         raise ValueError(f"{shorten(factor.text, 80)!r} in the formula is constant: it reads no column.")
     return factor
 
@@ -199,39 +244,39 @@ def _read_reference(node: ast.expr) -> Any:
     return reference
 
 
-def _read_step(node: ast.expr, depth: int = 0) -> Step:
+def _read_expression(node: ast.expr, depth: int = 0) -> Expression:
     if depth > _DEEPEST:
         raise ValueError(f"The formula nests more than {_DEEPEST} operations.")
 
-    def step(operation: str | np.ufunc, *operands: ast.expr) -> Step:
-        parts = tuple(_read_step(operand, depth + 1) for operand in operands)
-        return Step(operation, _text(node), parts)
+    def expression(operation: str | np.ufunc, *operands: ast.expr) -> Expression:
+        parts = tuple(_read_expression(operand, depth + 1) for operand in operands)
+        return Expression(operation, _text(node), parts)
 
     if (constant := _constant(node)) is not None:
-        return Step("constant", _text(node), value=constant)
+        return Expression("constant", _text(node), value=constant)
     match node:
         case ast.Name(name):
             name = _unmasked(mask) if (mask := _MASK.fullmatch(name)) else name
-            return Step("column", name, value=name)
+            return Expression("column", name, value=name)
         case ast.UnaryOp(operator, operand) if type(operator) in ARITHMETIC:
-            return step(ARITHMETIC[type(operator)], operand)
+            return expression(ARITHMETIC[type(operator)], operand)
         case ast.BinOp(_, ast.Pow(), power) if not _is_small_number(_constant(power)):
             raise _refusal(node)
         case ast.BinOp(left, operator, right) if type(operator) in ARITHMETIC:
-            return step(ARITHMETIC[type(operator)], left, right)
+            return expression(ARITHMETIC[type(operator)], left, right)
         case ast.Compare(left, [comparison], [right]) if type(comparison) in COMPARISONS:
-            return step(COMPARISONS[type(comparison)], left, right)
+            return expression(COMPARISONS[type(comparison)], left, right)
     match _call(node):
         case "Q", [inner] if isinstance(column := _constant(inner), str):
-            return Step("column", column, value=column)
+            return Expression("column", column, value=column)
         case "I", [inner]:
-            return _read_step(inner, depth + 1)._replace(text=_text(node))
+            return _read_expression(inner, depth + 1)._replace(text=_text(node))
         case "center", [inner]:
-            return step("center", inner)
+            return expression("center", inner)
         case "scale" | "standardize", [inner]:
-            return step("scale", inner)
+            return expression("scale", inner)
         case function, [inner] if function in FUNCTIONS:
-            return step(FUNCTIONS[function], inner)
+            return expression(FUNCTIONS[function], inner)
     raise _refusal(node)
 
 

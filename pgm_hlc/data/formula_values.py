@@ -8,12 +8,14 @@ import pandas as pd
 
 from ..support.arrays import UNSEEN, Floats
 from ..support.wording import listing, plain, suggestion
-from .formula_syntax import Factor, Step, columns_in
+from .dtypes import standard_column
+from .formula_syntax import Expression, Factor, columns_in
 from .frames import StateChoice, check_frame, find_labels, look_up
 
 MOST_CATEGORIES = 100
 
 Moments = dict[str, tuple[float, float]]  # what each centring or scaling subtracts, and then divides by
+Polynomials = dict[str, Floats]  # of each `poly`, (power, degree): the coefficients of its polynomials, from degree 0
 Levels = list[Any] | None  # a factor's categories with the reference first, or None for numbers
 
 
@@ -26,7 +28,7 @@ def complete_rows(frame: pd.DataFrame, columns: tuple[str, ...]) -> tuple[dict[s
             raise ValueError(f"The data has no column for the covariate {name!r}.{suggestion(name, names)}")
         if names.count(name) > 1:
             raise ValueError(f"The data has more than one column named {name!r}. Rename or drop the copies.")
-    found = {name: frame[frame.columns[names.index(name)]] for name in columns}
+    found = {name: standard_column(frame.iloc[:, names.index(name)]) for name in columns}
     is_complete = ~np.any([pd.isna(column.array) for column in found.values()], axis=0)
     if not is_complete.all():
         found = {name: column[is_complete] for name, column in found.items()}
@@ -35,18 +37,20 @@ def complete_rows(frame: pd.DataFrame, columns: tuple[str, ...]) -> tuple[dict[s
 
 @dataclass(frozen=True)
 class Evaluator:
-    """Computes factors in rows with no gap. Given the rows' `shares`, it also fills `moments`."""
+    """Computes factors in rows with no gap. Given the rows' `weights`, it also fills `moments` and `polynomials`."""
 
     columns: dict[str, "pd.Series[Any]"]
     moments: Moments
-    shares: Floats | None = None
+    polynomials: Polynomials
+    weights: Floats | None = None
+    reads_unseen_as_reference: bool = False
 
     @property
     def rows(self) -> "pd.Index[Any]":
         return next(iter(self.columns.values())).index
 
     def find_levels(self, factor: Factor) -> Levels:
-        values, name = self._labels(factor.step), factor.step.text
+        values, name = self._labels(factor.expression), factor.expression.text
         if not factor.is_categorical and pd.api.types.is_any_real_numeric_dtype(values):
             return None
         (levels,) = find_labels(values.to_frame(name), [name])
@@ -66,18 +70,33 @@ class Evaluator:
         return levels
 
     def block(self, factor: Factor, levels: Levels) -> list[Any]:
-        """An indicator for each level, or else the numbers and their powers."""
+        """Return an indicator for each level, or else the numbers or their polynomials."""
         if levels is None:
-            numbers = self.numbers(factor.step)
-            return [numbers**power for power in range(1, (factor.degree or 1) + 1)]
-        values = self._labels(factor.step)
+            return list(self.polynomial_values(factor)[1:]) if factor.degree else [self.numbers(factor.expression)]
+        values = self._labels(factor.expression)
         codes = look_up(values, levels)
+        if self.reads_unseen_as_reference:
+            codes[codes == UNSEEN] = 0
         if (is_unseen := codes == UNSEEN).any():
+            label = plain(values.iloc[is_unseen.argmax()])
             raise ValueError(
-                f"{factor.step.text!r} holds {plain(values.iloc[is_unseen.argmax()])!r} in {self._row(is_unseen)}, but "
+                f"{factor.expression.text!r} holds {label!r} in {self._row(is_unseen)}, but "
                 f"its categories in the fit were {listing(levels)}. Correct the label, or make it a gap."
             )
         return [codes == code for code in range(len(levels))]
+
+    def polynomial_values(self, factor: Factor) -> Floats:
+        """Return R's orthogonal polynomials as (degree, row). Each has a weighted sum of squares of 1."""
+        assert factor.degree is not None
+        numbers = self.numbers(factor.expression)
+        powers = np.vander(numbers, factor.degree + 1, increasing=True)
+        if self.weights is not None and factor.text not in self.polynomials:
+            if len(np.unique(numbers[self.weights > 0])) <= factor.degree:
+                raise ValueError(f"{factor.text} needs more than {factor.degree} different values. Lower its degree.")
+            triangle = np.asarray(np.linalg.qr(powers * np.sqrt(self.weights)[:, None], mode="r"))
+            self.polynomials[factor.text] = np.triu(np.linalg.inv(triangle)) * np.sign(triangle.diagonal())
+        # Unlike a matrix product, this gives a row the same digits alone as among others.
+        return np.asarray(sum(map(np.outer, self.polynomials[factor.text], powers.T)))
 
     def check_finite(self, numbers: Floats, text: str, columns: list[str]) -> None:
         if (is_bad := ~np.isfinite(numbers)).any():
@@ -90,42 +109,42 @@ class Evaluator:
     def _row(self, is_bad: Any) -> str:
         return f"row {plain(self.rows[is_bad.argmax()])!r}"
 
-    def _labels(self, step: Step) -> "pd.Series[Any]":
-        if step.operation == "column":
-            column = self.columns[step.value]
+    def _labels(self, expression: Expression) -> "pd.Series[Any]":
+        if expression.operation == "column":
+            column = self.columns[expression.value]
             return column.infer_objects() if column.dtype == object else column
-        return pd.Series(self._compare(step) if step.is_comparison else self.numbers(step))
+        return pd.Series(self._compare(expression) if expression.is_comparison else self.numbers(expression))
 
-    def _compare(self, step: Step) -> Any:
-        assert isinstance(step.operation, np.ufunc)
-        if step.operation in (np.equal, np.not_equal) and all(map(self._is_text, step.operands)):
+    def _compare(self, expression: Expression) -> Any:
+        assert isinstance(expression.operation, np.ufunc)
+        if expression.operation in (np.equal, np.not_equal) and all(map(self._is_text, expression.operands)):
             sides = [
                 self.columns[side.value].to_numpy(object) if side.operation == "column" else side.value
-                for side in step.operands
+                for side in expression.operands
             ]
-            return step.operation(*(np.asarray(side, dtype=object) for side in sides))
-        return step.operation(*map(self.numbers, step.operands))
+            return expression.operation(*(np.asarray(side, dtype=object) for side in sides))
+        return expression.operation(*map(self.numbers, expression.operands))
 
-    def _is_text(self, step: Step) -> bool:
-        if step.operation == "column":
-            return any(isinstance(value, str) for value in self.columns[step.value].unique())
-        return isinstance(step.value, str)
+    def _is_text(self, expression: Expression) -> bool:
+        if expression.operation == "column":
+            return any(isinstance(value, str) for value in self.columns[expression.value].unique())
+        return isinstance(expression.value, str)
 
-    def numbers(self, step: Step) -> Floats:
+    def numbers(self, expression: Expression) -> Floats:
         numbers: Floats
-        if step.is_comparison:
-            numbers = np.broadcast_to(self._compare(step), len(self.rows)).astype(np.float64)
-        elif isinstance(step.operation, np.ufunc):
-            numbers = step.operation(*map(self.numbers, step.operands))
-        elif step.operation == "column":
-            numbers = self._column_numbers(step.value)
-        elif step.operation != "constant":
-            numbers = self._standardise(step)
-        elif isinstance(step.value, str):
-            raise ValueError(f"The text {step.text} can only be compared with a column of text, by == or !=.")
+        if expression.is_comparison:
+            numbers = np.broadcast_to(self._compare(expression), len(self.rows)).astype(np.float64)
+        elif isinstance(expression.operation, np.ufunc):
+            numbers = expression.operation(*map(self.numbers, expression.operands))
+        elif expression.operation == "column":
+            numbers = self._column_numbers(expression.value)
+        elif expression.operation != "constant":
+            numbers = self._standardise(expression)
+        elif isinstance(expression.value, str):
+            raise ValueError(f"The text {expression.text} can only be compared with a column of text, by == or !=.")
         else:
-            numbers = np.full(len(self.rows), float(step.value))
-        self.check_finite(numbers, step.text, columns_in(step))
+            numbers = np.full(len(self.rows), float(expression.value))
+        self.check_finite(numbers, expression.text, columns_in(expression))
         return numbers
 
     def _column_numbers(self, name: str) -> Floats:
@@ -137,15 +156,16 @@ class Evaluator:
                 raise ValueError(f"Column {name!r} must hold numbers, but has {value!r} in {self._row(is_other)}.")
         return column.to_numpy(dtype=np.float64)
 
-    def _standardise(self, step: Step) -> Floats:
-        numbers = self.numbers(step.operands[0])
-        if self.shares is not None and step.text not in self.moments:
-            if np.ptp(numbers[self.shares > 0]) == 0:
-                raise constant_error(step.text)
-            mean = float(self.shares @ numbers)
-            spread = float(np.sqrt(self.shares @ (numbers - mean) ** 2)) if step.operation == "scale" else 1.0
-            self.moments[step.text] = mean, spread
-        mean, spread = self.moments[step.text]
+    def _standardise(self, expression: Expression) -> Floats:
+        numbers = self.numbers(expression.operands[0])
+        if self.weights is not None and expression.text not in self.moments:
+            shares = self.weights / self.weights.sum()
+            if np.ptp(numbers[shares > 0]) == 0:
+                raise constant_error(expression.text)
+            mean = float(shares @ numbers)
+            spread = float(np.sqrt(shares @ (numbers - mean) ** 2)) if expression.operation == "scale" else 1.0
+            self.moments[expression.text] = mean, spread
+        mean, spread = self.moments[expression.text]
         return (numbers - mean) / spread
 
 

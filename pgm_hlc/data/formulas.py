@@ -13,14 +13,17 @@ import pandas as pd
 from ..support.arrays import Floats
 from ..support.limits import MAX_CELLS
 from ..support.wording import listing
-from .formula_syntax import MOST_COLUMNS, Factor, Parsed, Step, columns_in, parse
-from .formula_values import MOST_CATEGORIES, Evaluator, Levels, Moments, complete_rows, constant_error
+from .formula_syntax import MOST_COLUMNS, Expression, Factor, ParsedFormula, columns_in, parse, refuse_idle_operators
+from .formula_values import MOST_CATEGORIES, Evaluator, Levels, Moments, Polynomials, complete_rows
 from .json_labels import label_from_json, label_to_json
+from .whitening import Fences
+from .whitening import find_whitening as find_whitening  # TEMPORARY as an export
 
-_COLLINEAR = 1e-7  # of a term's spread
-_ROUNDING = 1e-15  # of its size
 _FIELDS = ("formula", "names", "levels", "moments", "centre", "whitening")
 
+# Takes a function that gives weighted sums over some rows, and returns them for all rows, divided by the total weight.
+Average = Callable[[Callable[[pd.DataFrame, Floats], Floats]], Floats]
+_ValuesOf = Callable[[pd.DataFrame], Floats]  # gives (column, row)
 _Product = tuple[tuple[int, int], ...]  # a column of the matrix: its factors, each with a place in that factor's block
 
 
@@ -45,14 +48,14 @@ def columns_among(formula: str, columns: Iterable[Hashable]) -> list[Hashable]:
     return [by_text.get(name, name) for name in parse(formula).columns]
 
 
-class _Layout(NamedTuple):
+class _MatrixColumns(NamedTuple):
     names: list[str]
     terms: dict[str, list[int]]
     products: list[_Product]
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Covariates:
     """A formula with all that it learnt from the fitted rows, so that it treats later rows alike.
 
     Attributes
@@ -64,9 +67,9 @@ class Design:
     terms
         Each term of the formula, and its columns.
     centre
-        The columns' weighted means in the fitted rows.
+        The columns' weighted means in the fitted rows, without any wild values that would dominate them.
     whitening
-        `(matrix - centre) @ whitening` has the identity as its weighted covariance in the fitted rows.
+        `(matrix - centre) @ whitening` has the identity as its weighted second moments in the fitted rows.
     """
 
     formula: str
@@ -77,69 +80,107 @@ class Design:
     _products: list[_Product]
     _levels: list[Levels]
     _moments: Moments
+    _polynomials: Polynomials
 
     @classmethod
     def fit(cls, formula: str, frame: pd.DataFrame, weights: Floats) -> Self:
         """Learn from the rows with no gap in the formula's columns. `weights` has an entry for every row."""
         parsed = parse(formula)
+        refuse_idle_operators(formula)
         columns, is_complete = complete_rows(frame, parsed.columns)
         weights = np.asarray(weights, dtype=np.float64)[is_complete]
         if not weights.any():
             raise ValueError(
                 f"No row has a value for all of the covariates {listing(parsed.columns)}. Use fewer of them."
             )
-        shares = weights / weights.sum()
-        evaluator = Evaluator(columns, {}, shares)
+        evaluator = Evaluator(columns, {}, {}, weights)
         with np.errstate(all="ignore"):  # The evaluator reports what is not finite.
             levels = [evaluator.find_levels(factor) for factor in parsed.factors]
         names, terms, products = _lay_out(parsed, levels)
-        centre, whitening = find_whitening(_multiply(parsed, evaluator, levels, names, products).T, weights, names)
-        return cls(formula, names, terms, centre, whitening, products, levels, evaluator.moments)
+        matrix = _multiply(parsed, evaluator, levels, names, products).T
+        means, whitening = find_whitening(matrix, weights, names)
+        fences = Fences.around(matrix, weights)
+        centre, whitening = fences.recentre(means, whitening, fences.sum_inside(matrix, weights) / weights.sum())
+        return cls(formula, names, terms, centre, whitening, products, levels, evaluator.moments, evaluator.polynomials)
 
-    def matrix(self, frame: pd.DataFrame) -> Floats:
-        """(row, column), in natural units. A row with a gap in any of the formula's columns is NaN throughout."""
+    def matrix(self, frame: pd.DataFrame, reads_unseen_as_reference: bool = False) -> Floats:
+        """Return (row, column), in natural units. A row with a gap in any of the formula's columns is all NaN."""
         parsed = parse(self.formula)
         columns, is_complete = complete_rows(frame, parsed.columns)
         matrix = np.full((len(frame), len(self.names)), np.nan)
         if is_complete.any():
-            evaluator = Evaluator(columns, self._moments)
+            evaluator = Evaluator(columns, self._moments, self._polynomials, None, reads_unseen_as_reference)
             matrix[is_complete] = _multiply(parsed, evaluator, self._levels, self.names, self._products).T
         return matrix
 
     @property
     def categories(self) -> dict[str, list[Any]]:
         """The labels of each column that enters as categories."""
-        steps = (factor.step for factor in parse(self.formula).factors)
+        expressions = (factor.expression for factor in parse(self.formula).factors)
         return {
-            columns_in(step)[0]: levels
-            for step, levels in zip(steps, self._levels, strict=True)
-            if levels is not None and step.operation == "column"
+            columns_in(expression)[0]: levels
+            for expression, levels in zip(expressions, self._levels, strict=True)
+            if levels is not None and expression.operation == "column"
         }
 
     def whitened(self, frame: pd.DataFrame) -> Floats:
-        """(column, row), centred and whitened."""
-        return np.ascontiguousarray(self.whitening.T @ (self.matrix(frame) - self.centre).T)
+        """Return (column, row), centred and whitened."""
+        return self._whiten(self.matrix(frame))
 
-    def refined(self, moments_of: Callable[[Callable[[pd.DataFrame], Floats]], tuple[Floats, Floats]]) -> Self:
-        """From a design that saw some of the rows, that of them all.
+    def _whiten(self, matrix: Floats) -> Floats:
+        return np.ascontiguousarray(self.whitening.T @ (matrix - self.centre).T)
 
-        `moments_of` gives the mean and the covariance, over all rows, of a function with (column, row) values.
+    def translation_from(self, earlier: "Covariates", frame: pd.DataFrame) -> tuple[Floats, Floats]:
+        """Return A and b for which `earlier.whitened(frame)` is nearest to `A @ self.whitened(frame) + b[:, None]`.
+
+        A label that `earlier` never saw counts as its reference. If no row has its columns, all lie at its centre.
         """
-        design = self
-        inner_first = sorted(_standardising(parse(self.formula)).values(), key=lambda step: len(step.text))
-        for step in inner_first:
-            [shift], [[variance]] = moments_of(partial(design._evaluate, step))
-            mean, spread = self._moments[step.text]
-            exact = float(mean + spread * shift), spread * math.sqrt(variance) if step.operation == "scale" else 1.0
-            design = replace(design, _moments=design._moments | {step.text: exact})
-        shifts, covariance = moments_of(design.whitened)
-        whitening = np.triu(self.whitening @ np.linalg.inv(np.linalg.cholesky(covariance)).T)
-        return replace(design, centre=self.centre + np.linalg.solve(self.whitening.T, shifts), whitening=whitening)
+        solution = np.zeros((len(self.names) + 1, len(earlier.names)))
+        if set(columns_of(earlier.formula)) <= set(map(str, frame.columns)):
+            before = earlier._whiten(earlier.matrix(frame, reads_unseen_as_reference=True)).T
+            now = np.column_stack([self.whitened(frame).T, np.ones(len(frame))])
+            is_shared = ~np.isnan(before[:, 0] + now[:, 0])
+            if is_shared.any():
+                solution = np.linalg.lstsq(now[is_shared], before[is_shared], rcond=None)[0]
+        return solution[:-1].T, solution[-1]
 
-    def _evaluate(self, step: Step, frame: pd.DataFrame) -> Floats:
-        return Evaluator(complete_rows(frame, parse(self.formula).columns)[0], self._moments).numbers(step)[None]
+    def refined(self, frame: pd.DataFrame, weights: Floats, average: Average) -> Self:
+        """Return the covariates of all rows, given that these were fitted to representatives with the same total."""
+        parsed = parse(self.formula)
+        refined = self
+        for expression in sorted(_standardising(parsed).values(), key=lambda each: len(each.text)):  # inner ones first
+            [shift], [[variance]] = _mean_and_covariance(average, partial(refined._evaluate, expression))
+            mean, spread = self._moments[expression.text]
+            exact_spread = spread * math.sqrt(variance) if expression.operation == "scale" else 1.0
+            exact = {expression.text: (float(mean + spread * shift), exact_spread)}
+            refined = replace(refined, _moments=refined._moments | exact)
+        for factor in (factor for factor in parsed.factors if factor.degree):
+            values = partial(refined._evaluate_polynomials, factor)
+            products = weights.sum() * average(partial(_sum_products, values))[1:, 1:]
+            coefficients = _whiten_further(self._polynomials[factor.text], products)
+            refined = replace(refined, _polynomials=refined._polynomials | {factor.text: coefficients})
+        shifts, covariance = _mean_and_covariance(average, refined.whitened)
+        means = self.centre + np.linalg.solve(self.whitening.T, shifts)
+        fences = Fences.around(refined.matrix(frame), weights)
+        inside = average(partial(refined._sum_inside, fences))
+        centre, whitening = fences.recentre(means, _whiten_further(self.whitening, covariance), inside)
+        return replace(refined, centre=centre, whitening=whitening)
+
+    def _evaluator(self, frame: pd.DataFrame) -> Evaluator:
+        columns, _ = complete_rows(frame, parse(self.formula).columns)
+        return Evaluator(columns, self._moments, self._polynomials)
+
+    def _evaluate(self, expression: Expression, frame: pd.DataFrame) -> Floats:
+        return self._evaluator(frame).numbers(expression)[None]
+
+    def _evaluate_polynomials(self, factor: Factor, frame: pd.DataFrame) -> Floats:
+        return self._evaluator(frame).polynomial_values(factor)
+
+    def _sum_inside(self, fences: Fences, frame: pd.DataFrame, weights: Floats) -> Floats:
+        return fences.sum_inside(self.matrix(frame), weights)
 
     def to_json(self) -> dict[str, Any]:
+        polynomials = {text: coefficients.tolist() for text, coefficients in self._polynomials.items()}
         return {
             "formula": self.formula,
             "names": list(self.names),
@@ -147,12 +188,14 @@ class Design:
             "moments": {text: list(pair) for text, pair in self._moments.items()},
             "centre": self.centre.tolist(),
             "whitening": self.whitening.tolist(),
+            **({"polynomials": polynomials} if polynomials else {}),
         }
 
     @classmethod
     def from_json(cls, record: Any) -> Self:
         """Raise ValueError, TypeError or KeyError if the record is damaged."""
-        if not isinstance(record, dict) or record.keys() != set(_FIELDS) or not isinstance(record["formula"], str):
+        has_the_fields = isinstance(record, dict) and record.keys() - {"polynomials"} == set(_FIELDS)
+        if not has_the_fields or not isinstance(record["formula"], str):
             raise ValueError(f"a design must have just the fields {listing(_FIELDS)}, with the formula as text")
         parsed = parse(record["formula"])
         if len(record["levels"]) != len(parsed.factors):
@@ -166,30 +209,32 @@ class Design:
         if np.tril(whitening, -1).any() or not whitening.diagonal().all():
             raise ValueError("a design's whitening must be upper triangular and invertible")
         moments = _read_moments(parsed, record["moments"])
-        return cls(record["formula"], names, terms, centre, whitening, products, levels, moments)
+        polynomials = _read_polynomials(parsed, record)
+        return cls(record["formula"], names, terms, centre, whitening, products, levels, moments, polynomials)
 
 
-def find_whitening(matrix: Floats, weights: Floats, names: list[str]) -> tuple[Floats, Floats]:
-    """The columns' means, and the combinations of the centred columns that are uncorrelated and of unit size."""
-    shares = weights / weights.sum()
-    # Centring keeps a large offset, as in a timestamp, from passing for a copy of the intercept.
-    centre = shares @ matrix
-    scaled = (matrix - centre) * np.sqrt(shares)[:, None]
-    # Rows of zeros keep the triangle square when there are more terms than rows.
-    if len(scaled) < len(names):
-        scaled = np.pad(scaled, ((0, len(names)), (0, 0)))
-    triangle = np.asarray(np.linalg.qr(scaled, mode="r"))
-    noise = _COLLINEAR * np.hypot.reduce(triangle, axis=0) + _ROUNDING * abs(centre)
-    for name, column, own, floor in zip(names, matrix.T, abs(triangle.diagonal()), noise, strict=True):
-        if np.ptp(column[shares > 0]) <= _ROUNDING * abs(column).max():
-            raise constant_error(name)
-        if own <= floor:
-            raise ValueError(f"The covariates are collinear: {name!r} follows from the terms before it. Leave one out.")
-    return centre, np.triu(np.linalg.inv(triangle))
+Design = Covariates  # TEMPORARY
+
+
+def _mean_and_covariance(average: Average, values_of: _ValuesOf) -> tuple[Floats, Floats]:
+    """Return those of some values over all rows. They must be roughly centred, so that no digits cancel."""
+    moments = average(partial(_sum_products, values_of))
+    means = moments[0, 1:]
+    return means, moments[1:, 1:] - np.outer(means, means)
+
+
+def _sum_products(values_of: _ValuesOf, frame: pd.DataFrame, weights: Floats) -> Floats:
+    values = np.vstack([np.ones(len(frame)), values_of(frame)])
+    return np.asarray((values * weights) @ values.T)
+
+
+def _whiten_further(whitening: Floats, moments: Floats) -> Floats:
+    """Return the whitening that gives the identity where the given one gives `moments`."""
+    return np.triu(whitening @ np.linalg.inv(np.linalg.cholesky(moments)).T)
 
 
 def _multiply(
-    parsed: Parsed, evaluator: Evaluator, levels: list[Levels], names: list[str], products: list[_Product]
+    parsed: ParsedFormula, evaluator: Evaluator, levels: list[Levels], names: list[str], products: list[_Product]
 ) -> Floats:
     """(column, row)"""
     if (n_cells := len(names) * len(evaluator.rows)) > MAX_CELLS:
@@ -200,12 +245,12 @@ def _multiply(
         for column, name, parts in zip(matrix, names, products, strict=True):
             for factor, place in parts:
                 column *= blocks[factor][place]
-            read = [source for factor, _ in parts for source in columns_in(parsed.factors[factor].step)]
+            read = [source for factor, _ in parts for source in columns_in(parsed.factors[factor].expression)]
             evaluator.check_finite(column, name, read)
     return matrix
 
 
-def _lay_out(parsed: Parsed, levels: list[Levels]) -> _Layout:
+def _lay_out(parsed: ParsedFormula, levels: list[Levels]) -> _MatrixColumns:
     labels = list(map(_block_names, parsed.factors, levels))
     codings = _code_contrasts(parsed.terms, tuple(found is not None for found in levels))
     products: list[_Product] = []
@@ -221,12 +266,14 @@ def _lay_out(parsed: Parsed, levels: list[Levels]) -> _Layout:
         if (text := ":".join(parsed.factors[factor].text for factor in term)) in terms:
             raise ValueError(f"The formula has the term {text!r} twice. Leave one out.")
         terms[text] = list(range(start, len(products)))
-    return _Layout([":".join(labels[factor][place] for factor, place in parts) for parts in products], terms, products)
+    return _MatrixColumns(
+        [":".join(labels[factor][place] for factor, place in parts) for parts in products], terms, products
+    )
 
 
 def _block_names(factor: Factor, levels: Levels) -> list[str]:
     if levels is not None:
-        return [f"{factor.step.text}[{level}]" for level in levels]
+        return [f"{factor.expression.text}[{level}]" for level in levels]
     return [f"{factor.text}[{power + 1}]" for power in range(factor.degree)] if factor.degree else [factor.text]
 
 
@@ -248,31 +295,41 @@ def _code_contrasts(terms: tuple[tuple[int, ...], ...], is_categorical: tuple[bo
 
 
 def _read_levels(factor: Factor, stored: Any) -> Levels:
-    is_label = factor.is_categorical or factor.step.is_comparison
+    is_label = factor.is_categorical or factor.expression.is_comparison
     if stored is None and not is_label:
         return None
-    if isinstance(stored, list) and (is_label or factor.step.operation == "column"):
+    if isinstance(stored, list) and (is_label or factor.expression.operation == "column"):
         levels = [label_from_json(label) for label in stored]
         if 2 <= len(set(levels)) == len(levels) <= MOST_CATEGORIES and factor.reference in (None, levels[0]):
             return levels
     raise ValueError(f"a design's levels do not suit {factor.text!r}")
 
 
-def _standardising(parsed: Parsed) -> dict[str, Step]:
-    """The steps that centre or scale, by their text."""
-    steps: list[Step] = [factor.step for factor in parsed.factors]
-    for step in steps:
-        steps.extend(step.operands)
-    return {step.text: step for step in steps if step.operation in ("center", "scale")}
+def _standardising(parsed: ParsedFormula) -> dict[str, Expression]:
+    """The expressions that centre or scale, by their text."""
+    expressions: list[Expression] = [factor.expression for factor in parsed.factors]
+    for expression in expressions:
+        expressions.extend(expression.operands)
+    return {expression.text: expression for expression in expressions if expression.operation in ("center", "scale")}
 
 
-def _read_moments(parsed: Parsed, stored: Any) -> Moments:
+def _read_moments(parsed: ParsedFormula, stored: Any) -> Moments:
     if not isinstance(stored, dict) or stored.keys() != _standardising(parsed).keys():
         raise ValueError("a design must have moments for just the terms that it centres or scales")
     moments = {text: tuple(_read_numbers(pair, (2,), "moments").tolist()) for text, pair in stored.items()}
     if any(spread <= 0 for _, spread in moments.values()):
         raise ValueError("a design's scales must be positive")
     return moments
+
+
+def _read_polynomials(parsed: ParsedFormula, record: dict[str, Any]) -> Polynomials:
+    sizes = {factor.text: factor.degree + 1 for factor in parsed.factors if factor.degree}
+    if "polynomials" not in record:  # Such a model was fitted to the powers themselves.
+        return {text: np.eye(size) for text, size in sizes.items()}
+    stored = record["polynomials"]
+    if not isinstance(stored, dict) or stored.keys() != sizes.keys():
+        raise ValueError("a design must have polynomials for just its uses of poly")
+    return {text: _read_numbers(stored[text], (size, size), "polynomials") for text, size in sizes.items()}
 
 
 def _read_numbers(stored: Any, shape: tuple[int, ...], what: str) -> Floats:

@@ -12,6 +12,7 @@ import pandas as pd
 from ..support.arrays import MISSING, UNSEEN, Codes
 from ..support.limits import MAX_STATES
 from ..support.wording import listing, plain, suggestion
+from .dtypes import standard_column, standard_label
 
 States = Mapping[Hashable, Sequence[Any]]
 
@@ -81,7 +82,7 @@ def find_labels(data: pd.DataFrame, columns: Sequence[Hashable]) -> list[list[An
 
 def look_up(column: "pd.Series[Any]", states: Sequence[Any]) -> Codes:
     """The codes of a column whose states are known, with `UNSEEN` for any other label."""
-    return _recode(*_number_labels(column), states)
+    return _recode(*_number_labels(standard_column(column)), states)
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,7 @@ class StateChoice:
 
 def _factorize(column: "pd.Series[Any]") -> tuple[np.ndarray[Any, Any], list[Any]]:
     """Like `_number_labels`, with plain labels, and only those that occur."""
+    column = standard_column(column)
     label_of_row, labels = _number_labels(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
         occurs = np.bincount(label_of_row + 1, minlength=len(labels) + 1)[1:] > 0
@@ -147,7 +149,7 @@ def _number_labels(column: "pd.Series[Any]") -> tuple[np.ndarray[Any, Any], list
 
 
 def _recode(label_of_row: np.ndarray[Any, Any], labels: list[Any], states: Sequence[Any]) -> Codes:
-    number = {state: index for index, state in enumerate(states)}
+    number = {standard_label(state): index for index, state in enumerate(states)}
     codes = np.array([*(number.get(label, UNSEEN) for label in labels), MISSING], dtype=np.int16)
     return codes.take(label_of_row)
 
@@ -168,7 +170,7 @@ def _check_states(name: Hashable, labels: list[Any], states: list[Any]) -> None:
             f"Column {name!r} has {len(states):,} different values, and the limit is {MAX_STATES:,}. "
             "Group them into categories, or leave the column out."
         )
-    known = set(states)
+    known = set(map(standard_label, states))
     if unseen := [label for label in labels if label not in known]:
         remedy = "Correct the label, make it a gap with model.mask_unseen(data), or declare it in state_names."
         if not set(map(str, unseen)).isdisjoint(map(str, states)):  # Masking would lose the whole column.

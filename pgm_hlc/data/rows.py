@@ -19,6 +19,7 @@ from ..support.options import option
 from ..support.wording import counted, listing
 from .codes import Labels
 from .design import SurveyDesign
+from .dtypes import standard_frame
 from .frames import look_up
 from .weights import WeightType, unstated_type_error, warn_of_zero_weights
 
@@ -49,7 +50,7 @@ class Rows:
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        return self._counted_rows if self._is_used.all() else self._counted_rows.loc[self._is_used]
+        return standard_frame(self._counted_rows if self._is_used.all() else self._counted_rows.loc[self._is_used])
 
     @property
     def codes(self) -> Codes:

@@ -16,6 +16,7 @@ from ..support.options import option
 from ..support.wording import counted
 from .codes import Labels
 from .design import SurveyDesign
+from .dtypes import unmask
 from .frames import StateChoice, check_frame, encode
 from .rows import Rows
 from .weights import (
@@ -135,7 +136,7 @@ class Sample:
         Sample
             Those rows, with their weights.
         """
-        is_kept = np.array(np.asarray(mask).tolist())  # A nullable column can come as objects.
+        is_kept = np.array(np.asarray(unmask(mask)).tolist())  # A nullable column can come as objects.
         if is_kept.dtype != bool or is_kept.ndim != 1:
             raise ValueError("mask must be True or False for each row, with no gaps.")
         check_one_per_row(self.frame, mask, len(is_kept), "mask", "mask")

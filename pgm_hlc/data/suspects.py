@@ -13,7 +13,9 @@ import pandas as pd
 from ..support.alerts import SpecificationWarning, warn
 from ..support.arrays import Codes
 from ..support.wording import counted, listing
+from .dtypes import standard_frame
 from .frames import States, check_frame
+from .weights import FEWEST_TELLING_ROWS as FEWEST_TELLING_ROWS
 from .weights import lists_patterns
 
 IDENTIFIER = "an identifier"
@@ -30,8 +32,6 @@ _TOP_OF_SCALE = 10
 _MOST_SCALE_POINTS = 21
 _MOST_CODES = 60
 
-# Fewer rows than this are often all different by chance.
-FEWEST_TELLING_ROWS = 8
 # In fewer rows than this, an answer that occurs once is no surprise.
 MANY_ROWS = 20
 _ROWS_PER_LABEL = 5
@@ -57,6 +57,7 @@ def refuse_suspect_columns(data: pd.DataFrame) -> None:
     A model would take each of their values as a category, and fit nonsense without complaint.
     """
     check_frame(data, list(data.columns))
+    data = standard_frame(data)
     counts = {name: {label: n for label, n in column.value_counts().items() if n} for name, column in data.items()}
     shared = shared_labels(counts.values())
     kinds = {

@@ -13,7 +13,11 @@ from ..support.alerts import LeftOutWarning, warn
 from ..support.arrays import Floats
 from ..support.options import option
 from ..support.wording import counted, plain, suggestion
+from .dtypes import standard_column, standard_frame, unmask
 from .frames import check_frame
+
+# Fewer rows than this are often all different by chance.
+FEWEST_TELLING_ROWS = 8
 
 WeightType = Literal["frequency", "sampling"] | None
 Weights: TypeAlias = ArrayLike | Hashable | None  # a number per row, or the name of a column
@@ -51,8 +55,9 @@ def check_one_per_row(frame: pd.DataFrame, values: Any, n_values: int, subject: 
 def read_weights(frame: pd.DataFrame, weights: Any, argument: str) -> Floats:
     """One checked weight per row. `argument` is the name under which the user passed them."""
     subject, weights = find_values(frame, weights, argument)
+    values = standard_column(weights) if isinstance(weights, pd.Series) else unmask(weights)
     try:
-        numbers = np.array(weights, dtype=np.float64).ravel()
+        numbers = np.array(values, dtype=np.float64).ravel()
     except (TypeError, ValueError) as error:
         raise ValueError(f"{subject} must hold one number per row, with no gaps: {error}.") from None
     check_one_per_row(frame, weights, len(numbers), subject, argument)
@@ -75,16 +80,32 @@ def read_weight_type(weight_type: Any) -> WeightType:
 
 
 def lists_patterns(frame: pd.DataFrame) -> bool:
-    """Whether no two rows are alike and at least half of the possible patterns occur, as in a frequency table."""
+    """Return whether no two rows are alike and at least half of the possible patterns occur, as in a frequency table.
+
+    A measurement or an identifier makes all rows differ in any table, so a column of many values must repeat them.
+    """
+    frame = standard_frame(frame)
     n_patterns = 1
     for _, column in frame.items():
         try:
-            n_patterns *= max(column.nunique(), 1)
-        except TypeError:  # lists and the like are no answers
+            n_labels = max(column.nunique(), 1)
+        except TypeError:  # Lists and the like are no answers.
             return False
+        n_patterns *= n_labels
         if n_patterns > 2 * len(frame):
             return False
+        hardly_repeats = len(frame) - n_labels < FEWEST_TELLING_ROWS <= n_labels
+        if hardly_repeats and not (frame.shape[1] == 1 and _fills_its_range(column)):
+            return False
     return frame.shape[1] > 0 and not frame.duplicated().any()
+
+
+def _fills_its_range(column: "pd.Series[Any]") -> bool:
+    """Return whether it holds at least half of the whole numbers between its ends, as a table of one count does."""
+    if column.dtype.kind not in "iuf":
+        return False
+    values = column.dropna().to_numpy(np.float64)
+    return bool((values == values.round()).all() and np.ptp(values) < 2 * len(values))
 
 
 def warn_of_zero_weights(n_rows: int) -> None:

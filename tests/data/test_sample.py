@@ -9,6 +9,7 @@ from pgmpy.parameter_estimator import DiscreteBayesianEstimator
 
 from pgm_hlc import (
     HLCModel,
+    LatentTreeModel,
     LatentTreeSearch,
     LeftOutWarning,
     Sample,
@@ -143,3 +144,16 @@ def test_the_weights_are_no_item():
 def test_contradictions_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("values", [np.linspace(18, 35, 216), np.arange(216)])
+def test_a_column_that_never_repeats_makes_no_frequency_table(values):
+    rows = SURVEY[["A", "wt"]].assign(x=np.random.default_rng(0).permutation(values))
+    model = LatentTreeModel.latent_class(["A"], 1, direct_effects={"A": "x"}).fit(rows, TreeEM(seed=0), "wt")
+    assert model.fit_record.weighting == "unstated"
+
+
+def test_a_table_of_one_count_is_a_frequency_table():
+    deaths = pd.DataFrame({"notices": range(10), "days": [162, 267, 271, 185, 111, 61, 27, 8, 3, 1]})
+    model = LatentTreeModel.latent_class(["notices"], 1, families="poisson").fit(deaths, TreeEM(seed=0), "days")
+    assert (model.fit_record.weighting, model.fit_record.n) == ("frequency", 1096)

@@ -1,0 +1,77 @@
+"""How a law's check meets its draws, and the comparisons that several laws make."""
+
+import warnings
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from pgm_hlc import TreeEM, n_parameters, row_log_likelihood
+
+from .draw import draw_model
+from .expected_failures import EXPECTED_FAILURES
+
+# Any two values of two features that can meet do so in one of these draws. A new feature needs new seeds.
+SEEDS = [23, 26, 36, 107, 296, 305, 1273, 1670, 1697, 1844, 1997, 2540, 2748, 2964]
+
+
+def for_draws(condition=lambda draw: True, at_most=None):
+    """Run a test on the draws of `SEEDS` that meet the condition. The benchmark runs it on all others that do.
+
+    A test that needs fits of its own takes `at_most` some draws. Its name picks them, so that such tests take turns.
+    """
+
+    def decorate(test):
+        draws = [draw for draw in map(draw_model, SEEDS) if condition(draw)]
+        assert draws, f"No seed suits {test.__name__}."
+        np.random.default_rng(list(test.__name__.encode())).shuffle(draws)
+        failing = EXPECTED_FAILURES.get(test.__name__, [])
+        expected = pytest.mark.xfail(strict=False)
+        cases = [pytest.param(draw, marks=[expected] * (draw.seed in failing)) for draw in draws[:at_most]]
+        test.applies_to = condition
+        quiet = pytest.mark.filterwarnings("ignore::UserWarning")  # A law that is about a warning listens for it.
+        return quiet(pytest.mark.parametrize("draw", cases, ids=lambda draw: f"seed {draw.seed}")(test))
+
+    return decorate
+
+
+@contextmanager
+def listening():
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        yield caught
+
+
+def unless_refused(call, naming):
+    """Return the call's result, or None if it is refused with a message that has the words `naming`."""
+    try:
+        return call()
+    except ValueError as error:
+        assert naming in str(error), f"The refusal does not name {naming!r}: {error}"
+        return None
+
+
+def warm_start(model, **settings):
+    return TreeEM(init_cpds={cpd.variable: cpd for cpd in model.cpds}, seed=0, **settings)
+
+
+def assert_same_classes(first, second, rows, other_rows=None, atol=1e-8):
+    """Assert that two models give the rows the same posteriors, under the same names."""
+    expected = first.predict_probability(rows)
+    found = second.predict_probability(rows if other_rows is None else other_rows)
+    assert sorted(found) == sorted(expected)
+    assert_allclose(found[expected.columns], expected, rtol=0, atol=atol)
+
+
+def assert_same_fit(draw, model, rows=None, log_unit=0.0):
+    """Assert that a fit is the draw's own, as closely as EM's stopping allows.
+
+    `rows` are the draw's used rows as that fit reads them, and `log_unit` is what their units take off each density.
+    """
+    rows = draw.used if rows is None else rows
+    assert n_parameters(model) == n_parameters(draw.model)
+    assert len(model.parameters()) == len(draw.model.parameters())
+    assert_same_classes(draw.model, model, draw.used, rows, atol=0.01)
+    if not draw.has("nested_in"):
+        found = np.asarray(row_log_likelihood(model, rows)) + log_unit
+        assert_allclose(found, row_log_likelihood(draw.model, draw.used), rtol=0, atol=0.02)

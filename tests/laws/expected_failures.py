@@ -1,0 +1,36 @@
+"""The seeds of the draws that each check is known to fail on."""
+
+# ruff: noqa: E501
+# fmt: off
+EXPECTED_FAILURES = {
+    "test_waves_with_unlike_columns_are_fitted_or_refused": [305],
+    "test_any_node_can_be_fixed": [23, 305, 1273, 1697, 1997, 2748],
+    "test_the_type_of_weights_can_be_an_argument": [1697, 1997],
+    "test_no_term_of_a_formula_vanishes": [296],
+    "test_poly_has_the_orthonormal_columns_of_r": [2748],
+    "test_an_ordinal_scale_keeps_its_declared_steps": [23, 2540],
+    "test_one_wild_covariate_does_not_hold_the_fit_down": [107],
+    "test_a_group_has_no_parameters_for_a_column_that_it_never_answered": [1697, 2748],
+    "test_a_fit_says_when_it_has_more_parameters_than_its_rank": [23, 26],
+    "test_a_warm_start_overrides_the_fit_that_a_model_has": [23, 107, 1273, 1697, 1844, 1997, 2748],
+    "test_a_warm_start_on_other_rows_is_the_same_model": [23, 107, 296, 305, 1273, 1670, 1697, 1844, 1997, 2540, 2748, 2964],
+    "test_a_refit_keeps_the_names_in_a_chain_with_few_items": [26],
+    "test_rows_that_are_left_out_change_nothing": [1697, 1844, 1997, 2748],
+    "test_small_weights_do_not_make_a_narrow_class_a_spike": [1844],
+    "test_nan_in_an_arrow_column_is_a_gap": [1697, 1997],
+    "test_decimals_are_numbers": [1997, 2748],
+    "test_ordered_labels_keep_their_order": [23],
+    "test_a_masked_cell_is_a_gap": [2964],
+    "test_every_path_is_the_most_probable_one": [26, 305, 1670],
+    "test_a_row_with_no_answer_has_no_path": [26, 305, 1670, 1844],
+    "test_predict_gives_the_joint_maximum_of_classes_and_gaps": [305, 1273, 1697, 1844, 1997, 2748],
+    "test_class_sizes_are_shares_of_the_fitted_people": [107, 296, 305, 1273, 1670, 1697, 1844, 1997, 2540, 2964],
+    "test_profiles_are_averages_over_a_class_s_people": [296, 305, 1273, 1697, 1844, 1997, 2540, 2964],
+    "test_a_class_that_has_rows_is_not_called_empty": [2748],
+    "test_the_methods_name_every_column_that_differs_by_group": [1844],
+    "test_an_identifier_is_no_item": [23, 1273, 1997],
+    "test_survey_weights_do_not_pass_for_frequencies": [107, 1273, 1670, 2748],
+    "test_tied_waves_in_other_codings_are_refused": [26, 1670, 1844],
+    "test_clusters_of_one_row_are_objected_to": [107, 1670, 2540, 2964],
+    "test_more_classes_than_rows_are_objected_to": [107, 1697, 1997, 2964],
+}

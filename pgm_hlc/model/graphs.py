@@ -28,6 +28,8 @@ from ..support.wording import listing
 
 Edges = Iterable[tuple[Hashable, Hashable]]
 
+_NAME_FROM_NET = "bn_model"  # what pgmpy's reader of that format calls a network
+
 
 def _on_all_dependence(query: Callable[..., Any]) -> Callable[..., Any]:
     """Turn one of pgmpy's queries into a method that sees the declared dependence too."""
@@ -99,8 +101,13 @@ def read_forest(ebunch: Edges | nx.DiGraph[Any]) -> nx.DiGraph[Any]:
     # No root leads to a cycle whose nodes have one parent each.
     if graph and len(read_parents(graph)) < len(graph):
         raise ValueError(f"The edges {listing(nx.find_cycle(graph))} form a cycle, which a tree cannot have.")
+    # NET's reader drops all attributes of a node that has a `latent_card`, so the roles that are left would mislead.
+    has_lost_roles = graph.name == _NAME_FROM_NET
     for node, attributes in graph.nodes.items():
+        is_unreliable = has_lost_roles and isinstance(attributes.get("roles"), str)
         _parse_attributes(attributes, has_children=bool(graph.succ[node]))
+        if is_unreliable:
+            del attributes["roles"]
     return graph
 
 

@@ -171,14 +171,18 @@ def test_graph_queries_know_of_groups_and_covariates(keywords):
     assert not model.is_dconnected("a", "b", ["H", "x"])
 
 
-@pytest.mark.parametrize("filetype", ["XMLBIF", "NET"])
-def test_the_latents_survive_pgmpys_own_files(filetype):
+@pytest.mark.parametrize(
+    ("filetype", "options"),
+    [("XMLBIF", {}), ("NET", {}), ("NET", {"include_properties": True}), ("BIF", {"include_properties": True})],
+    ids=str,
+)
+def test_the_latents_survive_pgmpys_own_files(filetype, options):
     model = HLCModel([*EDGES, ("I", "J"), ("J", "e"), ("J", "f")], latent_card={"I": 3})
     model.get_random_cpds(inplace=True, seed=0)
     model = model.rename_classes(["low", "high"], "J")
     model.nodes["a"]["entry"] = {"wording": "Why"}
     text = str(getattr(readwrite, f"{filetype}Writer")(model))
-    read = HLCModel.from_network(getattr(readwrite, f"{filetype}Reader")(string=text).get_model())
+    read = HLCModel.from_network(getattr(readwrite, f"{filetype}Reader")(string=text, **options).get_model())
     assert read.latent_card == {"H": 2, "I": 3, "J": 2}
     assert len(read.describe()) == 7
 

@@ -36,7 +36,7 @@ def find_checks(laws: list[int], pattern: str) -> Iterator[tuple[int, Callable[.
 
 
 def serve(connection: Connection, laws: list[int], pattern: str) -> None:
-    """Check each seed that arrives. Say when each check starts, so that one that never ends can be named."""
+    """Check each seed that arrives, until None does. Announce each check, so that one that never ends can be named."""
     import pytest
     from pgmpy import config
 
@@ -47,7 +47,8 @@ def serve(connection: Connection, laws: list[int], pattern: str) -> None:
     warnings.simplefilter("ignore")
     while True:
         connection.send(("idle", None))
-        seed = connection.recv()
+        if (seed := connection.recv()) is None:
+            return
         draw = draw_model(seed)
         for law, check in checks:
             if not check.applies_to(draw):
@@ -81,7 +82,7 @@ class DrawWorker:
         self.deadline = float("inf")
         self.running: CheckResult | None = None
 
-    def stop(self) -> None:
+    def kill(self) -> None:
         self.process.kill()
         self.process.join()
 
@@ -107,7 +108,7 @@ def check_draws(args: argparse.Namespace) -> Iterator[CheckResult]:
             elif event == "finished":
                 yield result
             elif event == "lost":
-                worker.stop()
+                worker.kill()
                 if worker.running is None:
                     sys.exit(f"No check was started. {result}")
                 yield worker.running._replace(violation=result)
@@ -116,7 +117,8 @@ def check_draws(args: argparse.Namespace) -> Iterator[CheckResult]:
                 worker.connection.send(seed)
                 worker.deadline = time.monotonic() + args.time_limit
             else:
-                worker.stop()
+                worker.connection.send(None)
+                worker.process.join()
                 workers.remove(worker)
 
 

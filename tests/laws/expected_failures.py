@@ -25,7 +25,7 @@ EXPECTED_FAILURES = {
     "test_a_row_with_no_answer_has_no_path": [26, 305, 1670, 1844],
     "test_predict_gives_the_joint_maximum_of_classes_and_gaps": [305, 1273, 1697, 1844, 1997, 2748],
     "test_class_sizes_are_shares_of_the_fitted_people": [107, 296, 305, 1273, 1670, 1697, 1844, 1997, 2540, 2964],
-    "test_profiles_are_averages_over_a_class_s_people": [296, 305, 1273, 1697, 1844, 1997, 2540, 2964],
+    "test_profiles_are_averages_over_the_people_in_a_class": [296, 305, 1273, 1697, 1844, 1997, 2540, 2964],
     "test_a_class_that_has_rows_is_not_called_empty": [2748],
     "test_the_methods_name_every_column_that_differs_by_group": [1844],
     "test_an_identifier_is_no_item": [23, 1273, 1997],

@@ -76,12 +76,11 @@ def test_a_model_of_a_model_is_the_same_model(draw):
 def test_adding_a_keyword_keeps_the_others(draw):
     keywords = draw.blueprint.keywords
     for name in keywords:
-        added = {name: keywords[name]}
         try:
             without = draw.blueprint.changed(**{name: None}).build()
         except ValueError:  # Another keyword needs this one, as `varying` needs `group`.
             continue
-        model = LatentTreeModel(without, **added)
+        model = LatentTreeModel(without, **{name: keywords[name]})
         assert model.latent_card == draw.blueprint.latent_card, name
         model.fit(draw.sample(), draw.em(max_iter=0))
         assert n_parameters(model) == n_parameters(draw.model), name

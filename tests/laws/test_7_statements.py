@@ -14,7 +14,7 @@ from .enumeration import enumerate_fit
 
 
 def share_tolerance(draw):
-    """In a multilevel model, the people's share can be averaged before or after their answers, with a slight gap."""
+    """A multilevel model's shares differ slightly with whether each row's own answers are counted."""
     return 0.02 if draw.has("nested_in") else 1e-6
 
 
@@ -31,7 +31,7 @@ def test_class_sizes_are_shares_of_the_fitted_people(draw):
 
 
 @for_draws()
-def test_profiles_are_averages_over_a_class_s_people(draw):
+def test_profiles_are_averages_over_the_people_in_a_class(draw):
     """This holds for the items of other latents too, which share covariates and groups with the class."""
     oracle = enumerate_fit(draw)
     column = f"c{len(draw.blueprint.row_latents)}"
@@ -60,9 +60,9 @@ def test_a_class_that_has_rows_is_not_called_empty(draw):
 
 @for_draws(lambda draw: draw.has("group") and not draw.blueprint.formulas)
 def test_simulated_groups_follow_the_evidence(draw):
-    """The evidence is the answer that says most about the group."""
-    rows = draw.used[(draw.used["a1"] == 1) == (draw.used["g"] == "east")]
-    rows = draw.used[draw.used.index.isin(rows.index) | (draw.used["stratum"] < 2)]
+    """Some rows are dropped, so that the answer 1 to a1 points to the east."""
+    agrees = (draw.used["a1"] == 1) == (draw.used["g"] == "east")
+    rows = draw.used[agrees | (draw.used["stratum"] < 2)]
     model = draw.fit(rows)
     answers = rows.assign(**dict.fromkeys(draw.blueprint.columns, np.nan) | {"a1": 1.0})
     weights = answers["w"] * np.exp(enumerate_fit(draw, model, answers).log_joint()).sum(axis=1)
@@ -112,11 +112,9 @@ def test_the_methods_describe_what_was_estimated(draw):
         "4 strata": draw.choices["weights"] == "design",
     }
     if draw.has("gaussian") and draw.choices["dependent"] != "gaussians":
-        variances = draw.model.parameters().query("kind == 'variance'").groupby("node")["estimate"].nunique()
-        is_true["a variance for each class"] = variances.max() >= draw.choices["n_classes"] and (
-            draw.choices["gaussian"] == "free variances"
-        )
-        is_true["one variance for all classes"] = not is_true["a variance for each class"]
+        variances = draw.model.parameters().query("kind == 'variance'")
+        do_differ = variances["estimate"].iloc[0] != variances["estimate"].iloc[1]  # the first two classes
+        is_true |= {"a variance for each class": do_differ, "one variance for all classes": not do_differ}
     assert {words: words in paragraph for words in is_true} == is_true
 
 

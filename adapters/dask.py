@@ -10,11 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pandas as pd
 from pgmpy.base import DAG
 
-from pgm_hlc.core.context import find_complete
-from pgm_hlc.core.declarations import read_declarations
-from pgm_hlc.core.distributed import Partition, check_clusters, read_partition
 from pgm_hlc.core.fit import read_fitted
 from pgm_hlc.data.frames import check_frame
+from pgm_hlc.data.parts import Partition, check_clusters, read_partition
 from pgm_hlc.data.weights import WeightType, read_weight_type
 from pgm_hlc.engine.partitions import Partitioned
 from pgm_hlc.model import prediction
@@ -89,7 +87,7 @@ class DistributedData(_Futures[Partition]):
             A row per row of the data, with the posterior probability of each state.
         """
         schema, no_rows = read_fitted(model).schema, dd.utils.make_meta(self._frame)
-        check_clusters(self, schema.declarations)
+        check_clusters(self, schema.declarations.nested_in)
         gaps = pd.DataFrame(index=[0], columns=no_rows.columns)
         check_frame(gaps, schema.declarations.given_among(gaps.columns))
         names = prediction.probability_columns(model, schema.observing(prediction.evidence_columns(schema, gaps)))[1]
@@ -184,6 +182,6 @@ def _is_none(part: object) -> bool:
 
 
 def _posteriors(model: DAG, layout: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    if len(rows) and find_complete(read_declarations(model), rows).any():
+    if len(rows) and read_fitted(model).schema.reader.given.find_complete(rows).any():
         return prediction.predict_probability(model, rows)
     return layout.reindex(rows.index)

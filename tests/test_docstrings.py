@@ -9,7 +9,7 @@ import pytest
 from .test_reference import MODULES, PACKAGES, public_values
 
 # scikit-learn adds the setters, and `from_tables` takes the engine's arrays.
-NOT_FOR_USERS = re.compile(r"_.*|set_\w+_request|from_tables|find_states|rows|with_fixed")
+NOT_FOR_USERS = re.compile(r"_.*|set_\w+_request|from_tables|collect|rows|with_fixed")
 
 # An alias such as ArrayLike expands to several times this, unless its module postpones annotations.
 LONGEST_ANNOTATION = 80

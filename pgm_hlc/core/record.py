@@ -3,73 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
-from typing import Literal, NamedTuple, Self
 
 from ..data.design import describe_design
-from ..data.rows import Rows
-from ..data.weights import WeightType
+from ..data.rows import RowCounts, Rows
+from ..data.rows import Weighting as Weighting
 from ..support.options import option
 from ..support.wording import counted
 
-Weighting = Literal["none", "frequency", "sampling", "unstated"]
+Tally = RowCounts  # TEMPORARY
 
 _SAME = 1e-6  # relative, which allows for weights that went through a text file
-
-
-class Tally(NamedTuple):
-    """The rows of a fit, in the fields of `FitRecord`."""
-
-    n: float
-    n_rows: int
-    n_blank: int
-    n_zero_weight: int
-    weighting: Weighting
-    weight_column: Hashable | None
-    effective_n: float
-    checksum: str | None
-    n_incomplete: int
-    n_clusters: int | None
-    n_strata: int | None = None
-    n_sampling_clusters: int | None = None
-    strata_column: Hashable | None = None
-    cluster_column: Hashable | None = None
-
-    @classmethod
-    def of(cls, rows: Rows) -> Self:
-        weighting: Weighting = (rows.weight_type or "unstated") if rows.is_weighted or rows.is_sampling else "none"
-        counts = float(rows.weights.sum()), len(rows), rows.n_blank, rows.n_zero_weight
-        effective_n = rows.effective_n if len(rows) else 0.0
-        tally = cls(
-            *counts, weighting, rows.weight_column, effective_n, rows.checksum, rows.n_incomplete, rows.n_clusters
-        )
-        if (design := rows.design) is None:
-            return tally
-        return tally._replace(
-            n_strata=design.n_strata,
-            n_sampling_clusters=design.n_clusters,
-            strata_column=design.strata_column,
-            cluster_column=design.cluster_column,
-        )
-
-    @classmethod
-    def total(cls, parts: Sequence[Tally], weight_type: WeightType) -> Self:
-        """Of the partitions of distributed data, before any scaling."""
-        n, n_rows, n_blank, n_zero_weight = (sum(values) for values in zip(*(part[:4] for part in parts), strict=True))
-        weighting: Weighting = "none" if all(part.weighting == "none" for part in parts) else weight_type or "unstated"
-        squares = sum(part.n**2 / part.effective_n for part in parts if part.n_rows)
-        others = sum(part.n_incomplete for part in parts), sum(part.n_clusters or 0 for part in parts) or None
-        return cls(
-            n, n_rows, n_blank, n_zero_weight, weighting, parts[0].weight_column, n**2 / (squares or 1), None, *others
-        )
-
-    @property
-    def scale(self) -> float:
-        """The factor that makes the weights sum to N."""
-        return self.n_rows / self.n if self.weighting == "sampling" and self.n_rows else 1.0
 
 
 @dataclass(frozen=True)
@@ -163,7 +110,7 @@ def reconcile(rows: Rows, record: FitRecord | None, needs_the_fit: bool) -> Rows
     """
     if record is None or (record.weighting == "none" and not rows.is_weighted and not _lacks_design(rows, record)):
         return rows
-    if record.checksum != rows.checksum:
+    if rows.checksum is None or record.checksum != rows.checksum:
         return rows
     if _lacks_design(rows, record):
         rows = replace(rows, forgotten_design=_describe_forgotten_design(record))

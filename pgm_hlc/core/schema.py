@@ -1,43 +1,130 @@
 """The names that go with a model's arrays: its nodes, their states, and what it declares."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.codes import Labels
+from ..data.columns import Column, Labels, Numbers
+from ..data.formulas import Covariates
 from ..data.frames import States
+from ..data.reader import NO_GROUPS, Groups, RowReader, number_inputs
 from ..engine.tree import NO_PARENT, Tree
+from ..families.family import LeafFamily
+from ..families.loglinear import Ordinal
 from ..families.specification import Specification
 from ..support.limits import check_n_entries, check_n_states
 from .blocks import Joint, Parents, lay_out_declared, with_joints
 from .context import NO_CONTEXT, Context
+from .context import given_columns as given_columns
 from .declarations import NOTHING_DECLARED, Declarations
-from .encoder import Encoder
 
 
-@dataclass(frozen=True, eq=False)
+def numeric_families(declared: Declarations) -> dict[Hashable, LeafFamily]:
+    """Return the family of each measurement and count."""
+    return {name: family for name, family in declared.families.items() if isinstance(family, LeafFamily)}
+
+
+def ordinal_columns(declared: Declarations) -> set[Hashable]:
+    return {name for name, family in declared.families.items() if isinstance(family, Ordinal)}
+
+
+@dataclass(frozen=True, eq=False, init=False)
 class Schema:
-    """The names that go with a `Tree`. `parents` lists the nodes in the tree's order, and maps a root to None.
+    """All that a model knows besides its parameters, so that it reads later rows as it read those of its fit."""
 
-    A measurement or a count has the one state None, and dependent items hang from a `Joint`.
-    """
-
-    parents: Parents
-    states: States
+    parents: Parents  # The nodes are in the tree's order, and a root has None. Dependent items hang from a `Joint`.
+    column_of: Mapping[Hashable, Column]  # the codec of every node, latents included
     latents: Collection[Hashable]
-    declarations: Declarations = NOTHING_DECLARED
-    context: Context = NO_CONTEXT
+    declarations: Declarations
+    groups: Groups
+    designs: Mapping[Hashable, Covariates]  # of each node that covariates act on
+    equal_variances: Sequence[Hashable]  # the columns that have no proper maximum with a variance for each class
+
+    if TYPE_CHECKING:  # TEMPORARY: what `replace` may still be given.
+        states: States
+        context: Context
+
+    def __init__(  # TEMPORARY: it also takes states for columns, and a `Context` for the last three fields.
+        self,
+        parents: Parents,
+        column_of: Mapping[Hashable, Any],
+        latents: Collection[Hashable],
+        declarations: Declarations = NOTHING_DECLARED,
+        groups: Groups | Context = NO_GROUPS,
+        designs: Mapping[Hashable, Covariates] | None = None,
+        equal_variances: Sequence[Hashable] = (),
+        context: Context | None = None,
+        states: States | None = None,
+    ) -> None:
+        if states is not None:
+            column_of = {
+                node: column_of[node]
+                if node in column_of and list(own) == list(column_of[node].states)
+                else Labels(own)
+                for node, own in states.items()
+            }
+        context = groups if isinstance(groups, Context) else context
+        if not isinstance(next(iter(column_of.values()), None), Column):
+            vars(self)["states"] = column_of
+            column_of = {node: Labels(states) for node, states in column_of.items()}
+        if declarations.families or context is not None:
+            column_of = dict(column_of)
+            for name in ordinal_columns(declarations) & column_of.keys():
+                scores = column_of[name].scores if context is None else context.scores.get(name)
+                column_of[name] = Labels(column_of[name].states, True, scores)
+            for name, scale in (context or NO_CONTEXT).scales.items():
+                column_of[name] = Numbers(scale, declarations.families.get(name))  # type: ignore[arg-type]
+        if context is not None:
+            groups = Groups(context.groups, context.group_shares)
+            designs, equal_variances = context.designs, context.equal_variances
+        vars(self).update(parents=parents, column_of=column_of, latents=latents, declarations=declarations)
+        vars(self).update(groups=groups, designs=designs or {}, equal_variances=equal_variances)
 
     @classmethod
-    def of(
+    def of_columns(
+        cls,
+        parents: Parents,
+        column_of: Mapping[Hashable, Column],
+        latents: Collection[Hashable],
+        declared: Declarations = NOTHING_DECLARED,
+        groups: Groups = NO_GROUPS,
+        designs: Mapping[Hashable, Covariates] | None = None,
+    ) -> "Schema":
+        """Return the schema of a model's own nodes, to which it adds the joint nodes."""
+        parents, states = with_joints(parents, {node: column.states for node, column in column_of.items()}, declared)
+        joints = {node: Labels(states[node]) for node in states.keys() - column_of.keys()}
+        return cls(parents, {**column_of, **joints}, latents, declared, groups, designs)
+
+    @classmethod
+    def of(  # TEMPORARY
         cls, parents: Parents, states: States, latents: Collection[Hashable], declared: Declarations, context: Context
     ) -> "Schema":
-        """From the model's own nodes, of which the numeric ones need no states."""
         states = {**states, **{name: [None] for name in declared.numeric}}
         return cls(*with_joints(parents, states, declared), latents, declared, context)
+
+    @cached_property  # type: ignore[no-redef]
+    def context(self) -> Context:  # TEMPORARY
+        columns = self.column_of.items()
+        scales = {name: column.scale for name, column in columns if isinstance(column, Numbers)}
+        scores = {name: column.scores for name, column in columns if isinstance(column, Labels) and column.scores}
+        return Context(*self.groups, scales, self.designs, self.equal_variances, scores)
+
+    @property
+    def labels(self) -> RowReader:  # TEMPORARY
+        return self.reader
+
+    @cached_property  # type: ignore[no-redef]
+    def states(self) -> States:
+        """Those of every node. A measurement or a count has the one state None."""
+        return {node: column.states for node, column in self.column_of.items()}
+
+    def with_states(self, states: States) -> "Schema":
+        """Return the same schema with other states for some latents."""
+        return replace(self, column_of={**self.column_of, **{node: Labels(own) for node, own in states.items()}})
 
     @cached_property
     def nodes(self) -> list[Hashable]:
@@ -65,10 +152,18 @@ class Schema:
         return tree
 
     @cached_property
-    def labels(self) -> Labels:
-        if self.declarations.beyond_tables:
-            return Encoder(self.columns, self.states, self.declarations, self.context, self.nodes[0])
-        return Labels(self.columns, self.states)
+    def reader(self) -> RowReader:
+        """The way from a frame to the observations of the observed nodes."""
+        declared = self.declarations
+        given = given_columns(declared)
+        return RowReader(
+            self.columns, self.column_of, declared.numeric, given, self.groups, self.designs, self.nodes[0]
+        )
+
+    @cached_property
+    def inputs(self) -> dict[Hashable, tuple[int, ...]]:
+        """The rows of `Observations.numbers` that each node reads: its own values, or its covariates."""
+        return number_inputs(self.declarations.numeric, self.designs)
 
     @cached_property
     def specification(self) -> Specification:
@@ -82,13 +177,14 @@ class Schema:
 
     def copies_of(self, node: Hashable) -> range:
         """A node's number in the specification's tree, for each group."""
-        return range(self.number[node], len(self.nodes) * len(self.context.group_shares), len(self.nodes))
+        return range(self.number[node], len(self.nodes) * len(self.groups.shares), len(self.nodes))
 
     @cached_property
     def counterparts(self) -> list[tuple[int, int]]:
         """Each latent in a later wave or group, and the one that it should number its classes like."""
-        waves, later = [self.number[wave] for wave in self.declarations.waves], len(self.context.group_shares) > 1
-        groups = (self.copies_of(node) for node in reversed(self.nodes) if later and node in self.latents)
+        waves = [self.number[wave] for wave in self.declarations.waves]
+        has_groups = len(self.groups.shares) > 1
+        groups = (self.copies_of(node) for node in reversed(self.nodes) if has_groups and node in self.latents)
         return [
             *((wave, before) for before, wave in pairwise(waves)),
             *((copy, first) for first, *copies in groups for copy in copies),
@@ -106,7 +202,7 @@ class Schema:
     def has_own_table(self, node: Hashable) -> bool:
         """Whether one table, given the node's parent in the model, is all that there is to its distribution."""
         number = self.number[node]
-        is_constant = node not in self.context.designs and not self.specification.varies_by_group(number)
+        is_constant = node not in self.designs and not self.specification.varies_by_group(number)
         return is_constant and number not in self.specification.placeholders and not isinstance(node, Joint)
 
     def observing(self, nodes: Collection[Hashable]) -> "Schema":

@@ -1,29 +1,32 @@
-"""From a sample, local or in partitions, to the `Source` that EM and the analyses read."""
+"""From data in parts to the `Source` that EM and the analyses read."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.impossible import warn_of_impossible, warn_of_impossible_count
-from ..data.rows import warn_of_incomplete
+from ..data.impossible import warn_of_impossible_rows
+from ..data.parts import Dataset, Partition, check_clusters
+from ..data.rows import RowCounts, Rows
 from ..data.sample import Sample
-from ..data.suspects import warn_of_dummy_columns
-from ..data.weights import WeightType, unstated_type_error, warn_of_zero_weights
+from ..data.suspects import find_dummy_columns, warn_of_dummies
+from ..data.weights import unstated_type_error
+from ..engine.observations import Observations
 from ..engine.partitions import PartitionedData, PlannedPart
 from ..engine.rows import row_log_likelihoods
 from ..engine.source import Source
 from ..engine.tree import Tree
 from ..inference.source import make_source
-from ..support.arrays import Bools, Codes
+from ..support.arrays import Bools, Codes, Floats
 from ..support.wording import listing
 from ..support.workers import Workers
-from .distributed import Dataset, Partition, check_clusters
-from .record import FitRecord, Tally, reconcile
+from .record import FitRecord, reconcile
 from .schema import Schema
 
 _LEFT_OUT = "The fit leaves them out, and its log-likelihood is -inf."
+
+_RowsOf = Callable[[Sample], tuple[Observations, Floats]]  # gives a part's distinct rows and their weights
 
 
 class FixedZeros(NamedTuple):
@@ -44,68 +47,94 @@ class FixedZeros(NamedTuple):
 
 class Planned(NamedTuple):
     source: Source
-    tally: Tally
+    tally: RowCounts
     has_impossible_rows: bool
 
 
+class _Findings(NamedTuple):
+    """What one part has to report before a fit."""
+
+    counts: RowCounts
+    impossible: list[Any]  # the rows' labels in the index
+    dummies: list[Hashable]
+
+
 def plan(data: Dataset, schema: Schema, zeros: FixedZeros, workers: Workers) -> Planned:
-    """The rows that count and that the fixed tables allow, ready for the E-step."""
-    if isinstance(data, Sample):
-        return _plan_here(data, schema, zeros, workers)
-    tallies, weight_types, counts = zip(*data.collect(partial(_survey_partition, schema, zeros)), strict=True)
-    tally, n_impossible = Tally.total(tallies, weight_types[0]), sum(counts)
-    if not tally.n_rows:
-        raise ValueError(f"No row has an answer in the model's columns: {listing(schema.columns)}.")
-    if tally.weighting != "frequency":
-        warn_of_zero_weights(tally.n_zero_weight)
-    warn_of_incomplete(tally.n_incomplete, schema.labels.given_columns)
-    zeros.check_rows_remain(n_impossible, tally.n_rows)
-    warn_of_impossible_count(n_impossible, tally.n_rows, _LEFT_OUT)
-    parts = data.keep(partial(_plan_partition, schema, zeros, tally.scale))
-    return Planned(
-        PartitionedData(schema.specification.tree, parts), tally._replace(n=tally.n * tally.scale), n_impossible > 0
-    )
+    """Return the rows that count and that the fixed tables allow, ready for the E-step."""
+    findings = data.collect(partial(_inspect_part, schema, zeros))
+    counts = RowCounts.total([each.counts for each in findings])
+    counts.announce(schema.reader)
+    warn_of_dummies(max((each.dummies for each in findings), key=len))
+    impossible = [name for each in findings for name in each.impossible]
+    zeros.check_rows_remain(len(impossible), counts.n_rows)
+    warn_of_impossible_rows(impossible, counts.n_rows, _LEFT_OUT)
+    scale = counts.scale / weight_unit(schema, counts)
+    source = _make_source(data, schema, partial(_rows_to_fit, schema, zeros, scale), workers)
+    return Planned(source, counts.scaled(), bool(impossible))
+
+
+def weight_unit(schema: Schema, counts: RowCounts) -> float:
+    """Return the weight that a fit's source counts as 1, which turns its log-likelihoods into those of the weights.
+
+    Whether a class of measurements is a spike depends on its number of rows. So untyped weights, whose scale means
+    nothing, are given the mean 1 there.
+    """
+    return counts.n / counts.n_rows if counts.weighting == "unstated" and schema.reader.numeric else 1.0
 
 
 def plan_for_analysis(data: Dataset, schema: Schema, record: FitRecord | None, workers: Workers) -> Source:
-    """The same for a fitted model, whose analysis needs the weights of its fit and their type."""
-    if not isinstance(data, Sample):
-        check_clusters(data, schema.declarations)
-        source, tally, _ = plan(data, schema, FixedZeros((), np.zeros(0, dtype=bool)), workers)
-        if tally.weighting == "unstated":
-            raise unstated_type_error(tally.weight_column)
-        return source
-    rows = reconcile(data.rows(schema.labels), record, needs_the_fit=True).with_known_type().announced()
-    return make_source(schema.specification, *rows.observations.merged(schema.tree, rows.weights), workers)
+    """Return the source for a fitted model, whose analysis needs the weights of its fit and their type."""
+    check_clusters(data, schema.declarations.nested_in)
+    counts = RowCounts.total(data.collect(partial(_count_analysed, schema, record)))
+    if counts.weighting == "unstated":
+        raise unstated_type_error(counts.weight_column)
+    counts.announce(schema.reader)
+    return _make_source(data, schema, partial(_rows_to_analyse, schema, record, counts.scale), workers)
 
 
-def _plan_here(sample: Sample, schema: Schema, zeros: FixedZeros, workers: Workers) -> Planned:
-    rows = sample.rows(schema.labels).announced()
-    observations, weights = rows.with_blank_row()
-    warn_of_dummy_columns(rows.codes, {name: schema.states[name] for name in schema.columns})
-    impossible = zeros.rule_out(schema.tree, observations.codes)
-    if n_impossible := int(impossible.sum()):
-        zeros.check_rows_remain(n_impossible, len(rows))
-        warn_of_impossible(rows.frame, impossible[: len(rows)], _LEFT_OUT)
-        observations, weights = observations.take(~impossible), weights[~impossible]
-    return Planned(
-        make_source(schema.specification, *observations.merged(schema.tree, weights), workers),
-        Tally.of(rows),
-        n_impossible > 0,
-    )
+def _make_source(data: Dataset, schema: Schema, rows_of: _RowsOf, workers: Workers) -> Source:
+    """Plan the rows where they are. Local ones get the caller's threads and the compiled driver."""
+    if isinstance(data, Sample):
+        return make_source(schema.specification, *rows_of(data), workers)
+    return PartitionedData(schema.specification.tree, data.keep(partial(_plan_partition, schema, rows_of)))
 
 
-def _survey_partition(schema: Schema, zeros: FixedZeros, partition: Partition) -> tuple[Tally, WeightType, int]:
-    """Its rows, the type of their weights, and how many of them are impossible."""
-    rows = partition.sample.rows(schema.labels)
-    return Tally.of(rows), partition.weight_type, int(zeros.rule_out(schema.tree, rows.codes).sum())
-
-
-def _plan_partition(schema: Schema, zeros: FixedZeros, scale: float, partition: Partition) -> PlannedPart | None:
-    tree, rows = schema.tree, partition.sample.rows(schema.labels)
-    observations, weights = rows.with_blank_row()
-    possible = ~zeros.rule_out(tree, observations.codes)
-    if not possible.any():
+def _plan_partition(schema: Schema, rows_of: _RowsOf, partition: Partition) -> PlannedPart | None:
+    observations, weights = rows_of(partition)
+    if not len(weights):
         return None
-    observations, weights = observations.take(possible).merged(tree, weights[possible])
-    return PlannedPart(partition.number, partial(make_source, schema.specification), observations, scale * weights)
+    return PlannedPart(partition.number, partial(make_source, schema.specification), observations, weights)
+
+
+def _inspect_part(schema: Schema, zeros: FixedZeros, part: Sample) -> _Findings:
+    rows = part.rows(schema.reader)
+    impossible = rows.name_rows(zeros.rule_out(schema.tree, rows.codes)) if len(rows) else []
+    dummies = find_dummy_columns(rows.codes, {name: schema.states[name] for name in schema.columns})
+    return _Findings(RowCounts.of(rows), impossible, dummies)
+
+
+def _rows_to_fit(schema: Schema, zeros: FixedZeros, scale: float, part: Sample) -> tuple[Observations, Floats]:
+    observations, weights = part.rows(schema.reader).with_blank_row()
+    if len(weights) and (is_impossible := zeros.rule_out(schema.tree, observations.codes)).any():
+        observations = observations.take(~is_impossible)
+        weights = weights[~is_impossible]
+    return _merge(schema, observations, scale * weights)
+
+
+def _read_analysed(schema: Schema, record: FitRecord | None, part: Sample) -> Rows:
+    return reconcile(part.rows(schema.reader), record, needs_the_fit=True)
+
+
+def _count_analysed(schema: Schema, record: FitRecord | None, part: Sample) -> RowCounts:
+    return RowCounts.of(_read_analysed(schema, record, part), with_checksum=False)
+
+
+def _rows_to_analyse(
+    schema: Schema, record: FitRecord | None, scale: float, part: Sample
+) -> tuple[Observations, Floats]:
+    rows = _read_analysed(schema, record, part)
+    return _merge(schema, rows.observations, scale * rows.weights)
+
+
+def _merge(schema: Schema, observations: Observations, weights: Floats) -> tuple[Observations, Floats]:
+    return observations.merged(schema.tree, weights) if len(weights) else (observations, weights)

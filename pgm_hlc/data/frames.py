@@ -1,10 +1,10 @@
 """Frames of labels to codes."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import chain
+from dataclasses import dataclass, field, replace
+from itertools import chain, pairwise
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,14 @@ from .dtypes import standard_column, standard_label
 States = Mapping[Hashable, Sequence[Any]]
 
 
-class Ordered(list[Any]):
+class Factorized(NamedTuple):
+    """A column as each row's place in a list of labels, where -1 is a gap."""
+
+    label_of_row: np.ndarray[Any, Any]
+    labels: list[Any]
+
+
+class OrderedLabels(list[Any]):
     """The labels that occur in an ordered categorical. `scale` has all its categories."""
 
     def __init__(self, labels: Iterable[Any], scale: list[Any]) -> None:
@@ -27,12 +34,14 @@ class Ordered(list[Any]):
 
 
 def pool_labels(found: Sequence[list[Any]]) -> list[Any]:
-    """The labels of several partitions or tied columns together."""
+    """Return the labels of several parts or tied columns together."""
+    if len(found) == 1:
+        return found[0]
     labels = list(dict.fromkeys(chain(*found)))
-    scales = [each.scale for each in found if isinstance(each, Ordered)]
+    scales = [each.scale for each in found if isinstance(each, OrderedLabels)]
     scale = max(scales, key=len, default=[])
     is_one_scale = all(list(filter(set(each).__contains__, scale)) == each for each in scales)
-    return Ordered(labels, scale) if scale and is_one_scale and set(labels) <= set(scale) else labels
+    return OrderedLabels(labels, scale) if scale and is_one_scale and set(labels) <= set(scale) else labels
 
 
 def check_frame(data: pd.DataFrame, columns: Sequence[Hashable] = ()) -> list[Hashable]:
@@ -63,26 +72,26 @@ def check_frame(data: pd.DataFrame, columns: Sequence[Hashable] = ()) -> list[Ha
 def encode(
     data: pd.DataFrame, columns: Sequence[Hashable], choose: Callable[[Hashable, list[Any]], list[Any]]
 ) -> tuple[Codes, dict[Hashable, list[Any]]]:
-    """The codes of `columns`, and the states that they number, which `choose` picks from each column's labels."""
+    """Return the codes of `columns`, and their states, which `choose` picks from each column's labels."""
     check_frame(data, columns)
     codes = np.empty((len(columns), len(data)), dtype=np.int16)
-    found = {}
+    states = {}
     for place, name in enumerate(columns):
-        label_of_row, labels = _factorize(data[name])
-        found[name] = choose(name, labels)
-        codes[place] = _recode(label_of_row, labels, found[name])
-    return codes, found
+        found = factorize(data[name])
+        states[name] = choose(name, found.labels)
+        codes[place] = recode(found, states[name])
+    return codes, states
 
 
 def find_labels(data: pd.DataFrame, columns: Sequence[Hashable]) -> list[list[Any]]:
-    """The different labels in each of `columns`."""
+    """Return the different labels in each of `columns`."""
     check_frame(data, columns)
-    return [_factorize(data[name])[1] for name in columns]
+    return [factorize(data[name]).labels for name in columns]
 
 
 def look_up(column: "pd.Series[Any]", states: Sequence[Any]) -> Codes:
-    """The codes of a column whose states are known, with `UNSEEN` for any other label."""
-    return _recode(*_number_labels(standard_column(column)), states)
+    """Return the codes of a column whose states are known, with `UNSEEN` for any other label."""
+    return recode(_number_labels(standard_column(column)), states)
 
 
 @dataclass(frozen=True)
@@ -91,16 +100,19 @@ class StateChoice:
 
     declared: States = field(default_factory=dict)  # the column may hold no other label
     given: States = field(default_factory=dict)  # by a table to start from; used whole if they cover the labels
-    earlier: States = field(default_factory=dict)  # by the model's own tables, which lend only their order
+    earlier: States = field(default_factory=dict)  # by the model's own tables, which lend their order and their steps
     ordinal: Collection[Hashable] = ()  # the columns whose order matters
+    earlier_scores: Mapping[Hashable, Sequence[int] | None] = field(default_factory=dict)  # of the states in `earlier`
 
     def __call__(self, name: Hashable, labels: list[Any]) -> list[Any]:
-        given, earlier, present = self.given.get(name, ()), self.earlier.get(name, ()), set(labels)
+        given = self.given.get(name, ())
+        earlier = self.earlier.get(name, ())
+        present = set(labels)
         if name in self.declared:
             states = list(self.declared[name])
         elif given and present <= set(given):
             states = list(given)
-        elif isinstance(labels, Ordered) and labels:
+        elif isinstance(labels, OrderedLabels) and labels:
             states = list(labels)
         elif present <= set(earlier):
             states = [state for state in earlier if state in present or not present]
@@ -110,13 +122,38 @@ class StateChoice:
                 "categorical, use numbers, or list its answers in order in the codebook or in state_names."
             )
         else:
-            states = _sorted(labels)
+            states = sort_labels(labels)
         _check_states(name, labels, states)
         return states
 
+    def for_ordinal(self, names: Collection[Hashable]) -> Self:
+        return replace(self, ordinal=names)
 
-def _factorize(column: "pd.Series[Any]") -> tuple[np.ndarray[Any, Any], list[Any]]:
-    """Like `_number_labels`, with plain labels, and only those that occur."""
+    def is_stated(self, name: Hashable, labels: Sequence[Any]) -> bool:
+        """Return whether the user has listed a column's states, by name or in a table that has all of its labels."""
+        return name in self.declared or set(labels) <= set(self.given.get(name) or self.earlier.get(name, ()))
+
+    def find_scores(self, name: Hashable, labels: list[Any], states: list[Any]) -> tuple[int, ...] | None:
+        """Return the place of each state on the column's declared scale, or None if they are one step apart.
+
+        The scale is that of an ordered categorical, or else the model's own. Plain numbers may be mere codes.
+        """
+        if isinstance(labels, OrderedLabels):
+            place_of = {label: place for place, label in enumerate(labels.scale)}
+        elif name in self.declared:
+            return None
+        else:
+            earlier = self.earlier.get(name, ())
+            place_of = dict(zip(earlier, self.earlier_scores.get(name) or range(len(earlier)), strict=True))
+        if not place_of.keys() >= set(states):
+            return None
+        scores = tuple(place_of[state] for state in states)
+        steps = {after - before for before, after in pairwise(scores)}
+        return scores if steps - {1} and min(steps) > 0 else None
+
+
+def factorize(column: "pd.Series[Any]") -> Factorized:
+    """Return a column by the labels that occur in it, as Python's own types."""
     column = standard_column(column)
     label_of_row, labels = _number_labels(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -124,8 +161,9 @@ def _factorize(column: "pd.Series[Any]") -> tuple[np.ndarray[Any, Any], list[Any
         if not occurs.all():
             label_of_row, labels = _number_labels(column.cat.remove_unused_categories())
         if column.dtype.ordered:
-            return label_of_row, Ordered(_plain_labels(labels), _plain_labels(column.dtype.categories.tolist()))
-    return label_of_row, _plain_labels(labels)
+            scale = _plain_labels(column.dtype.categories.tolist())
+            return Factorized(label_of_row, OrderedLabels(_plain_labels(labels), scale))
+    return Factorized(label_of_row, _plain_labels(labels))
 
 
 def _plain_labels(labels: list[Any]) -> list[Any]:
@@ -136,8 +174,8 @@ def _plain_labels(labels: list[Any]) -> list[Any]:
     return labels
 
 
-def _number_labels(column: "pd.Series[Any]") -> tuple[np.ndarray[Any, Any], list[Any]]:
-    """Each row's place in a list of labels, or -1 for a gap, and that list."""
+def _number_labels(column: "pd.Series[Any]") -> Factorized:
+    """Return a standard column by its labels, of which a categorical may have unused ones."""
     array = column.array
     try:
         label_of_row, labels = (
@@ -145,17 +183,18 @@ def _number_labels(column: "pd.Series[Any]") -> tuple[np.ndarray[Any, Any], list
         )
     except (TypeError, NotImplementedError) as error:
         raise ValueError(f"Column {column.name!r} holds values that cannot be labels ({error}).") from None
-    return label_of_row, labels.tolist()
+    return Factorized(label_of_row, labels.tolist())
 
 
-def _recode(label_of_row: np.ndarray[Any, Any], labels: list[Any], states: Sequence[Any]) -> Codes:
+def recode(column: Factorized, states: Sequence[Any]) -> Codes:
+    """Return each row's place among the states, with `UNSEEN` for any other label."""
     number = {standard_label(state): index for index, state in enumerate(states)}
-    codes = np.array([*(number.get(label, UNSEEN) for label in labels), MISSING], dtype=np.int16)
-    return codes.take(label_of_row)
+    codes = np.array([*(number.get(label, UNSEEN) for label in column.labels), MISSING], dtype=np.int16)
+    return codes.take(column.label_of_row)
 
 
-def _sorted(labels: list[Any]) -> list[Any]:
-    """Numbers first, then each other type in its own order or, if it has none, in that of its text."""
+def sort_labels(labels: list[Any]) -> list[Any]:
+    """Return numbers first, then each other type in its own order or, if it has none, in that of its text."""
     try:
         return sorted(labels, key=lambda label: ("" if isinstance(label, Real) else type(label).__name__, label))
     except TypeError:

@@ -1,5 +1,7 @@
 """Warnings of rows that a model gives probability 0."""
 
+from typing import Any
+
 import pandas as pd
 
 from ..support.alerts import ImpossibleRowWarning, warn
@@ -9,14 +11,13 @@ from ..support.wording import listing, plain
 
 def warn_of_impossible(data: pd.DataFrame, impossible: Bools, outcome: str) -> None:
     if impossible.any():
-        examples = f": {listing(map(plain, data.index[impossible]))}"
-        warn_of_impossible_count(int(impossible.sum()), len(data), outcome, examples)
+        warn_of_impossible_rows(list(map(plain, data.index[impossible])), len(data), outcome)
 
 
-def warn_of_impossible_count(n_impossible: int, n_rows: int, outcome: str, examples: str = "") -> None:
-    if n_impossible:
+def warn_of_impossible_rows(names: list[Any], n_rows: int, outcome: str) -> None:
+    if names:
         warn(
-            f"Zeros in the model's tables give {n_impossible:,} of {n_rows:,} rows probability 0{examples}. "
+            f"Zeros in the model's tables give {len(names):,} of {n_rows:,} rows probability 0: {listing(names)}. "
             f"{outcome} Correct the rows or the tables.",
             ImpossibleRowWarning,
         )

@@ -6,8 +6,8 @@ import hashlib
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, reduce
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,15 +16,19 @@ from ..engine.observations import Observations
 from ..support.alerts import LeftOutWarning, warn
 from ..support.arrays import MISSING, Bools, Codes, Floats
 from ..support.options import option
-from ..support.wording import counted, listing
-from .codes import Labels
+from ..support.wording import counted, listing, plain
 from .design import SurveyDesign
-from .dtypes import standard_frame
+from .dtypes import standard_column, standard_frame
 from .frames import look_up
+from .reader import RowReader
 from .weights import WeightType, unstated_type_error, warn_of_zero_weights
 
 # Comparing a column with each state beats `bincount` up to about this many states.
 _FEW_STATES = 16
+
+Weighting = Literal["none", "frequency", "sampling", "unstated"]
+# A part whose weights happen to be all 0 or 1 says nothing about those of the others.
+_WEIGHTINGS_BY_PRECEDENCE: tuple[Weighting, ...] = ("sampling", "unstated", "frequency", "none")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +36,16 @@ class Rows:
     """A sample's rows that have a positive weight and an answer in a model's columns. Equal rows are not merged."""
 
     observations: Observations
-    weights: Floats  # they sum to N, if their type is known
+    weights: Floats  # They sum to N, if their type is known and these are all the data.
     blank_weight: float  # of the rows with no answer, on the same scale
     n_incomplete: int  # the rows that lack their group, their cluster or a covariate
     weight_type: WeightType  # unweighted rows are frequencies of 1
-    labels: Labels
+    reader: RowReader
     _all_rows: pd.DataFrame
     _counted_rows: pd.DataFrame
     _is_used: Bools  # of each counted row
     _all_weights: Floats | None
+    _is_all_data: bool
     weight_column: Hashable | None
     design: SurveyDesign | None = None
     forgotten_design: str | None = None  # the message for anything that needs a design which only the fit was given
@@ -51,6 +56,14 @@ class Rows:
     @cached_property
     def frame(self) -> pd.DataFrame:
         return standard_frame(self._counted_rows if self._is_used.all() else self._counted_rows.loc[self._is_used])
+
+    @property
+    def labels(self) -> RowReader:  # TEMPORARY
+        return self.reader
+
+    def name_rows(self, chosen: Bools) -> list[Any]:
+        """Return the labels that the frame's index gives to some of the rows."""
+        return list(map(plain, self._counted_rows.index[self._is_used][chosen])) if chosen.any() else []
 
     @property
     def codes(self) -> Codes:
@@ -139,14 +152,17 @@ class Rows:
         return float(self.weights.sum() ** 2 / np.square(self.weights).sum())
 
     @cached_property
-    def checksum(self) -> str:
-        """Recognises the same rows again, in any order and under any weights, by how often each answer occurs."""
+    def checksum(self) -> str | None:
+        """A hash of how often each answer occurs, which knows the rows again in any order and under any weights."""
+        if not self._is_all_data:
+            return None
         absent = (
             None if self._all_weights is None or not self.n_zero_weight else self._all_rows.loc[self._all_weights == 0]
         )
         counts = []
-        for name, column in zip(self.labels.columns, self.codes, strict=True):
-            if (states := self.labels.states[name]) == [None]:
+        for name, column in zip(self.reader.names, self.codes, strict=True):
+            states = self.reader.column_of[name].states
+            if name in self.reader.numeric:
                 counts.append([sum(_sum_bits(each[name]) for each in (self.frame, absent) if each is not None)])
             else:
                 answers = column if absent is None else np.append(column, look_up(absent[name], states))
@@ -158,8 +174,8 @@ class Rows:
         return np.array_equal(self._is_used, other._is_used)
 
     def typed(self, weight_type: WeightType) -> Rows:
-        """The same rows, once the type of their weights is known."""
-        if weight_type != "sampling" or not len(self):
+        """Return the same rows, once the type of their weights is known."""
+        if weight_type != "sampling" or not len(self) or not self._is_all_data:
             return replace(self, weight_type=weight_type)
         mean = math.fsum(self.weights.tolist()) / len(self)  # exact, so that the rows' order changes no result
         return replace(
@@ -167,8 +183,8 @@ class Rows:
         )
 
     def with_blank_row(self) -> tuple[Observations, Floats]:
-        """Rows and weights for EM. Blank rows cannot move its maximum, but they count in a textbook step on tables."""
-        if not self.blank_weight or self.labels.given_columns or self.observations.numbers is not None:
+        """Return rows and weights for EM. Blank rows cannot move its maximum, but count in a textbook step."""
+        if not self.blank_weight or self.reader.given.names or self.observations.numbers is not None:
             return self.observations, self.weights
         codes = np.pad(self.codes, ((0, 0), (0, 1)), constant_values=MISSING)
         return Observations(codes), np.append(self.weights, self.blank_weight)
@@ -179,13 +195,97 @@ class Rows:
         return self
 
     def announced(self) -> Self:
-        """Raise if no row is left, and else say how many have the weight 0. In a frequency table those are no news."""
-        if not len(self):
-            raise ValueError(f"No row has an answer in the model's columns: {listing(self.labels.columns)}.")
-        warn_of_incomplete(self.n_incomplete, self.labels.given_columns)
-        if self.weight_type != "frequency":
-            warn_of_zero_weights(self.n_zero_weight)
+        """Return the same rows, after `RowCounts.announce`."""
+        RowCounts.of(self, with_checksum=False).announce(self.reader)
         return self
+
+
+class RowCounts(NamedTuple):
+    """How many rows were used and left out, and how they were weighted. These are the first fields of `FitRecord`."""
+
+    n: float
+    n_rows: int
+    n_blank: int
+    n_zero_weight: int
+    weighting: Weighting
+    weight_column: Hashable | None
+    effective_n: float
+    checksum: str | None
+    n_incomplete: int
+    n_clusters: int | None
+    n_strata: int | None = None
+    n_sampling_clusters: int | None = None
+    strata_column: Hashable | None = None
+    cluster_column: Hashable | None = None
+
+    @classmethod
+    def of(cls, rows: Rows, with_checksum: bool = True) -> Self:
+        counts = cls(
+            n=float(rows.weights.sum()),
+            n_rows=len(rows),
+            n_blank=rows.n_blank,
+            n_zero_weight=rows.n_zero_weight,
+            weighting=(rows.weight_type or "unstated") if rows.is_weighted or rows.is_sampling else "none",
+            weight_column=rows.weight_column,
+            effective_n=rows.effective_n if len(rows) else 0.0,
+            checksum=rows.checksum if with_checksum else None,
+            n_incomplete=rows.n_incomplete,
+            n_clusters=rows.n_clusters,
+        )
+        if rows.design is None:
+            return counts
+        return counts._replace(
+            n_strata=rows.design.n_strata,
+            n_sampling_clusters=rows.design.n_clusters,
+            strata_column=rows.design.strata_column,
+            cluster_column=rows.design.cluster_column,
+        )
+
+    @staticmethod
+    def total(parts: Sequence[RowCounts], weight_type: WeightType = None) -> RowCounts:  # TEMPORARY: `weight_type`
+        """Return the counts of all parts together. Their weights are yet to be multiplied by `scale`."""
+        return reduce(RowCounts._plus, parts)
+
+    def _plus(self, other: RowCounts) -> RowCounts:
+        n = self.n + other.n
+        squares = sum(part.n**2 / part.effective_n for part in (self, other) if part.n_rows)
+        weightings = {self.weighting, other.weighting}
+        return self._replace(
+            n=n,
+            n_rows=self.n_rows + other.n_rows,
+            n_blank=self.n_blank + other.n_blank,
+            n_zero_weight=self.n_zero_weight + other.n_zero_weight,
+            weighting=next(each for each in _WEIGHTINGS_BY_PRECEDENCE if each in weightings),
+            effective_n=n**2 / (squares or 1),
+            n_incomplete=self.n_incomplete + other.n_incomplete,
+            n_clusters=(self.n_clusters or 0) + (other.n_clusters or 0) or None,
+        )
+
+    @property
+    def scale(self) -> float:
+        """The factor that makes the weights sum to N. It is exactly 1 where they do already."""
+        needs_scaling = self.weighting == "sampling" and not math.isclose(self.n, self.n_rows, rel_tol=1e-12)
+        return self.n_rows / self.n if needs_scaling else 1.0
+
+    def scaled(self) -> RowCounts:
+        return self._replace(n=self.n * self.scale)
+
+    def check_clusters_are_counted(self) -> None:
+        """Raise if a multilevel model has untyped weights, whose scale would move each cluster's posterior."""
+        if self.n_clusters is not None and self.weighting == "unstated":
+            raise ValueError(
+                "The result of a multilevel model depends on the scale of the weights, so state their type: "
+                f"{option('weight_type', 'frequency')} if they count rows. It takes no sampling weights."
+            )
+
+    def announce(self, reader: RowReader) -> None:
+        """Raise if the rows cannot be used, and else say which were left out. Frequencies of 0 are no news."""
+        if not self.n_rows:
+            raise ValueError(f"No row has an answer in the model's columns: {listing(reader.names)}.")
+        self.check_clusters_are_counted()
+        warn_of_incomplete(self.n_incomplete, reader.given.names)
+        if self.weighting != "frequency":
+            warn_of_zero_weights(self.n_zero_weight)
 
 
 def warn_of_incomplete(n_rows: int, given_columns: Sequence[Hashable]) -> None:
@@ -201,5 +301,5 @@ def _count_states(codes: Codes, n_states: int) -> list[int]:
 
 def _sum_bits(numbers: pd.Series[Any]) -> int:
     """A sum that no order of the rows can change. It leaves out the last digits, which a text file may lose."""
-    values = pd.to_numeric(numbers, errors="coerce").to_numpy(np.float64, na_value=0)
+    values = pd.to_numeric(standard_column(numbers), errors="coerce").to_numpy(np.float64, na_value=0)
     return int((values.view(np.uint64) >> 32).sum())

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 
 from ..engine.observations import Observations
 from ..support.arrays import Bools, Floats, has_answers
+from ..support.limits import MAX_STATES
 from ..support.options import option
 from ..support.wording import counted
-from .codes import Labels
 from .design import SurveyDesign
 from .dtypes import unmask
-from .frames import StateChoice, check_frame, encode
+from .frames import Factorized, check_frame, factorize
+from .reader import GivenColumns, RowReader
 from .rows import Rows
 from .weights import (
     Weights,
@@ -33,6 +34,16 @@ from .weights import (
 # Before version 3, pandas lets a change to a frame show through its shallow copies.
 _COPIES_SHARE_CHANGES = int(pd.__version__.partition(".")[0]) < 3
 _ENCODINGS_KEPT = 4
+
+Result = TypeVar("Result")
+
+
+class CompleteRows(NamedTuple):
+    """The rows that have a positive weight and all that a model is conditional on."""
+
+    frame: pd.DataFrame
+    weights: Floats
+    is_complete: Bools  # of each row with a positive weight
 
 
 class Sample:
@@ -75,6 +86,9 @@ class Sample:
     <Sample: 3 rows, 3 columns, sampling weights in 'wt', 1 row of weight 0>
     """
 
+    # Only all the data can scale its sampling weights, show that it is a frequency table, or be known by a checksum.
+    _is_all_data: ClassVar[bool] = True
+
     def __init__(
         self,
         frame: pd.DataFrame,
@@ -88,14 +102,22 @@ class Sample:
         self._read(frame.copy(deep=_COPIES_SHARE_CHANGES), weights, weight_type, "weights")
         self.design: SurveyDesign | None = SurveyDesign.read(frame, strata, clusters)
 
-    def _read(self, frame: pd.DataFrame, weights: Weights, weight_type: WeightType, argument: str) -> Self:
-        self.frame, self.weight_type = frame, read_weight_type(weight_type)
+    @classmethod
+    def _without_copy(cls, frame: pd.DataFrame, weights: Weights, weight_type: WeightType) -> Self:
+        """Return a sample of a frame that will not change while it lives."""
+        sample = cls.__new__(cls)
+        sample._read(frame, weights, weight_type, "sample_weight")
+        return sample
+
+    def _read(self, frame: pd.DataFrame, weights: Weights, weight_type: WeightType, argument: str) -> None:
+        self.frame = frame
+        self.weight_type = read_weight_type(weight_type)
         self.weight_column: Any = weights if names_a_column(frame, weights) else None
         self.weights = None if weights is None else read_weights(frame, weights, argument)
         self.design = None
-        self._labels: dict[Hashable, list[Any]] = {}
+        self._labels: dict[GivenColumns, dict[Hashable, list[Any]]] = {}
+        self._factorized: dict[GivenColumns, dict[Hashable, Factorized]] = {}  # kept from listing to encoding
         self._encodings: dict[Hashable, Rows] = {}
-        return self
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -150,7 +172,8 @@ class Sample:
         self, frame: pd.DataFrame, weights: Floats | None, weight_type: WeightType, design: SurveyDesign | None
     ) -> Sample:
         sample = Sample(frame, weights, weight_type)
-        sample.weight_column, sample.design = self.weight_column, design
+        sample.weight_column = self.weight_column
+        sample.design = design
         return sample
 
     @property
@@ -163,63 +186,60 @@ class Sample:
         """The rows of positive weight. The others are absent, and so are the labels that only they have."""
         return self.frame if self.weights is None or self.weights.all() else self.frame.loc[self.weights > 0]
 
-    def find_states(self, columns: Sequence[Hashable], choose: StateChoice) -> dict[Hashable, list[Any]]:
-        """The states of some columns, for a model that is yet to be fitted.
+    def collect(self, function: Callable[[Sample], Result]) -> list[Result]:
+        """Call a function on each part, as distributed data does. A local sample is its own one part.
 
         Parameters
         ----------
-        columns : list
-            The model's columns.
-        choose : callable
-            Picks a column's states, given its name and its labels.
+        function : callable
+            Takes a sample.
 
         Returns
         -------
-        dict
-            Each column's states.
+        list
+            Its one result.
         """
-        if all(name in self._labels for name in columns):
-            return {name: choose(name, self._labels[name]) for name in columns}
-        codes, states = encode(
-            self._counted, columns, lambda name, found: choose(name, self._labels.setdefault(name, found))
-        )
-        self._keep(Labels(columns, states), Observations(codes))
-        return states
+        return [function(self)]
 
-    def rows(self, labels: Labels) -> Rows:
-        """The rows that count for a model, as codes.
+    def rows(self, reader: RowReader) -> Rows:
+        """Return the rows that count for a model, as codes.
 
         Parameters
         ----------
-        labels : Labels
-            The model's columns and their states.
+        reader : RowReader
+            The model's.
 
         Returns
         -------
         Rows
             Those with a positive weight, an answer, and all that the model is conditional on.
         """
-        if (rows := self._encodings.get(labels.key)) is not None:
-            return rows
-        if not labels.given_columns or (is_complete := labels.find_complete(self._counted)).all():
-            return self._keep(labels, labels.observe(self._counted))
-        if not is_complete.any():
-            return self._keep(labels, Observations(np.empty((len(labels.columns), 0), dtype=np.int16)), is_complete)
-        return self._keep(labels, labels.observe(self._counted.loc[is_complete]), is_complete)
+        factorized = self._factorized.pop(reader.given, {})
+        rows = self._encodings.get(reader.key)
+        if rows is None:
+            rows = self._encode(reader, factorized)
+            self._encodings = dict([*self._encodings.items(), (reader.key, rows)][-_ENCODINGS_KEPT:])
+        return rows
 
-    def _keep(self, labels: Labels, observations: Observations, is_complete: Bools | None = None) -> Rows:
-        for name, role in self._roles.items():
-            if name in labels.columns:
-                raise ValueError(f"Column {name!r} cannot be both the {role} and a column of the model.")
-        weights = np.ones(len(self)) if self.weights is None else self.weights[self.weights > 0]
+    def _encode(self, reader: RowReader, factorized: dict[Hashable, Factorized]) -> Rows:
+        self._check_roles(reader.names)
+        if reader.given.cluster is not None:
+            check_multilevel_weights(self.weight_type)
+        frame, weights, is_complete = self._complete_rows(reader.given)
+        if len(frame):
+            observations = reader.read_answers(frame, factorized)
+        else:
+            observations = Observations(np.empty((len(reader.names), 0), dtype=np.int16))
         # A row with no answers says nothing about the model, so it must not count in N or pass for an unclear case.
-        is_used = is_answered = has_answers(observations.codes)
-        if is_complete is not None:
-            weights, is_used = weights[is_complete], is_complete.copy()
-            is_used[is_complete] = is_answered
+        is_answered = has_answers(observations.codes)
         blank_weight = float(weights[~is_answered].sum())
+        is_used = is_complete.copy()
         if not is_answered.all():
-            observations, weights = observations.take(is_answered), weights[is_answered]
+            is_used[is_complete] = is_answered
+            observations = observations.take(is_answered)
+            weights = weights[is_answered]
+        if reader.given.names and len(weights):
+            observations = reader.add_given(observations, frame.loc[is_answered])
         design = self.design
         if design is not None:
             design = (design if self.weights is None else design.take(self.weights > 0)).take(is_used)
@@ -227,51 +247,80 @@ class Sample:
             observations,
             weights,
             blank_weight,
-            len(is_used) - len(is_answered),
-            None,
-            labels,
-            self.frame,
-            self._counted,
-            is_used,
-            self.weights,
-            self.weight_column,
-            design,
+            n_incomplete=len(is_complete) - len(frame),
+            weight_type=None,
+            reader=reader,
+            _all_rows=self.frame,
+            _counted_rows=self._counted,
+            _is_used=is_used,
+            _all_weights=self.weights,
+            _is_all_data=self._is_all_data,
+            weight_column=self.weight_column,
+            design=design,
         )
-        if observations.clusters is not None:
-            check_multilevel_weights(self.weight_type)
-        rows = rows.typed(self.weight_type or ("frequency" if self._counts_rows(labels.columns) else None))
-        self._encodings = dict([*self._encodings.items(), (labels.key, rows)][-_ENCODINGS_KEPT:])
-        return rows
+        return rows.typed(self._weight_type_for(reader.names))
 
-    def _counts_rows(self, columns: Sequence[Hashable]) -> bool:
-        """Whether the weights can only be frequencies."""
+    def _complete_rows(self, given: GivenColumns) -> CompleteRows:
+        frame = self._counted
+        weights = np.ones(len(frame)) if self.weights is None else self.weights[self.weights > 0]
+        is_complete = given.find_complete(frame) if given.names else np.ones(len(frame), dtype=bool)
+        if is_complete.all():
+            return CompleteRows(frame, weights, is_complete)
+        return CompleteRows(frame.loc[is_complete], weights[is_complete], is_complete)
+
+    def _list_labels(self, names: Sequence[Hashable], given: GivenColumns) -> list[list[Any]]:
+        """Return the labels that some columns have in the complete rows."""
+        labels = self._labels.setdefault(given, {})
+        if unlisted := [name for name in names if name not in labels]:
+            check_frame(self.frame, unlisted)
+            self._check_roles(unlisted)
+            frame = self._complete_rows(given).frame
+            factorized = {}
+            for name in unlisted:
+                label_of_row, labels[name] = factorize(frame[name])
+                if len(labels[name]) <= MAX_STATES:
+                    factorized[name] = Factorized(label_of_row.astype(np.int16), labels[name])
+            self._factorized = {given: factorized}
+        return [labels[name] for name in names]
+
+    def _check_roles(self, names: Sequence[Hashable]) -> None:
+        for name, role in self._roles.items():
+            if name in names:
+                raise ValueError(f"Column {name!r} cannot be both the {role} and a column of the model.")
+
+    def _weight_type_for(self, names: Sequence[Hashable]) -> WeightType:
+        """Return the stated type or, if the weights of a model with these columns can only be frequencies, that."""
+        if self.weight_type is not None:
+            return self.weight_type
         if self.weights is None:
-            return True
+            return "frequency"
         if (self.weights % 1).any():
-            return False
-        return self.weights.max() == 1 or any(
-            lists_patterns(self.frame[list(each)]) for each in (columns, self.columns)
-        )
+            return None
+        if self.weights.max() == 1:
+            return "frequency"
+        is_table = self._is_all_data and any(lists_patterns(self.frame[list(each)]) for each in (names, self.columns))
+        return "frequency" if is_table else None
 
 
-Table: TypeAlias = pd.DataFrame | Sample
+LocalData: TypeAlias = pd.DataFrame | Sample
+Table: TypeAlias = LocalData  # TEMPORARY
 
 
-def as_sample(data: Table, sample_weight: Weights = None, weight_type: WeightType = None) -> Sample:
-    """The sample that a function's `data`, `sample_weight` and `weight_type` describe."""
+def as_sample(data: LocalData, sample_weight: Weights = None, weight_type: WeightType = None) -> Sample:
+    """Return the sample that a function's `data`, `sample_weight` and `weight_type` describe."""
     if not isinstance(data, Sample):
         check_frame(data)
-        # This sample lives for one call, so it needs no copy of the frame, which the constructor would make.
-        return Sample.__new__(Sample)._read(data, sample_weight, weight_type, "sample_weight")
+        return Sample._without_copy(data, sample_weight, weight_type)
     if sample_weight is not None:
         raise ValueError("data is a Sample, which holds its own weights. Pass them to Sample, not as sample_weight.")
-    if weight_type is None or weight_type == data.weight_type:
+    own_type = data.weight_type or ("frequency" if data.weights is None else None)
+    if weight_type is None or weight_type == own_type:
         return data
     if data.weight_type is not None:
         raise ValueError(f"data is a Sample with {data.weight_type} weights, but {option('weight_type', weight_type)}.")
     return data._like(data.frame, data.weights, weight_type, data.design)
 
 
-def as_frame(data: Table) -> pd.DataFrame:
-    """All rows, for results that come row by row and so need no weights."""
+def as_frame(data: LocalData) -> pd.DataFrame:
+    """Return all rows, for results that come row by row and so need no weights."""
     return data.frame if isinstance(data, Sample) else data

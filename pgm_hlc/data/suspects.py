@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..support.alerts import SpecificationWarning, warn
-from ..support.arrays import Codes
+from ..support.arrays import Codes, Floats
 from ..support.wording import counted, listing
 from .dtypes import standard_frame
 from .frames import States, check_frame
@@ -45,6 +45,8 @@ _TELLING_OVERLAPS = 8
 _STEM = re.compile(r"(.+)[_.=:]")
 _EMAIL = re.compile(r"\w@[\w-]+\.\w")
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|row|case|respondent|subject|name)|unnamed: \d+)|.*[a-z]I[Dd]")
+# A measurement may be called an index or a number of cases, but not one of these.
+_PLAIN_IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?(id|respondent|subject)|unnamed: \d+)|.*[a-z]I[Dd]")
 COUNT_NAME = re.compile(r"counts?|freq|frequency|n", re.IGNORECASE)
 _WEIGHT_NAME = re.compile(r"(.*[\W_])?(weights?|wt)", re.IGNORECASE)
 # Such as WTFINAL and pspwght. These tell only on numbers that are no small counts.
@@ -71,23 +73,51 @@ def refuse_suspect_columns(data: pd.DataFrame) -> None:
     )
 
 
-def refuse_sparse_columns(states: States, count_labels: Callable[[Hashable], Counts]) -> None:
-    """The same for the columns that a model names, which settles any doubt but that their labels hardly repeat.
+def refuse_sparse_columns(
+    states: States, count_labels: Callable[[Hashable], Counts], ordinal: Collection[Hashable] = ()
+) -> None:
+    """Raise at those of a model's columns whose labels hardly repeat. An ordinal one may be a long scale.
 
     `count_labels` counts a column's gaps under None. It is called only where the labels alone leave a doubt.
     """
-    shared, suspects = shared_labels(states.values()), {}
+    shared = shared_labels(states.values())
+    suspects = {}
     for name, labels in states.items():
         if len(labels) >= FEWEST_TELLING_ROWS or _own_texts(labels, shared):
             counts = dict(count_labels(name))
             n_rows = counts.pop(None, 0) + sum(counts.values())
-            if kind := suspicion(name, counts, n_rows, shared, is_named=True):
+            kind = suspicion(name, counts, n_rows, shared, is_named=True)
+            if kind and (name not in ordinal or _is_identifier(str(name), len(counts), sum(counts.values()))):
                 suspects[name] = kind, counts
     _refuse(
         suspects,
         "Leave such a column out, or group its values into a few categories. To model it as it is, declare its states "
         "with TreeEM(state_names=...).",
     )
+
+
+def refuse_identifiers(
+    name: Hashable, examples: Floats, count_labels: Callable[[Hashable], Counts], is_singled_out: bool
+) -> None:
+    """Raise if a measurement or a count only numbers the rows. `count_labels` is called if `examples` leave a doubt.
+
+    If the user has singled it out for its family, only its name can tell against it.
+    """
+    values = examples[~np.isnan(examples)]
+    is_named = _PLAIN_IDENTIFIER_NAME.fullmatch(str(name)) is not None
+    if (values % 1).any() or not (is_named or len(np.unique(values)) == len(values)):
+        return
+    counts = {float(label): n for label, n in count_labels(name).items() if label is not None}
+    n_answers = sum(counts.values())
+    is_run = len(counts) == n_answers >= MANY_ROWS and max(counts) - min(counts) < 2 * len(counts)
+    is_sparse = len(counts) >= FEWEST_TELLING_ROWS and len(counts) > n_answers / _ROWS_PER_LABEL
+    may_be_meant = is_singled_out and not _IDENTIFIER_NAME.fullmatch(str(name))
+    if (is_run and not may_be_meant) or (is_named and is_sparse and _is_identifier(str(name), len(counts), n_answers)):
+        raise ValueError(
+            f"Column {name!r} looks like {IDENTIFIER} ({counted(len(counts), 'different whole number')} in "
+            f"{counted(round(n_answers), 'row')}). Leave it out. If it is a measurement, such as a rank, divide it by "
+            "its largest value."
+        )
 
 
 def suspicion(
@@ -207,14 +237,27 @@ def warn_of_constant_columns(states: States) -> None:
         )
 
 
-def warn_of_dummy_columns(codes: Codes, states: States) -> None:
-    """The dummies of one item exclude each other, and classes would be spent on explaining that.
+def warn_of_dummy_columns(codes: Codes, states: States) -> None:  # TEMPORARY
+    warn_of_dummies(find_dummy_columns(codes, states))
+
+
+def warn_of_dummies(names: list[Hashable]) -> None:
+    if names:
+        warn(
+            f"The columns {listing(names)} look like the dummy (one-hot) coding of one item, which distorts "
+            "the classes and the number of parameters. Give each item as one column of labels.",
+            SpecificationWarning,
+        )
+
+
+def find_dummy_columns(codes: Codes, states: States) -> list[Hashable]:
+    """Return some columns that seem to be the dummies of one item. They exclude each other, which costs classes.
 
     `states` lists the columns in the order of the codes.
     """
     flags = {name: place for place, (name, labels) in enumerate(states.items()) if list(labels) == [0, 1]}
-    if len(flags) < 2:
-        return
+    if len(flags) < 2 or not codes.shape[1]:
+        return []
     sample = codes[:, :: math.ceil(codes.shape[1] / _SAMPLED_ROWS)]
     bits = np.packbits(sample == 1, axis=1)
     by_stem: dict[str, dict[Hashable, int]] = defaultdict(dict)
@@ -227,12 +270,8 @@ def warn_of_dummy_columns(codes: Codes, states: States) -> None:
             overlaps = (total**2 - sum(count**2 for count in counts.values())) / (2 * n_rows)
             # Where the names agree, a reference category may have been dropped.
             if overlaps >= _TELLING_OVERLAPS and total >= (n_rows / 2 if prefix else n_rows):
-                warn(
-                    f"The columns {listing(counts)} look like the dummy (one-hot) coding of one item, which distorts "
-                    "the classes and the number of parameters. Give each item as one column of labels.",
-                    SpecificationWarning,
-                )
-                return
+                return list(counts)
+    return []
 
 
 def _exclusive_runs(rows_of: dict[Hashable, int]) -> Iterator[dict[Hashable, int]]:

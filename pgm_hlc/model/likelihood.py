@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..core.distributed import Data, Partition, as_dataset, check_clusters
 from ..core.fit import Fitted, read_fitted
 from ..core.provenance import read_record
-from ..core.record import Tally, reconcile
-from ..data.impossible import warn_of_impossible, warn_of_impossible_count
-from ..data.rows import Rows, warn_of_incomplete
-from ..data.sample import Sample, Table, as_frame
-from ..data.weights import Weights, WeightType
-from ..support.arrays import Floats
+from ..core.record import FitRecord, reconcile
+from ..data.impossible import warn_of_impossible, warn_of_impossible_rows
+from ..data.parts import Data, as_dataset, check_clusters
+from ..data.rows import RowCounts, warn_of_incomplete
+from ..data.sample import LocalData, Sample, as_frame
+from ..data.weights import Weights, WeightType, unstated_type_error
 from .evidence import Evidence, read_specification
 
 _IMPOSSIBLE = "Their log-likelihood is -inf."
 
 
-def log_likelihood(model: DAG, data: Data, sample_weight: Weights = None) -> float:
+def log_likelihood(model: DAG, data: Data, sample_weight: Weights = None, *, weight_type: WeightType = None) -> float:
     """The natural log of the probability of `data`, with latents and gaps summed out.
 
     Parameters
@@ -32,8 +32,9 @@ def log_likelihood(model: DAG, data: Data, sample_weight: Weights = None) -> flo
     data
         A DataFrame, a `Sample` or distributed data. Columns that are not observed nodes are ignored.
     sample_weight
-        A column name, or a weight per row, which counts as that many copies of the row. Sampling weights go in a
-        `Sample`, which scales them to the number of rows.
+        A column name, or a weight per row. With no type, it counts as that many copies of the row.
+    weight_type
+        "frequency", or "sampling" to scale the weights to the number of rows. A multilevel model needs it.
 
     Returns
     -------
@@ -48,25 +49,23 @@ def log_likelihood(model: DAG, data: Data, sample_weight: Weights = None) -> flo
     >>> round(log_likelihood(model, data), 2)
     -504.47
     """
-    fitted, dataset = read_fitted(model), as_dataset(data, sample_weight)
-    if not isinstance(dataset, Sample):
-        check_clusters(dataset, fitted.schema.declarations)
-        parts = dataset.collect(partial(_score_partition, fitted))
-        totals, n_impossible, tallies, weight_types = zip(*parts, strict=True)
-        tally = Tally.total(tallies, weight_types[0])
-        warn_of_incomplete(tally.n_incomplete, fitted.schema.labels.given_columns)
-        warn_of_impossible_count(sum(n_impossible), tally.n_rows, _IMPOSSIBLE)
-        return float(tally.scale * sum(totals))
-    rows = dataset.rows(fitted.schema.labels)
-    if isinstance(data, Sample) and rows.weight_type is None:
-        rows = reconcile(rows, read_record(model), needs_the_fit=False).with_known_type()
-    warn_of_incomplete(rows.n_incomplete, rows.labels.given_columns)
-    scores = _score(fitted, rows)
-    warn_of_impossible(rows.frame, scores == -np.inf, _IMPOSSIBLE)
-    return float(rows.weights @ scores)
+    fitted = read_fitted(model)
+    dataset = as_dataset(data, sample_weight, weight_type)
+    cluster = fitted.schema.declarations.nested_in
+    check_clusters(dataset, cluster)
+    # Weights beside a frame count as they are. Where they need a type, that of the fit's own weights will do.
+    needs_type = isinstance(data, Sample) or cluster is not None
+    parts = dataset.collect(partial(_score_part, fitted, read_record(model) if needs_type else None))
+    counts = RowCounts.total([part.counts for part in parts])
+    counts.check_clusters_are_counted()
+    if needs_type and counts.weighting == "unstated":
+        raise unstated_type_error(counts.weight_column)
+    warn_of_incomplete(counts.n_incomplete, fitted.schema.reader.given.names)
+    warn_of_impossible_rows([name for part in parts for name in part.impossible], counts.n_rows, _IMPOSSIBLE)
+    return counts.scale * sum(part.log_likelihood for part in parts)
 
 
-def row_log_likelihood(model: DAG, data: Table) -> pd.Series[float]:
+def row_log_likelihood(model: DAG, data: LocalData) -> pd.Series[float]:
     """The log-likelihood of each row.
 
     Parameters
@@ -102,12 +101,16 @@ def n_parameters(model: DAG) -> int:
     return read_specification(model).n_parameters
 
 
-def _score_partition(fitted: Fitted, partition: Partition) -> tuple[float, int, Tally, WeightType]:
-    """The log-likelihood, the number of impossible rows, all rows, and the type of their weights."""
-    rows = partition.sample.rows(fitted.schema.labels)
-    scores = _score(fitted, rows)
-    return float(rows.weights @ scores), int(np.isneginf(scores).sum()), Tally.of(rows), partition.weight_type
+class _PartScore(NamedTuple):
+    log_likelihood: float
+    impossible: list[Any]  # the rows' labels in the index
+    counts: RowCounts
 
 
-def _score(fitted: Fitted, rows: Rows) -> Floats:
-    return fitted.distribution.log_likelihoods(rows.observations, rows.weights) if len(rows) else np.empty(0)
+def _score_part(fitted: Fitted, record: FitRecord | None, part: Sample) -> _PartScore:
+    rows = part.rows(fitted.schema.reader)
+    if rows.weight_type is None:
+        rows = reconcile(rows, record, needs_the_fit=False)
+    scores = fitted.distribution.log_likelihoods(rows.observations, rows.weights) if len(rows) else np.empty(0)
+    impossible = rows.name_rows(scores == -np.inf)
+    return _PartScore(float(rows.weights @ scores), impossible, RowCounts.of(rows, with_checksum=False))

@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pgm_hlc import GlobalSearchEM, LatentTreeModel, LeftOutWarning, Sample, TreeEM, log_likelihood
-from pgm_hlc.core import distributed
-from pgm_hlc.core.distributed import read_partition
+from pgm_hlc.data import used_rows
+from pgm_hlc.data.parts import read_partition
 
 from ..general import ITEMS, KEYWORDS, LEVELS, model_of, table
 
@@ -53,7 +53,7 @@ def assert_same_fit(model, local, parts):
 
 @pytest.fixture(autouse=True)
 def _few_representatives(monkeypatch):
-    monkeypatch.setattr(distributed, "_REPRESENTATIVES", 20)
+    monkeypatch.setattr(used_rows, "_REPRESENTATIVES", 20)
 
 
 @pytest.mark.parametrize("kind", KEYWORDS)

@@ -4,10 +4,11 @@ import pytest
 
 from pgm_hlc import HLCModel, Sample
 from pgm_hlc.analysis.inputs import read_inputs
-from pgm_hlc.data.codes import Labels
+from pgm_hlc.data.columns import Labels
+from pgm_hlc.data.reader import RowReader
 from pgm_hlc.data.sample import as_sample
 
-LABELS = Labels(["a"], {"a": [0, 1]})
+LABELS = RowReader(["a"], {"a": Labels([0, 1])})
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from pgm_hlc import (
     log_likelihood,
     row_log_likelihood,
 )
-from pgm_hlc.data import codes
+from pgm_hlc.data.reader import RowReader
 
 VALUES, ITEMS = datasets.load("values"), list("ABCD")
 SURVEY = VALUES.assign(wt=np.random.default_rng(0).integers(800, 4000, len(VALUES)))
@@ -112,7 +112,7 @@ def test_a_sample_is_encoded_once_and_outlives_changes_to_its_frame(monkeypatch)
     sample = Sample(frame)
     frame.loc[:100, "A"] = 1
     model = fit(sample)
-    monkeypatch.setattr(codes.Labels, "encode", lambda *_: pytest.fail("The frame was encoded again."))
+    monkeypatch.setattr(RowReader, "read_answers", lambda *_: pytest.fail("The frame was encoded again."))
     assert analysis.fit_statistics(model, sample)["log_likelihood"] == pytest.approx(-504.468, abs=1e-3)
     analysis.compare_cardinalities(model, sample, cardinalities=[1, 2])
 

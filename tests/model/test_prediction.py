@@ -7,7 +7,7 @@ from pgmpy.factors.discrete import TabularCPD
 from pgmpy.inference import VariableElimination
 from pgmpy.models import DiscreteBayesianNetwork
 
-from pgm_hlc.data import codes as labels
+from pgm_hlc.data import reader
 from pgm_hlc.model.hlc import HLCModel
 from pgm_hlc.model.inference import TreeInference
 from pgm_hlc.support.alerts import ImpossibleRowWarning
@@ -169,7 +169,7 @@ def test_every_edit_to_a_model_reaches_the_next_prediction():
 
 @pytest.mark.parametrize("dtype", ["int8", "float32", "Int64", "Float64", "object", "category", "int64[pyarrow]"])
 def test_numbers_of_any_dtype_are_the_same_labels(dtype, monkeypatch):
-    monkeypatch.setattr(labels, "_CELLS_PER_CHUNK", 2)
+    monkeypatch.setattr(reader, "_CELLS_PER_CHUNK", 2)
     values = [7, -3, 7, 7, -3] if dtype == "int8" else [7, -3, None, 7, -3]
     data = pd.DataFrame({"id": list("abcde"), "x": pd.Series(values, dtype=dtype)})
     expected = [{7: 0.75, -3: 0.125, None: 0.5}[value] for value in values]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from pgm_hlc import LatentTreeSearch, is_regular, log_likelihood, n_parameters, robinson_foulds
-from pgm_hlc.core.distributed import read_partition
+from pgm_hlc.data.parts import read_partition
 from pgm_hlc.study import strong_dependence_model
 
 TRUTH = strong_dependence_model(4, height=2, seed=0)

@@ -1,0 +1,190 @@
+"""How the values of one node go between a frame and a model's arrays."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from functools import cached_property, lru_cache
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from ..families.family import LeafFamily, Scale
+from ..support.arrays import MISSING, UNSEEN, Codes, Floats, Ints
+from ..support.wording import plain
+from .dtypes import standard_column
+from .frames import look_up
+
+
+class Column(ABC):
+    """The codec of a node. A caller asks it, and never tests its kind."""
+
+    is_numeric: ClassVar[bool]
+    is_ordered: bool
+    family: LeafFamily | None = None  # that of a numeric column
+    states: Sequence[Any]  # those of its node in the tree
+    posterior_names: Sequence[Any]  # what each number in the posterior of a gap is
+
+    @abstractmethod
+    def encode(self, values: "pd.Series[Any]") -> Any:
+        """Return the engine's form of a frame's column."""
+
+    @abstractmethod
+    def decode(self, encoded: Any) -> Any:
+        """Return the values that the engine's form stands for."""
+
+    @abstractmethod
+    def decode_draws(self, encoded: Any) -> Any:
+        """Return those values in the dtype of simulated data."""
+
+    @abstractmethod
+    def best_guess(self, posteriors: Floats, means: bool = False) -> Floats | Ints:
+        """Return a guess for each row of posteriors. An integer is a state's code, and a float is a value."""
+
+    @abstractmethod
+    def mask_unseen(self, values: "pd.Series[Any]") -> "pd.Series[Any]":
+        """Return the column with gaps for the labels that the model lacks, or itself if it has none."""
+
+
+class Labels(Column):
+    """A node with a list of states, which the engine knows by their codes.
+
+    `scores` has the place of each state on the declared scale of an ordinal column. None stands for 0, 1, 2, ...
+    """
+
+    is_numeric = False
+
+    def __init__(self, states: Sequence[Any], is_ordered: bool = False, scores: tuple[int, ...] | None = None) -> None:
+        self.states = states
+        self.posterior_names = states
+        self.is_ordered = is_ordered
+        self.scores = scores
+
+    def encode(self, values: "pd.Series[Any]") -> Codes:
+        """Return the codes, with `MISSING` for a gap and `UNSEEN` for a label that is no state."""
+        array = values.array
+        # Arrow finds text among known labels three times as fast as pandas can list the labels that occur.
+        if isinstance(array, pd.arrays.ArrowStringArray) and self._gap_and_texts is not None:
+            import pyarrow.compute
+
+            places = pyarrow.compute.index_in(array.__arrow_array__(), self._gap_and_texts)
+            if not places.null_count:
+                return np.asarray(places.to_numpy() + MISSING, dtype=np.int16)
+        return look_up(values, self.states)
+
+    def decode(self, encoded: Codes) -> Any:
+        """Return the labels. Gaps call for a nullable dtype, or integers would turn into floats."""
+        labels = self._dtype.categories
+        if encoded.min(initial=0) == MISSING:
+            return pd.Series(labels).convert_dtypes().array.take(encoded, allow_fill=True)
+        return labels.to_numpy().take(encoded) if isinstance(labels.dtype, np.dtype) else labels.array.take(encoded)
+
+    def decode_draws(self, encoded: Codes) -> "pd.Categorical[Any]":
+        return pd.Categorical.from_codes(encoded, dtype=self._dtype, validate=False)
+
+    def best_guess(self, posteriors: Floats, means: bool = False) -> Floats | Ints:
+        """Return the mean if it is asked for and exists, the median of ordered states, and else the mode."""
+        if means and all(isinstance(state, Real) and not isinstance(state, bool) for state in self.states):
+            return posteriors @ np.array(self.states, dtype=np.float64)
+        if self.is_ordered:
+            return np.asarray((posteriors.cumsum(axis=1) < 0.5).sum(axis=1))
+        return np.asarray(posteriors.argmax(axis=1))
+
+    def mask_unseen(self, values: "pd.Series[Any]") -> "pd.Series[Any]":
+        is_unseen = self.encode(values) == UNSEEN
+        if not is_unseen.any():
+            return values
+        values = standard_column(values)
+        # numpy's integers and booleans hold no gaps.
+        return (values.convert_dtypes() if values.dtype.kind in "biu" else values).mask(is_unseen)
+
+    @cached_property
+    def _dtype(self) -> pd.CategoricalDtype:
+        return pd.CategoricalDtype(plain_index(*self.states))
+
+    @cached_property
+    def _gap_and_texts(self) -> Any:
+        """An Arrow array of a gap and then the states, if they are all text."""
+        import pyarrow
+
+        are_texts = all(type(state) is str for state in self.states)
+        return pyarrow.array([None, *self.states], pyarrow.large_string()) if are_texts else None
+
+
+class Numbers(Column):
+    """A measurement or a count. Its node has one state, and its family says which values it can take."""
+
+    family: LeafFamily
+    is_numeric = True
+    is_ordered = True
+    posterior_names = ("mean", "variance")
+
+    def __init__(self, scale: Scale, family: LeafFamily) -> None:
+        self.states = [None]
+        self.scale = scale
+        self.family = family
+
+    def encode(self, values: "pd.Series[Any]") -> Floats:
+        return read_numbers(values, self.family)
+
+    def decode(self, encoded: Floats) -> Floats:
+        return encoded
+
+    def decode_draws(self, encoded: Floats) -> Any:
+        if not self.family.is_whole:
+            return encoded
+        return pd.Series(encoded, dtype="Int64").array if np.isnan(encoded).any() else encoded.astype(np.int64)
+
+    def best_guess(self, posteriors: Floats, means: bool = False) -> Floats:
+        """Return the mean."""
+        return posteriors[:, 0].copy()
+
+    def mask_unseen(self, values: "pd.Series[Any]") -> "pd.Series[Any]":
+        return values
+
+
+def read_numbers(column: "pd.Series[Any]", family: LeafFamily) -> Floats:
+    """Return a column as floats, with NaN for a gap. Raise at the first value that the family cannot take."""
+    column = standard_column(column)
+    is_numeric = column.dtype.kind in "iuf"
+    numbers = column if is_numeric else pd.to_numeric(column.astype(object), errors="coerce")
+    values: Floats = numbers.to_numpy(dtype=np.float64, na_value=np.nan)
+    is_finite = np.isfinite(values)
+    is_faulty = np.isinf(values) if is_numeric else ~is_finite & column.notna().to_numpy()
+    requirement = "a finite number"
+    if not is_faulty.any():
+        is_faulty, requirement = family.find_faults(np.where(is_finite, values, 0))
+    if is_faulty.any():
+        row = int(is_faulty.argmax())
+        raise ValueError(
+            f"Row {plain(column.index[row])!r} of the {family.name} column {column.name!r} holds "
+            f"{plain(column.iloc[row])!r}, which is not {requirement}. Correct it, or make it a gap."
+        )
+    return values
+
+
+def find_scale(name: Hashable, values: Floats, weights: Floats) -> Scale:
+    """Return where the values of a column lie. NaN is a gap."""
+    is_answered = ~np.isnan(values)
+    values = values[is_answered]
+    weights = weights[is_answered]
+    steps = np.diff(np.sort(values))
+    if not steps.any():
+        raise ValueError(f"Column {name!r} has fewer than two different values in the rows used. Leave it out.")
+    mean = np.average(values, weights=weights)
+    deviation = np.average((values - mean) ** 2, weights=weights) ** 0.5
+    return Scale(float(mean), float(deviation), resolution=float(steps[steps > 0].min()))
+
+
+def plain_index(*labels: Any) -> "pd.Index[Any]":
+    """Return an index in which tuples stay labels, where pandas would make them levels."""
+    index: pd.Index[Any] = pd.Index(list(labels), tupleize_cols=False)
+    return index
+
+
+def header(names: Sequence[Hashable]) -> "pd.Index[Any]":
+    """Return the `plain_index` of a result's columns. Building one of text takes longer than a small prediction."""
+    return _remembered_index(*names).view()  # A view, because the user may name it.
+
+
+_remembered_index = lru_cache(maxsize=16, typed=True)(plain_index)

@@ -31,6 +31,7 @@ Counts = Mapping[Any, float]
 _TOP_OF_SCALE = 10
 _MOST_SCALE_POINTS = 21
 _MOST_CODES = 60
+_MOST_ORDINAL_POINTS = 101  # A feeling thermometer runs from 0 to 100.
 
 # In fewer rows than this, an answer that occurs once is no surprise.
 MANY_ROWS = 20
@@ -87,7 +88,8 @@ def refuse_sparse_columns(
             counts = dict(count_labels(name))
             n_rows = counts.pop(None, 0) + sum(counts.values())
             kind = suspicion(name, counts, n_rows, shared, is_named=True)
-            if kind and (name not in ordinal or _is_identifier(str(name), len(counts), sum(counts.values()))):
+            may_be_a_scale = name in ordinal and len(counts) <= _MOST_ORDINAL_POINTS
+            if kind and (not may_be_a_scale or _is_identifier(str(name), len(counts), sum(counts.values()))):
                 suspects[name] = kind, counts
     _refuse(
         suspects,

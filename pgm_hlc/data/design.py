@@ -69,17 +69,18 @@ class SurveyDesign:
 
     @cached_property
     def df(self) -> int:
-        """Units less strata, of those that have rows."""
+        """The degrees of freedom: the units less the strata, of those that have rows."""
         present = np.unique(self.unit_of_row)
         return len(present) - len(np.unique(self.stratum_of_unit[present]))
 
     def totals(self, values: Floats, weights: Floats) -> Floats:
-        """(unit, column): the weighted sums of a (row, column) matrix."""
+        """Return (unit, column): the weighted sums of a (row, column) matrix."""
         return sum_by(self.unit_of_row, self.n_units, values, weights)
 
     def deviations(self, totals: Floats) -> Floats:
-        """The units' totals, centred and scaled so that their cross product is the covariance of the grand total."""
-        sizes, strata = self.sizes, self.stratum_of_unit
+        """Return the units' totals, centred and scaled so that their cross product is the grand total's covariance."""
+        sizes = self.sizes
+        strata = self.stratum_of_unit
         means = sum_by(strata, len(sizes), totals, 1 / sizes[strata])
         means[sizes == 1] = totals.mean(axis=0)  # A lone unit has no other to differ from.
         deviations: Floats = (totals - means[strata]) * np.sqrt(sizes / np.maximum(sizes - 1, 1))[strata, None]
@@ -111,6 +112,6 @@ def _number(frame: pd.DataFrame, labels: Any, argument: str) -> Ints:
 
 
 def sum_by(places: Ints, n_places: int, values: Floats, weights: Floats) -> Floats:
-    """(place, column): the weighted sums of the rows of `values` that have each place."""
+    """Return (place, column): the weighted sums of the rows of `values` that have each place."""
     members = sparse.csr_array((weights, (places, np.arange(len(places)))), shape=(n_places, len(places)))
     return np.asarray(members @ values)

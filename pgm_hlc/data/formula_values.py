@@ -20,7 +20,7 @@ Levels = list[Any] | None  # a factor's categories with the reference first, or 
 
 
 def complete_rows(frame: pd.DataFrame, columns: tuple[str, ...]) -> tuple[dict[str, "pd.Series[Any]"], Any]:
-    """The columns in the rows where none has a gap, and which rows those are."""
+    """Return the columns in the rows where none has a gap, and which rows those are."""
     check_frame(frame)
     names = [str(name) for name in frame.columns.tolist()]
     for name in columns:
@@ -50,7 +50,8 @@ class Evaluator:
         return next(iter(self.columns.values())).index
 
     def find_levels(self, factor: Factor) -> Levels:
-        values, name = self._labels(factor.expression), factor.expression.text
+        values = self._labels(factor.expression)
+        name = factor.expression.text
         if not factor.is_categorical and pd.api.types.is_any_real_numeric_dtype(values):
             return None
         (levels,) = find_labels(values.to_frame(name), [name])

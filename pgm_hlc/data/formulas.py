@@ -28,7 +28,7 @@ _Product = tuple[tuple[int, int], ...]  # a column of the matrix: its factors, e
 
 
 def as_formula(covariates: str | Iterable[Hashable]) -> str:
-    """A checked formula, from a formula or from column names."""
+    """Return a checked formula, from a formula or from column names."""
     if not isinstance(covariates, Iterable):
         raise ValueError(f"Covariates must be a formula or a list of columns, not {covariates!r}.")
     if not isinstance(covariates, str):
@@ -38,12 +38,12 @@ def as_formula(covariates: str | Iterable[Hashable]) -> str:
 
 
 def columns_of(formula: str) -> list[str]:
-    """The data's columns that `formula` reads."""
+    """Return the data's columns that `formula` reads."""
     return list(parse(formula).columns)
 
 
 def columns_among(formula: str, columns: Iterable[Hashable]) -> list[Hashable]:
-    """The same by the names that they have in `columns`, which a formula spells as text."""
+    """Return those columns by the names that they have in `columns`, which a formula spells as text."""
     by_text = {str(name): name for name in columns}
     return [by_text.get(name, name) for name in parse(formula).columns]
 
@@ -236,7 +236,7 @@ def _whiten_further(whitening: Floats, moments: Floats) -> Floats:
 def _multiply(
     parsed: ParsedFormula, evaluator: Evaluator, levels: list[Levels], names: list[str], products: list[_Product]
 ) -> Floats:
-    """(column, row)"""
+    """Return the matrix as (column, row)."""
     if (n_cells := len(names) * len(evaluator.rows)) > MAX_CELLS:
         raise ValueError(f"The covariates' matrix would have {n_cells:,} cells, and the limit is {MAX_CELLS:,}.")
     matrix = np.ones((len(names), len(evaluator.rows)))
@@ -306,7 +306,7 @@ def _read_levels(factor: Factor, stored: Any) -> Levels:
 
 
 def _standardising(parsed: ParsedFormula) -> dict[str, Expression]:
-    """The expressions that centre or scale, by their text."""
+    """Return the expressions that centre or scale, by their text."""
     expressions: list[Expression] = [factor.expression for factor in parsed.factors]
     for expression in expressions:
         expressions.extend(expression.operands)

@@ -75,7 +75,7 @@ class Rows:
 
     @property
     def n_clusters(self) -> int | None:
-        """In a multilevel model."""
+        """The number of clusters of a multilevel model."""
         return None if self.observations.clusters is None else len(np.unique(self.observations.clusters))
 
     @property

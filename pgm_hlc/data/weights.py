@@ -30,7 +30,7 @@ def names_a_column(frame: pd.DataFrame, weights: object) -> bool:
 
 
 def find_values(frame: pd.DataFrame, values: Any, argument: str) -> tuple[str, Any]:
-    """What messages call an argument that is a column name or a value per row, and its values."""
+    """Return what messages call an argument that is a column name or a value per row, and its values."""
     subject = option(argument)
     if names_a_column(frame, values):
         if values not in set(frame.columns):
@@ -38,7 +38,7 @@ def find_values(frame: pd.DataFrame, values: Any, argument: str) -> tuple[str, A
                 f"{subject} names {values!r}, which is not a column of the data.{suggestion(values, frame.columns)}"
             )
         check_frame(frame, [values])
-        subject, values = f"The {subject} column {values!r}", frame[values]
+        return f"The {subject} column {values!r}", frame[values]
     return subject, values
 
 
@@ -53,7 +53,7 @@ def check_one_per_row(frame: pd.DataFrame, values: Any, n_values: int, subject: 
 
 
 def read_weights(frame: pd.DataFrame, weights: Any, argument: str) -> Floats:
-    """One checked weight per row. `argument` is the name under which the user passed them."""
+    """Return one checked weight per row. `argument` is the name under which the user passed them."""
     subject, weights = find_values(frame, weights, argument)
     values = standard_column(weights) if isinstance(weights, pd.Series) else unmask(weights)
     try:

@@ -314,7 +314,7 @@ def _simulate(choices, blueprint, rng):
     z = rng.integers(2, size=N_ROWS)
     g = rng.integers(2, size=N_ROWS)
     frame = {
-        "x": (40 + 10 * x).round(2),
+        "x": (55 + 10 * x).round(2),
         "z": np.array(["rural", "urban"])[z],
         "g": np.array(["east", "west"])[g],
         "school": school,

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pandas as pd
 from pgmpy.base import DAG
 
-from pgm_hlc.core.fit import read_fitted
+from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.data.frames import check_frame
 from pgm_hlc.data.parts import Partition, check_clusters, read_partition
 from pgm_hlc.data.weights import WeightType, read_weight_type
-from pgm_hlc.engine.partitions import Partitioned
+from pgm_hlc.inference.partitions import Partitioned
 from pgm_hlc.model import prediction
 from pgm_hlc.support.wording import suggestion
 
@@ -86,7 +86,7 @@ class DistributedData(_Futures[Partition]):
         dask.dataframe.DataFrame
             A row per row of the data, with the posterior probability of each state.
         """
-        schema, no_rows = read_fitted(model).schema, dd.utils.make_meta(self._frame)
+        schema, no_rows = read_fit(model).schema, dd.utils.make_meta(self._frame)
         check_clusters(self, schema.declarations.nested_in)
         gaps = pd.DataFrame(index=[0], columns=no_rows.columns)
         check_frame(gaps, schema.declarations.given_among(gaps.columns))
@@ -182,6 +182,6 @@ def _is_none(part: object) -> bool:
 
 
 def _posteriors(model: DAG, layout: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    if len(rows) and read_fitted(model).schema.reader.given.find_complete(rows).any():
+    if len(rows) and read_fit(model).schema.reader.given.find_complete(rows).any():
         return prediction.predict_probability(model, rows)
     return layout.reindex(rows.index)

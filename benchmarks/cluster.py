@@ -43,11 +43,11 @@ def time_em(model: HLCModel, read: Callable[[], Data], memory: Callable[[], floa
     with Workers(_N_WORKERS) as workers:
         problem = read_estimation(TreeEM(), model, data, None, workers)
         rule, start = problem.rule.plain_steps(_N_STEPS), problem.draw_starts(np.random.default_rng(0), 1)
-        problem.data.expect(start, workers)  # which lays out the plans
+        problem.likelihood.source.expect(start, workers)  # which lays out the plans
         reading = time.perf_counter() - started
-        [estimate] = climb(problem.data, rule, start, workers)
+        [estimate] = climb(problem.likelihood, rule, start, workers)
         n_passes = _N_STEPS + 1  # the last scores the result
-        iteration = seconds(lambda: climb(problem.data, rule, start, workers), repeats=2) / n_passes
+        iteration = seconds(lambda: climb(problem.likelihood, rule, start, workers), repeats=2) / n_passes
     return {
         "Read, encode and plan (s)": reading,
         "Iteration (ms)": 1000 * iteration,

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pgm_hlc import LatentTreeModel, Sample
 from pgm_hlc.core.entries import attach_entries
-from pgm_hlc.core.fit import read_fitted
+from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.data.frames import States, find_labels
 from pgm_hlc.support.wording import counted, listing
 
@@ -63,7 +63,7 @@ def read_rows(args: Namespace, model: LatentTreeModel) -> ModelRows:
     cells, codebook = open_like_the_first(args, model)
     data = _read_evidence(args, model, cells, codebook, own_roles(model))
     _refuse_unseen(data, _known_labels(model))
-    return ModelRows(cells, data, read_fitted(model).schema.columns)
+    return ModelRows(cells, data, read_fit(model).schema.columns)
 
 
 def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bool = True) -> Sample:
@@ -86,7 +86,7 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
 
     data = _read_evidence(args, model, cells, codebook, roles)
     attach_entries(data, {}, {}, roles.auxiliary)
-    sample = build_sample(cells, with_weight(cells, codebook, args), data, read_fitted(model).schema.columns, roles)
+    sample = build_sample(cells, with_weight(cells, codebook, args), data, read_fit(model).schema.columns, roles)
     # A row of weight 0 may hold a label that the fit never saw.
     counted_rows = sample.frame if sample.weights is None else sample.frame.loc[sample.weights > 0]
     _refuse_unseen(counted_rows, _known_labels(model))
@@ -95,7 +95,7 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
 
 def _known_labels(model: LatentTreeModel) -> States:
     """Those of the discrete items, the group and the categorical covariates."""
-    schema = read_fitted(model).schema
+    schema = read_fit(model).schema
     states = {node: schema.states[node] for node in schema.columns if node not in schema.context.scales}
     for design in schema.context.designs.values():
         states |= design.categories.items()
@@ -111,7 +111,7 @@ def _known_labels(model: LatentTreeModel) -> States:
 def _read_evidence(
     args: Namespace, model: LatentTreeModel, cells: TableCells, stated: Codebook, roles: Roles
 ) -> pd.DataFrame:
-    items, known = read_fitted(model).schema.columns, _known_labels(model)
+    items, known = read_fit(model).schema.columns, _known_labels(model)
     if both := [name for name in items if heading(name) in roles.by_column]:
         raise ValueError(f"{listing(both)} cannot both be modelled and have another role.")
     # A model's own names need not be text.

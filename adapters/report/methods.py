@@ -8,7 +8,8 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 import numpy as np
 from pgmpy.base import DAG
 
-from pgm_hlc.core.fit import Fitted, read_fitted
+from pgm_hlc.core.fit import Fit
+from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.core.provenance import read_record
 from pgm_hlc.core.record import FitRecord, installed_version
 from pgm_hlc.data.design import describe_design
@@ -65,7 +66,7 @@ def methods_paragraph(model: DAG) -> str:
     >>> methods_paragraph(model).split(". ")[0]
     'We fitted a latent class model (Goodman 1974) with 2 classes to 4 indicators (A, B, C and D)'
     """
-    return _compose(read_fitted(model), read_record(model), ())
+    return _compose(read_fit(model), read_record(model), ())
 
 
 def describe_methods(results: Results) -> str:
@@ -77,7 +78,7 @@ def name_terms(columns: Columns) -> str:
     return in_words(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else str(columns)
 
 
-def _compose(fitted: Fitted, record: FitRecord | None, analyses: Iterable[str]) -> str:
+def _compose(fitted: Fit, record: FitRecord | None, analyses: Iterable[str]) -> str:
     sentences = [*_describe_model(fitted), *_describe_constraints(fitted)]
     if record is None:
         sentences.append("The model came with no record of its fit, so its rows and its search are not described here.")
@@ -90,7 +91,7 @@ def _compose(fitted: Fitted, record: FitRecord | None, analyses: Iterable[str]) 
     return "\n".join([paragraph, "", *(work for key, work in _WORKS.items() if f"({key})" in paragraph)])
 
 
-def _describe_model(fitted: Fitted) -> Iterator[str]:
+def _describe_model(fitted: Fit) -> Iterator[str]:
     schema, declared = fitted.schema, fitted.schema.declarations
     latents = [node for node in schema.nodes if node in schema.latents]
     cards = [len(schema.states[node]) for node in latents[declared.nested_in is not None :]] or [0]
@@ -121,7 +122,7 @@ def _describe_model(fitted: Fitted) -> Iterator[str]:
         )
 
 
-def _describe_constraints(fitted: Fitted) -> Iterator[str]:
+def _describe_constraints(fitted: Fit) -> Iterator[str]:
     declared = fitted.schema.declarations
     if declared.dependent:
         yield f"Local dependence that is the same in all classes was allowed between {_sets(declared.dependent)}."
@@ -173,7 +174,7 @@ def _describe_rows(record: FitRecord) -> Iterator[str]:
         yield f"The survey design had {design}."
 
 
-def _describe_search(fitted: Fitted, record: FitRecord) -> Iterator[str]:
+def _describe_search(fitted: Fit, record: FitRecord) -> Iterator[str]:
     is_learned = record.estimator == "LatentTreeSearch"
     if is_learned:
         yield "The tree, its latent variables and their numbers of classes were learned from the same data."

@@ -97,7 +97,7 @@ class Results:
     def estimates(self) -> Estimates:
         inputs, wanted = self.inputs, self.request.intervals
         if not (inputs.specification.n_parameters <= MOST_PARAMETERS if wanted is None else wanted):
-            parameters = inputs.fitted.quantities.tabulate(inputs.tables)
+            parameters = inputs.fitted.parameters()
             return Estimates(parameters, tabulate_shares(inputs, None, CONFIDENCE), None)
         with start_workers(-1, True, "Standard errors") as workers:
             uncertainty = Uncertainty(inputs, workers)

@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from pgm_hlc import GlobalSearchEM, HLCModel, LatentTreeModel, LatentTreeSearch, Sample, TreeEM, log_likelihood
 from pgm_hlc.core.declarations import FamilyChoice
 from pgm_hlc.core.distributed import find_states
-from pgm_hlc.core.fit import read_fitted
+from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.data.frames import StateChoice, check_frame
 from pgm_hlc.data.sample import as_sample
 from pgm_hlc.data.weights import WeightType
@@ -80,7 +80,7 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
             results = log_likelihood(model, sample), model.fit_record.finished, 0
         else:
             results = self._fit_parameters(model, sample, seed)
-        self.model_, self._columns, self._schema = model, columns, read_fitted(model).schema
+        self.model_, self._columns, self._schema = model, columns, read_fit(model).schema
         self.log_likelihood_, self.converged_, self.n_iter_ = results
         self._empty = columns[empty].tolist()
         self._informative = [name for name in self._schema.columns if name not in self._empty]

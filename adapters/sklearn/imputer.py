@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pgm_hlc import LatentTreeModel, LeftOutWarning, Sample
 from pgm_hlc.core.declarations import FamilyChoice
-from pgm_hlc.core.fit import read_fitted
+from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.data.codes import plain_index
 from pgm_hlc.model.evidence import Evidence
 from pgm_hlc.model.imputation import ByColumn, best_guesses, fill
@@ -105,7 +105,7 @@ class LatentTreeImputer(OneToOneFeatureMixin, TransformerMixin, BaseLatentTree):
         if self._empty:
             warn(f"There are no answers in {listing(self._empty)}, so the gaps there will stay.", LeftOutWarning)
         if self.regression and not self._schema.declarations.given_columns:
-            features = Features(read_fitted(self.model_), self._informative, self.means)
+            features = Features(read_fit(self.model_), self._informative, self.means)
             weights = np.ones(len(sample)) if sample.weights is None else sample.weights
             self._regression = Regression.fit(features, sample.frame, weights, np.random.default_rng(self._draw_seed()))
         shares = 0.0 if self._regression is None else self._regression.weights
@@ -146,7 +146,7 @@ class LatentTreeImputer(OneToOneFeatureMixin, TransformerMixin, BaseLatentTree):
 
     def _guess(self, model: LatentTreeModel, data: pd.DataFrame) -> ByColumn:
         if self._regression is None:
-            return best_guesses(Evidence(read_fitted(model), data), self.means)
+            return best_guesses(Evidence(read_fit(model), data), self.means)
         return self._regression.guess(data)
 
     def _fill_sparse(self, matrix: Any, guesses: ByColumn) -> Any:

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from pgm_hlc.core.fit import Fitted
+from pgm_hlc.core.fit import Fit
 from pgm_hlc.model.evidence import Evidence
 from pgm_hlc.model.imputation import ByColumn, are_numbers, best_guess, read_gaps
 from pgm_hlc.support.arrays import Bools, Floats, Ints, offsets
@@ -28,7 +28,7 @@ _PRIOR_CELLS = 100  # how many hidden cells it takes for a column's own weight t
 class Features:
     """Rows as numbers: one for a column whose guess is a mean, and else an indicator for each label."""
 
-    def __init__(self, fitted: Fitted, columns: Sequence[Hashable], means: bool) -> None:
+    def __init__(self, fitted: Fit, columns: Sequence[Hashable], means: bool) -> None:
         self._fitted, self.columns, states = fitted, columns, fitted.schema.states
         # (state, feature), for the columns that have labels
         self._codings: Mapping[Hashable, Floats | None] = {

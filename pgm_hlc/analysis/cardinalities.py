@@ -15,8 +15,13 @@ from pgmpy.base import DAG
 
 from ..core.declarations import join_sets, read_declarations
 from ..core.distributed import find_states, learn_context
-from ..core.fit import find_fitted
-from ..core.pgmpy_io import read_cardinalities, read_cpds, read_latent_card, read_latent_cardinalities, read_parents
+from ..core.pgmpy_io import (
+    read_cardinalities,
+    read_distributions,
+    read_latent_card,
+    read_latent_cardinalities,
+    read_parents,
+)
 from ..core.provenance import read_provenances, read_record
 from ..core.record import reconcile
 from ..core.schema import Schema
@@ -26,7 +31,6 @@ from ..data.weights import Weights, WeightType
 from ..estimators.given import read_init_cpds, states_in
 from ..estimators.global_search import GlobalSearchEM, UnreplicatedWarning
 from ..estimators.tree_em import TreeEM, remembered_em
-from ..families.loglinear import Ordinal
 from ..model.hlc import HLCModel
 from ..model.latent_tree import LatentTreeModel
 from ..support.alerts import LeftOutWarning, warn
@@ -198,10 +202,10 @@ def find_varied(model: DAG, latent: Hashable | None) -> list[Hashable]:
 
 def _prepare(model: DAG, cards: dict[Hashable, int], sample: Sample, em: TreeEM) -> Sample:
     """Check the data and the largest model before any fit, and have `em` keep the order of the model's answers."""
-    parents, declared, fitted = read_parents(model), read_declarations(model), find_fitted(model)
+    parents, declared = read_parents(model), read_declarations(model)
     columns = [node for node in parents if node not in model.latents]
-    earlier = states_in(read_cpds(model)) if fitted is None else fitted.schema.states
-    ordinal = [name for name, family in declared.families.items() if isinstance(family, Ordinal)]
+    earlier = states_in(read_distributions(model))
+    ordinal = [name for name, family in declared.families.items() if family.is_ordered]
     choice = StateChoice(given=states_in(read_init_cpds(em.init_cpds, model)), earlier=earlier, ordinal=ordinal)
     states = find_states(sample, [name for name in columns if name not in declared.numeric], choice, declared.tied)
     em.state_names = {name: labels for name, labels in states.items() if name in earlier}

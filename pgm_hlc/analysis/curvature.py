@@ -5,11 +5,12 @@ from functools import cached_property
 import numpy as np
 from pgmpy.base import DAG
 
-from ..core.fit import Fitted, read_fitted
+from ..core.fit import Fit
+from ..core.pgmpy_io import read_fit
 from ..data.sample import Table
 from ..data.weights import Weights, WeightType
-from ..optimize.fisher import Information
-from ..optimize.likelihood import Likelihood
+from ..inference.information import Information
+from ..inference.likelihood import Likelihood
 from ..support.alerts import warn
 from ..support.arrays import Floats
 from ..support.limits import MAX_DENSE_PARAMETERS, check_limit
@@ -32,7 +33,7 @@ class Curvature:
         examples, self.distinct_of_row = inputs.rows.observations.distinct(tree)
         self.rows, self.weights = inputs.rows.observations.take(examples), self.merge(inputs.rows.weights)
         likelihood = Likelihood.of(inputs.specification, self.rows, self.weights, workers)
-        self.information = Information(likelihood, inputs.tables, workers)
+        self.information = Information(likelihood, inputs.theta, workers)
         self.chart = self.information.chart
 
     def merge(self, values: Floats) -> Floats:
@@ -69,12 +70,12 @@ def refuse_large(inputs: Inputs, remedy: str = "Use fewer states or columns.") -
     check_limit("The model", inputs.specification.n_parameters, "parameters", MAX_DENSE_PARAMETERS, reason)
 
 
-def read_described(model: DAG, data: Table | None, sample_weight: Weights, weight_type: WeightType) -> Fitted:
+def read_described(model: DAG, data: Table | None, sample_weight: Weights, weight_type: WeightType) -> Fit:
     """For results that follow from the model alone, and so describe `data` only if the model is a fit to it."""
     if data is None:
         if sample_weight is not None:
             raise ValueError("sample_weight needs data. To describe the model alone, leave out both.")
-        return read_fitted(model)
+        return read_fit(model)
     inputs = read_inputs(model, data, sample_weight, weight_type, needs_n=False, needs_the_fit=False)
     if inputs.rows.weight_type is None:  # The fit is a maximum at any scale of the weights, and this is the mildest.
         inputs = inputs._replace(rows=inputs.rows.typed("sampling"))

@@ -13,11 +13,8 @@ from ..support.arrays import Bools
 from ..support.limits import MAX_DENSE_PARAMETERS, check_limit
 from ..support.progress import start_workers
 from .inputs import read_inputs
-from .rates import find_rates, find_zero_rates
 from .uncertainty import Method, Uncertainty
 from .wald import read_confidence
-
-_CERTAIN = 1 - 1e-6
 
 
 def standard_errors(
@@ -33,7 +30,7 @@ def standard_errors(
     n_jobs: int | None = -1,
     show_progress: bool = True,
 ) -> pd.DataFrame:
-    """Standard errors and intervals for all of a model's probabilities, means, variances, covariances and slopes.
+    """Standard errors and intervals for all of a model's parameters.
 
     Parameters
     ----------
@@ -58,8 +55,8 @@ def standard_errors(
     -------
     DataFrame
         The rows and columns of `model.parameters()`, with `se`, `lower`, `upper` and `boundary`. A probability on the
-        `boundary`, at 0 or 1, has NaN for its error and interval, as has an intercept that involves one, and a rate
-        of 0. So has a fixed entry, and with an `UncertaintyWarning` all of a model that is not identified.
+        `boundary`, at 0 or 1, has NaN for its error and interval, as has any effect that involves one, and a rate
+        of 0. So has a fixed parameter, and with an `UncertaintyWarning` all of a model that is not identified.
 
     Examples
     --------
@@ -77,11 +74,8 @@ def standard_errors(
 def tabulate_errors(uncertainty: Uncertainty, confidence: float) -> pd.DataFrame:
     """The result of `standard_errors`."""
     inputs, quantities = uncertainty.inputs, uncertainty.inputs.fitted.quantities
-    table = quantities.tabulate(inputs.tables)
-    kinds, is_count = _kinds(table), find_rates(inputs)
-    found = uncertainty.intervals(
-        quantities.values, confidence, kinds == "probability", is_count | (kinds == "variance")
-    )
+    table = inputs.fitted.parameters()
+    found = uncertainty.intervals(quantities.values, confidence, quantities.links == "logit", quantities.links == "log")
     boundary, is_fixed = _find_held(uncertainty)
     errors, lower, upper = np.where(boundary | is_fixed, np.nan, found)
     return table.assign(se=errors, lower=lower, upper=upper, boundary=boundary)
@@ -131,21 +125,8 @@ def covariance_matrix(
     return pd.DataFrame(covariance, index=labels, columns=labels)
 
 
-def _kinds(labels: pd.DataFrame) -> np.ndarray:
-    return labels["kind"].to_numpy() if "kind" in labels else np.full(len(labels), "probability")
-
-
 def _find_held(uncertainty: Uncertainty) -> tuple[Bools, Bools]:
-    """Which quantities are on the boundary, and which are fixed. Marked entries show where each one comes from."""
-    inputs, boundary = uncertainty.inputs, uncertainty.curvature.chart.boundary
-    specification, quantities, declared = inputs.specification, inputs.fitted.quantities, inputs.schema.declarations
-    tree, kinds = specification.tree, _kinds(quantities.labels)
-    is_fixed = tree.entries_of(specification.fixed_nodes) & tree.is_probability
-    marked = np.where(is_fixed, -1, inputs.tables)
-    with_zeros, with_gaps = quantities.values(np.where(boundary, np.array([[0], [np.nan]]), marked))
-    # The answer of a dependent item is a sum of entries, which is 1 if all others are on the boundary.
-    summed = {node for members in (*declared.dependent, *declared.joint) for node in members}
-    is_certain = np.array([node in summed for node in quantities.labels["node"]]) & (with_zeros > _CERTAIN)
-    is_probability = kinds == "probability"
-    is_at_an_end = (is_probability & ((with_zeros == 0) | is_certain)) | find_zero_rates(inputs)
-    return is_at_an_end | ((kinds == "intercept") & np.isnan(with_gaps)), is_probability & (with_zeros < 0)
+    """Which quantities are on the boundary, and which are fixed."""
+    fit, chart = uncertainty.inputs.fitted, uncertainty.curvature.chart
+    is_fixed = fit.quantities.are_fixed(fit.specification.fixed_nodes)
+    return fit.quantities.are_on_boundary(fit.theta, chart.boundary, chart.along_boundary()) & ~is_fixed, is_fixed

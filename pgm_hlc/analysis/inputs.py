@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..core.fit import Fitted, read_fitted
+from ..core.fit import Fit
+from ..core.pgmpy_io import read_fit
 from ..core.provenance import read_record
 from ..core.record import reconcile
 from ..core.schema import Schema
@@ -23,7 +24,7 @@ from ..support.wording import listing, suggestion
 class Inputs(NamedTuple):
     """A fitted model, and the rows that count for it."""
 
-    fitted: Fitted
+    fitted: Fit
     rows: Rows
 
     @property
@@ -35,9 +36,8 @@ class Inputs(NamedTuple):
         return self.fitted.specification
 
     @property
-    def tables(self) -> Floats:
-        """All parameters, as the specification's tree lays them out."""
-        return self.fitted.parameters
+    def theta(self) -> Floats:
+        return self.fitted.theta
 
     def log_likelihoods(self) -> Floats:
         return self.fitted.distribution.log_likelihoods(self.rows.observations, self.rows.weights)
@@ -61,7 +61,7 @@ def read_inputs(
     needs_the_fit: bool = True,
 ) -> Inputs:
     """If the result `needs_n`, the weights' type must be known. If it `needs_the_fit`, they must be the fit's."""
-    fitted = read_fitted(model)
+    fitted = read_fit(model)
     schema = fitted.schema
     for misplaced in (data, sample_weight):
         if isinstance(misplaced, str) and misplaced in schema.latents:

@@ -11,11 +11,12 @@ from pgmpy.base import DAG
 from ..data.sample import Table
 from ..data.weights import Weights, WeightType
 from ..engine.cost import REPLICATE_STARTS_BUDGET
-from ..engine.states import split_state
+from ..families.drafts import drafts_of
 from ..families.specification import Specification
+from ..inference.likelihood import Likelihood
 from ..optimize.climb import Estimate
-from ..optimize.likelihood import Likelihood
 from ..optimize.racing import continue_best
+from ..optimize.update import make_rule
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import Floats
 from ..support.progress import start_workers
@@ -129,7 +130,7 @@ def bootstrap_lr_test(
 
 def _affordable_starts(inputs: Inputs, workers: Workers) -> int:
     rows = inputs.merged()
-    cost = Likelihood.of(inputs.specification, *rows, workers).data.cost
+    cost = Likelihood.of(inputs.specification, *rows, workers).cost
     return int(np.clip(REPLICATE_STARTS_BUDGET / cost, _FEWEST_STARTS, _MOST_STARTS))
 
 
@@ -143,16 +144,16 @@ def _statistic(
     """From refits of both models, each to the rows as it reads them. It is NaN unless both converge."""
     small, large = null.specification, alternative.specification
     # The tables that drew the rows are hard to beat, so they need fewer rivals.
-    starts = np.vstack([null.tables, small.tree.random_tables(rng, n_starts // 4)])
+    starts = np.vstack([null.theta, drafts_of(small).random_thetas(rng, n_starts // 4)])
     lower = _refit(null, rows[0], starts, workers)
 
     # With many classes, random starts end below even the smaller model. Splits of it do not, and unlike the larger
     # model's own tables they favour the real data no more than a replicate.
     if _only_adds_classes(null, alternative):
-        informed = [_split_classes(small, lower.tables, large, rng) for _ in range((n_starts + 1) // 2)]
+        informed = [_split_classes(small, lower.theta, large, rng) for _ in range((n_starts + 1) // 2)]
     else:
-        informed = [alternative.tables]
-    starts = np.vstack([*informed, large.tree.random_tables(rng, n_starts - len(informed))])
+        informed = [alternative.theta]
+    starts = np.vstack([*informed, drafts_of(large).random_thetas(rng, n_starts - len(informed))])
     upper = _refit(alternative, rows[1], starts, workers)
     return 2 * (upper.log_likelihood - lower.log_likelihood) if lower.converged and upper.converged else np.nan
 
@@ -170,23 +171,37 @@ def _only_adds_classes(null: Inputs, alternative: Inputs) -> bool:
     )
 
 
-def _split_classes(smaller: Specification, tables: Floats, larger: Specification, rng: np.random.Generator) -> Floats:
-    """Parameters for the larger model, in which each further class takes half of a random one."""
+def _split_classes(smaller: Specification, theta: Floats, larger: Specification, rng: np.random.Generator) -> Floats:
+    """A theta of the larger model, in which each further class takes half of a random one."""
     small, large = smaller.tree, larger.tree
-    grown = np.zeros(large.n_entries)
+    drafts = drafts_of(larger)
+    grown = drafts.of(_with_coefficients(smaller, theta, larger))
+    grown[: large.n_entries] = 0
+    tables = smaller.tables(theta)
     for node in range(len(large)):
         large.table(grown, node)[: small.parent_card[node], : small.card[node]] = small.table(tables, node)
-    for source, target in zip(smaller.terms, larger.terms, strict=True):
-        coefficients = tables[source.entries].reshape(source.fixed.shape)
-        corner = tuple(map(slice, source.fixed.shape))
-        grown[target.entries].reshape(target.fixed.shape)[corner] = coefficients
-    for latent in large.latents.tolist():
+    for latent in larger.latents.tolist():
         for empty in range(small.card[latent], large.card[latent]):
-            split_state(large, grown, latent, int(rng.integers(empty)), empty, rng)
-    return large.normalize(grown + _LIFT)
+            drafts.split_state(grown, latent, int(rng.integers(empty)), empty, rng)
+    return drafts.nearest(drafts.normalize(grown + _LIFT))
+
+
+def _with_coefficients(smaller: Specification, theta: Floats, larger: Specification) -> Floats:
+    """A theta of the larger model, whose first classes have the smaller one's means, variances and slopes."""
+    grown = larger.uniform.copy()
+    sources = {(block.members, block.group): block for block in smaller.terms}
+    for target in larger.terms:
+        source = sources.get((target.members, target.group))
+        if source is not None:  # A latent of one class has no slopes.
+            parent_states, states = target.family.by_state(target.shape)
+            is_old = (parent_states < source.shape[0]) & (states < source.shape[1])
+            places = target.coefficients[is_old & ~target.family.in_table(target.shape)]
+            grown[places] = theta[source.coefficients[~source.family.in_table(source.shape)]]
+    return grown
 
 
 def _refit(inputs: Inputs, rows: Merged, starts: Floats, workers: Workers) -> Estimate:
     likelihood = Likelihood.of(inputs.specification, *rows, workers)
-    rule, starts = likelihood.rule._replace(precision=PRECISION), inputs.specification.with_fixed(starts, inputs.tables)
-    return continue_best(likelihood.data, rule._replace(tol=_ROUGH_GAIN), rule, starts, workers)
+    rule = make_rule(likelihood)._replace(precision=PRECISION)
+    starts = inputs.specification.with_fixed(starts, inputs.theta)
+    return continue_best(likelihood, rule._replace(tol=_ROUGH_GAIN), rule, starts, workers)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.declarations import Declarations, join_sets
-from ..core.fit import Fitted
+from ..core.fit import Fit
 from ..core.schema import Schema
 from ..data.codes import plain_index
 from ..data.sample import Table, as_sample
@@ -148,7 +148,7 @@ class _Items(NamedTuple):
     freeing: Callable[[list[Item]], Keywords]  # the keywords that free just some
 
 
-def _over_groups(fitted: Fitted) -> _Items:
+def _over_groups(fitted: Fit) -> _Items:
     declared = fitted.schema.declarations
     together = {name: each for each in declared.varying_together for name in each}
     items = list(dict.fromkeys(together.get(name, (name,)) for name in fitted.schema.columns))
@@ -156,7 +156,7 @@ def _over_groups(fitted: Fitted) -> _Items:
     return _Items(items, freed, lambda some: {"varying": list(chain(*some))})
 
 
-def _over_waves(fitted: Fitted) -> _Items:
+def _over_waves(fitted: Fit) -> _Items:
     """A question is the columns at one place in all waves. Questions that depend on each other are freed together."""
     declared, parents = fitted.schema.declarations, fitted.parents
     columns = [node for node in parents if node not in fitted.schema.latents and parents[node] in declared.waves]
@@ -176,7 +176,7 @@ def _over_waves(fitted: Fitted) -> _Items:
     return _Items(items, [item for item in items if not untied.isdisjoint(item)], freeing)
 
 
-def _vary(fitted: Fitted, changes: Keywords) -> LatentTreeModel:
+def _vary(fitted: Fit, changes: Keywords) -> LatentTreeModel:
     schema = fitted.schema
     edges = [(parent, node) for node, parent in fitted.parents.items() if parent is not None]
     cards = {latent: len(schema.states[latent]) for latent in schema.latents}

@@ -183,4 +183,4 @@ def _fixed_table(inputs: Inputs, node: Hashable) -> Floats | None:
     if not specification.fixed_nodes[number]:
         return None
     order = np.argsort([repr(state) for state in inputs.schema.states[node]])
-    return specification.tree.table(inputs.tables, number)[:, order]
+    return specification.tree.table(inputs.fitted.tables, number)[:, order]

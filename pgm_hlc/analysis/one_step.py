@@ -1,45 +1,52 @@
 """The slopes that were fitted together with a model, in the form that `CovariateEffects` shows."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from ..core.schema import Schema
-from ..engine.tree import FLOOR
-from ..families.slopes import Slopes
-from ..support.arrays import Floats
+from ..families.family import Units, Whitening
 from .effects import INTERCEPT, Layout, Solution
 from .terms import Terms
 from .uncertainty import Uncertainty
 
 
 def read_slopes(uncertainty: Uncertainty, node: Hashable) -> tuple[Layout, Solution]:
-    """The coordinates are the logarithms of the node's tables, and then each state's slopes on whitened covariates."""
-    schema, specification = uncertainty.inputs.schema, uncertainty.inputs.specification
-    number, design, n_states = schema.number[node], schema.context.designs[node], len(schema.states[node])
-    [block] = [each for each in specification.terms if isinstance(each.family, Slopes) and node in each.nodes]
-    family = block.family
-    assert isinstance(family, Slopes)
-    varies = specification.varies_by_group(number)
-    sites = [site for own in block.sites.values() for site in own if site.node == number][: None if varies else 1]
-    entries = np.vstack([site.table for site in sites])  # (setting, state)
+    """The coordinates are the node's intercepts at the covariates' centre, and its slopes on whitened covariates."""
+    fit, chart = uncertainty.inputs.fitted, uncertainty.curvature.chart
+    schema = fit.schema
+    design, states = schema.context.designs[node], list(schema.states[node])
+    blocks = [each for each in fit.specification.terms if node in each.nodes]
+    if not blocks:
+        raise ValueError(f"{node!r} has only one state, so covariates have no effect on it.")
+    n_covariates = len(design.names)
+    block = replace(
+        blocks[0], units=Units(whitening=Whitening(design.names, np.eye(n_covariates), np.zeros(n_covariates)))
+    )
+    parameters = block.family.parameters(block.shape, block.units)
+    by_class = node in schema.declarations.direct_effects_by_class
+    layout = _lay_out(schema, node, block.varies, by_class)
 
-    def coordinates(models: Floats) -> Floats:
-        slopes = family.contrasts(n_states) @ models[:, sites[0].coefficients]
-        return np.hstack([np.log(np.maximum(models[:, entries.ravel()], FLOOR)), slopes.reshape(len(models), -1)])
+    scores = np.array(schema.declarations.family_of(node).scores_of(len(states)), dtype=np.float64)
+    to_coefficients = np.zeros((len(states), len(layout.names), len(parameters)))
+    for coordinate, parameter in enumerate(parameters):
+        [state] = parameter.states
+        logits = scores if state is None else np.eye(len(states))[state]  # An ordinal slope counts for each step.
+        if parameter.kind == "intercept":
+            setting = (parameter.group or 0) * block.shape[0] + (parameter.parent_state or 0)
+            to_coefficients[:, layout.places[setting, 0], coordinate] = logits
+        elif parameter.term is not None:
+            slopes = design.whitening[:, design.names.index(parameter.term)]
+            for places in layout.places[parameter.parent_state :: block.shape[0]] if by_class else layout.places:
+                to_coefficients[:, places, coordinate] = np.outer(logits, [-design.centre @ slopes, *slopes])
 
-    layout, point = _lay_out(schema, node, varies, family.by_class), uncertainty.estimates(coordinates)
-    of_logs, of_slopes = np.split(np.eye(len(point)), [entries.size])
-    of_slopes = design.whitening @ of_slopes.reshape(-1, n_states, len(design.names), len(point))
-    to_coefficients = np.empty((n_states, len(layout.names), len(point)))
-    for setting, (logs, places) in enumerate(zip(np.split(of_logs, len(entries)), layout.places, strict=True)):
-        own = of_slopes[setting % len(of_slopes)]
-        to_coefficients[:, places[0]], to_coefficients[:, places[1:]] = logs - design.centre @ own, own
-    on_boundary = np.pad(uncertainty.curvature.chart.boundary[entries.ravel()], (0, len(point) - entries.size))
-    covariance, unbounded = uncertainty.covariance(coordinates), np.empty((len(point), 0))
-    return layout, Solution(point, covariance, uncertainty.df, unbounded, on_boundary, to_coefficients)
+    point = block.natural(fit.theta)
+    unbounded = (block.natural(chart.along_boundary()) - point)[:, None]
+    covariance = uncertainty.covariance(block.natural)
+    return layout, Solution(point, covariance, uncertainty.df, unbounded, np.zeros(len(point), bool), to_coefficients)
 
 
 def _lay_out(schema: Schema, node: Hashable, varies: bool, by_class: bool) -> Layout:

@@ -12,12 +12,12 @@ import numpy as np
 from scipy.special import xlogy
 
 from ..core.blocks import Joint
-from ..core.fit import Fitted
+from ..core.fit import Fit
 from ..engine.observations import Observations
 from ..engine.pairs import block_sums, indicators, pair_counts, pair_probabilities
 from ..engine.tree import NO_PARENT, Tree
+from ..families.specification import NumericColumn
 from ..inference.distribution import Distribution, without_answers
-from ..model.population import Measure, find_measures
 from ..support.arrays import MISSING, Bools, Codes, Floats, offsets
 from ..support.limits import check_n_column_states
 from .inputs import Inputs
@@ -58,9 +58,9 @@ class Cells:
             codes[self.tree.column[node]] = np.where(np.isnan(values), MISSING, np.searchsorted(limits, values))
         return codes
 
-    def tables(self, fitted: Fitted, group: int) -> Floats:
+    def tables(self, fitted: Fit, group: int) -> Floats:
         """One group's tables for `tree`, at the means of any covariates."""
-        tables, tree, measures = fitted.distribution.tables(group), fitted.schema.tree, find_measures(fitted, group)
+        tables, tree, measures = fitted.distribution.tables(group), fitted.schema.tree, _numeric_columns(fitted, group)
         by_node = (
             measures[node].table(self.limits[node]) if node in measures else tree.table(tables, node)
             for node in range(len(tree))
@@ -79,7 +79,7 @@ class Cells:
 class PairTables:
     """The data's table for each pair of columns, against the model's."""
 
-    def __init__(self, cells: Cells, fitted: Fitted, rows: Observations, weights: Floats) -> None:
+    def __init__(self, cells: Cells, fitted: Fit, rows: Observations, weights: Floats) -> None:
         self._cells, self._counts = cells, pair_counts(cells.codes(rows), cells.cards, weights)
         self._ratios = _probabilities(cells, fitted, rows, weights)
         if cells.is_numeric.any():
@@ -145,7 +145,7 @@ def _find_limits(values: Floats, weights: Floats) -> Floats:
     return np.asarray((distinct[lasts] + distinct[lasts + 1]) / 2)
 
 
-def _probabilities(cells: Cells, fitted: Fitted, rows: Observations, weights: Floats) -> Floats:
+def _probabilities(cells: Cells, fitted: Fit, rows: Observations, weights: Floats) -> Floats:
     """The model's tables, averaged over the groups and covariates of the rows that answer both columns."""
     if not fitted.schema.declarations.beyond_tables:
         return pair_probabilities(cells.tree, cells.tables(fitted, 0))
@@ -159,9 +159,9 @@ def _probabilities(cells: Cells, fitted: Fitted, rows: Observations, weights: Fl
     return expected / cells.to_cells(block_sums(expected, cells.cards, cells.cards) + _TINY)
 
 
-def _expected_counts(cells: Cells, fitted: Fitted, group: int, rows: Observations, weights: Floats) -> Floats:
+def _expected_counts(cells: Cells, fitted: Fit, group: int, rows: Observations, weights: Floats) -> Floats:
     """For rows of one group. A leaf is independent of all else given its parent, and so is any column given itself."""
-    schema, tree, measures = fitted.schema, fitted.schema.tree, find_measures(fitted, group)
+    schema, tree, measures = fitted.schema, fitted.schema.tree, _numeric_columns(fitted, group)
     separated = defaultdict(list)
     for node in cells.nodes.tolist():
         is_alone = tree.is_leaf[node] and not isinstance(schema.parents[schema.nodes[node]], Joint)
@@ -171,7 +171,7 @@ def _expected_counts(cells: Cells, fitted: Fitted, group: int, rows: Observation
     is_answered, expected = rows.codes != MISSING, np.zeros((cells.cards.sum(),) * 2)
     for separator, own in separated.items():
         observing = Tree(tree.parent, tree.card, np.arange(len(tree)) == separator)
-        distribution = Distribution(schema.specification.of_single_rows, fitted.parameters, observing)
+        distribution = Distribution(schema.specification.of_single_rows, fitted.theta, observing)
         unknown = np.full((1, len(rows)), MISSING, dtype=np.int16)
         shares = distribution.posteriors(replace(rows, codes=unknown), [separator]) * weights[:, None]
         places = np.r_[tuple(map(cells.of, own))]
@@ -182,7 +182,7 @@ def _expected_counts(cells: Cells, fitted: Fitted, group: int, rows: Observation
             given *= is_answered.repeat(cells.cards, axis=0).T
             expected[places] += (given[:, places].T * shares[:, state]) @ given
         for one, other in combinations([node for node in own if node in measures], 2):
-            if measures[one].site is measures[other].site:
+            if measures[one].inputs == measures[other].inputs:
                 sizes = is_answered[tree.column[[one, other]]].all(axis=0) @ shares
                 excess = _correlated_excess(measures[one], measures[other], cells.limits[one], cells.limits[other])
                 expected[cells.of(one), cells.of(other)] += (total := np.tensordot(sizes, excess, 1))
@@ -190,9 +190,13 @@ def _expected_counts(cells: Cells, fitted: Fitted, group: int, rows: Observation
     return np.maximum(expected, 0)
 
 
-def _correlated_excess(one: Measure, other: Measure, limits: Floats, other_limits: Floats) -> Floats:
+def _numeric_columns(fit: Fit, group: int) -> dict[int, NumericColumn]:
+    return {column.node: column for column in fit.schema.specification.numeric_columns(fit.theta, group)}
+
+
+def _correlated_excess(one: NumericColumn, other: NumericColumn, limits: Floats, other_limits: Floats) -> Floats:
     """(state, cell, cell): what their correlation adds to the table of two normal columns, by Plackett's integral."""
-    means, covariances = one.family.moments(one.coefficients, one.site.scales)
+    means, covariances = one.family.moments(one.coefficients, one.block.units.scales)
     deviations = np.sqrt(covariances.diagonal(0, 1, 2))
     h = ((limits - means[:, [one.place]]) / deviations[:, [one.place]])[:, :, None, None]
     k = ((other_limits - means[:, [other.place]]) / deviations[:, [other.place]])[:, None, :, None]

@@ -12,13 +12,14 @@ from pgmpy.base import DAG
 from ..data.sample import Table
 from ..data.weights import Weights, WeightType
 from ..engine.observations import Observations
-from ..estimators.spare_classes import find_spare_classes
-from ..families.steps import project
+from ..engine.tree import FLOOR
+from ..estimators.diagnostics import find_spare_classes
+from ..families.drafts import drafts_of
+from ..inference.chart import Chart
 from ..inference.clusters import first_rows
 from ..inference.distribution import Distribution
-from ..optimize.chart import Chart
-from ..optimize.fisher import count_eigenvalues_above
-from ..optimize.inverse import is_peak
+from ..inference.information import count_eigenvalues_above
+from ..inference.inverse import is_peak
 from ..support.alerts import warn
 from ..support.arrays import MISSING, Floats
 from ..support.progress import start_workers
@@ -26,7 +27,6 @@ from ..support.workers import Workers
 from .curvature import Curvature, UncertaintyWarning, is_large, refuse_large
 from .inputs import Inputs, read_inputs
 from .kruskal import meets_kruskal_condition
-from .rates import find_zero_rates
 from .replicates import redraw
 
 # Eigenvalues, as shares of the complete-data information. Scores are exact, but the Hessian is taken by differences.
@@ -144,12 +144,11 @@ def supports_errors(curvature: Curvature, workers: Workers) -> bool:
 
 def _identify(curvature: Curvature, workers: Workers) -> Identification:
     inputs, chart = curvature.inputs, curvature.chart
-    tree, marginals, nodes = chart.tree, chart.tree.marginals(inputs.tables), inputs.schema.nodes
+    nodes = inputs.schema.nodes
     empty, duplicates = [], []
-    for latent in tree.latents.tolist():
-        name, sizes = nodes[latent % len(nodes)], tree.class_sizes(marginals, latent) * inputs.rows.weights.sum()
+    for latent, empty_states, pairs in find_spare_classes(inputs.fitted, inputs.rows.weights.sum()):
+        name = nodes[latent % len(nodes)]
         states = inputs.schema.states[name]
-        empty_states, pairs = find_spare_classes(tree, inputs.tables, latent, sizes)
         empty += [(name, states[state]) for state in empty_states]
         duplicates += [(name, states[first], states[second]) for first, second in pairs]
     n_parameters = inputs.specification.n_parameters
@@ -166,9 +165,10 @@ def _identify(curvature: Curvature, workers: Workers) -> Identification:
 def _find_doubt(curvature: Curvature) -> str | None:
     """A peak shows that a model is identified, unless it may be where a ridge ends on the boundary or a prior."""
     specification, chart = curvature.inputs.specification, curvature.chart
-    has_zeros = (chart.tables[chart.boundary] < 1).any() or find_zero_rates(curvature.inputs).any()
+    has_zeros = (chart.tables[chart.boundary] < 1).any() or (chart.along_boundary() != chart.theta).any()
     if has_zeros or specification.prior.any():
-        if not curvature.inputs.fitted.quantities.are_entries or specification.fixed_nodes.any():
+        tree = specification.tree
+        if specification.parametric or not (specification.free.all() and tree.owns_table.all() and tree.n_groups == 1):
             return "With a prior or with entries at 0, that takes a model of free tables. Use fewer states or columns."
         if not meets_kruskal_condition(specification.tree, curvature.rows.codes):
             return "Some latent has too few neighbours, or answers, for its classes. Use fewer classes."
@@ -188,7 +188,7 @@ def generic_rank(inputs: Inputs, workers: Workers) -> int:
     refuse_large(inputs)
     rng = np.random.default_rng(0)  # any draw gives the same rank
     gaps, totals = _without_answers(inputs).merged(tree, inputs.rows.weights)
-    metric = np.full(len(tree.coefficients.node), 1.0)
+    drafts = drafts_of(specification)
     rank = 0
     for attempt, (noise, rows_per_parameter, n_spare) in enumerate(_TRIES):
         if rank == n_parameters:
@@ -202,18 +202,14 @@ def generic_rank(inputs: Inputs, workers: Workers) -> int:
             shapes, n_draws = gaps, np.ceil(n_units * np.maximum(totals / totals.sum(), _even_shares(gaps)))
         else:
             shapes, n_draws = gaps, rng.multinomial(n_units, totals / totals.sum()).astype(np.float64)
-        tables = (1 - noise) * inputs.tables + noise * np.where(
-            tree.is_probability,
-            tree.normalize(rng.uniform(0.1, 1, tree.n_entries)),
-            tree.random_tables(rng, 1)[0] if specification.terms else 0,
-        )
-        tables = specification.with_fixed(project(specification, tables[None])[0], tree.floored(inputs.tables))
-        rows, counts = redraw(Distribution(specification, tables), shapes, n_draws, np.ones(len(shapes)), rng)
-        of_distributions, everywhere = (
-            np.full(len(tree.distribution_at) - 1, counts.sum()),
-            np.ones(len(tables), dtype=bool),
-        )
-        chart = Chart(specification, tables, of_distributions, everywhere, metric / counts.sum())
+        elsewhere = drafts.random(rng, 1)[0]
+        elsewhere[: tree.n_entries] = tree.normalize(rng.uniform(0.1, 1, tree.n_entries))
+        draft = drafts.floored(drafts.of(inputs.theta))
+        theta = drafts.nearest((1 - noise) * draft + noise * elsewhere)
+        end = specification.n_probabilities
+        theta = specification.with_fixed(theta, np.append(np.maximum(inputs.theta[:end], FLOOR), inputs.theta[end:]))
+        rows, counts = redraw(Distribution(specification, theta), shapes, n_draws, np.ones(len(shapes)), rng)
+        chart = Chart.everywhere(specification, theta, counts.sum())
         rank = max(rank, count_eigenvalues_above(chart.whiten(chart.score_product(rows, counts)), _ROUNDING))
     return rank
 

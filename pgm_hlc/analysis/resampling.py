@@ -10,10 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..data.design import SurveyDesign
 from ..engine.observations import Observations
-from ..engine.states import match_states
 from ..families.specification import Specification
+from ..families.states import match_states
+from ..inference.likelihood import Likelihood
 from ..optimize.climb import Estimate, climb
-from ..optimize.likelihood import Likelihood
+from ..optimize.update import make_rule
 from ..support.alerts import warn
 from ..support.arrays import Floats
 from ..support.limits import MAX_JACKKNIFE_UNITS, check_limit
@@ -33,16 +34,16 @@ _JACKKNIFE_PRECISION = 1e-9
 class Replicates(NamedTuple):
     """A variance is the sum of `scales` times the squared distances from `centre`, or else from the mean."""
 
-    parameters: Floats  # (replicate, entry), with the classes in the model's order
+    thetas: Floats  # (replicate, parameter), with the classes in the model's order
     scales: Floats
     centre: Floats | None = None
 
 
 def bootstrap(curvature: Curvature, n_replicates: int, rng: np.random.Generator, workers: Workers) -> Replicates:
-    specification, tables = curvature.inputs.specification, curvature.inputs.tables
+    specification, theta = curvature.inputs.specification, curvature.inputs.theta
     tree = specification.tree
-    lifted = (1 - _LIFT) * tables + _LIFT * tree.normalize(np.ones_like(tables))
-    start = np.where(specification.free & tree.is_probability, lifted, tables)
+    lifted = (1 - _LIFT) * specification.tables(theta) + _LIFT * tree.normalize(np.ones(tree.n_entries))
+    start = specification.with_fixed(specification.with_tables(theta, lifted), theta)
     resamples = (_resample(curvature, rng) for _ in range(n_replicates))
     return Replicates(
         _refit_all(curvature, start, resamples, None, workers), np.full(n_replicates, 1 / (n_replicates - 1))
@@ -65,7 +66,7 @@ def jackknife(curvature: Curvature, workers: Workers) -> Replicates:
         whole = _reweigh(curvature, units, np.ones(units.n_units))
     remedy = f"Use {option('method', 'bootstrap')}."
     check_limit("The jackknife", len(scales), "units to leave out", MAX_JACKKNIFE_UNITS, remedy)
-    start = curvature.inputs.tables
+    start = curvature.inputs.theta
     refits = _refit_all(curvature, start, chain([whole], weights), _JACKKNIFE_PRECISION, workers)
     return Replicates(refits[1:], scales, refits[0])
 
@@ -123,9 +124,8 @@ def _refit_all(
             "Use fewer classes.",
             ConvergenceWarning,
         )
-    tree, latents, fit = specification.tree, specification.exchangeable_latents, curvature.inputs.tables
-    every_table = np.ones(len(tree), dtype=bool)
-    return np.array([match_states(tree, estimate.tables, latents, fit, every_table) for estimate in estimates])
+    latents, fitted = specification.exchangeable_latents, curvature.inputs.theta
+    return np.array([match_states(specification, estimate.theta, latents, fitted) for estimate in estimates])
 
 
 def _refit(
@@ -138,5 +138,5 @@ def _refit(
     workers: Workers,
 ) -> list[Estimate]:
     likelihood = Likelihood.of(specification, rows, weights, workers)
-    rule = likelihood.rule if precision is None else likelihood.rule._replace(precision=precision)
-    return climb(likelihood.data, rule, np.tile(start, (len(resamples), 1)), workers, resamples)
+    rule = make_rule(likelihood) if precision is None else make_rule(likelihood)._replace(precision=precision)
+    return climb(likelihood, rule, np.tile(start, (len(resamples), 1)), workers, resamples)

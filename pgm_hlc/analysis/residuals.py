@@ -16,8 +16,9 @@ from ..core.provenance import read_record
 from ..data.codes import plain_index
 from ..data.sample import Table
 from ..data.weights import Weights, WeightType
+from ..inference.likelihood import Likelihood
 from ..optimize.climb import climb
-from ..optimize.likelihood import Likelihood
+from ..optimize.update import make_rule
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import MISSING, Bools, Floats, Ints
 from ..support.options import option
@@ -217,5 +218,5 @@ def _is_as_large(cells: Cells, inputs: Inputs, chi2: Floats, rng: np.random.Gene
     rows, weights = simulate_like(inputs, rng)
     # The tables that drew the rows lie near their maximum, so one start is enough.
     likelihood = Likelihood.of(inputs.specification, rows, weights, workers)
-    [refit] = climb(likelihood.data, likelihood.rule, inputs.tables[None], workers)
-    return PairTables(cells, replace(inputs.fitted, parameters=refit.tables), rows, weights).chi2() >= chi2 - _TIE
+    [refit] = climb(likelihood, make_rule(likelihood), inputs.theta[None], workers)
+    return PairTables(cells, replace(inputs.fitted, theta=refit.theta), rows, weights).chi2() >= chi2 - _TIE

@@ -143,7 +143,7 @@ class FirstStep:
     @cached_property
     def _distribution(self) -> Distribution:
         specification = self.inputs.specification
-        return Distribution(specification.of_single_rows, self._curvature.chart.tables)
+        return Distribution(specification.of_single_rows, self._curvature.chart.theta)
 
     @cached_property
     def _log_priors(self) -> Floats:

@@ -46,6 +46,7 @@ def _with_pooled(inputs: Inputs, by_group: Function, models: Floats) -> Floats:
 def _marginals(inputs: Inputs, latents: list[int], models: Floats) -> Floats:
     """(model, group, latent and class)"""
     tree, found = inputs.specification.tree, []
+    models = inputs.specification.tables(models)
     for group in range(len(inputs.schema.context.group_shares)):
         marginals = {NO_PARENT: np.ones((len(models), 1, 1))}
         for node, name in enumerate(inputs.schema.nodes[: max(latents) + 1]):

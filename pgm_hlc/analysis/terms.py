@@ -25,7 +25,7 @@ class Terms(NamedTuple):
         for design in designs:
             parsed, kept = parse(design.formula), []
             for (term, own), factors in zip(design.terms.items(), parsed.terms, strict=True):
-                if not read >= {name for factor in factors for name in columns_in(parsed.factors[factor].step)}:
+                if not read >= {name for factor in factors for name in columns_in(parsed.factors[factor].expression)}:
                     terms.places[term] = list(range(len(terms.names), len(terms.names) + len(own)))
                     terms.names.extend(design.names[place] for place in own)
                     kept += own

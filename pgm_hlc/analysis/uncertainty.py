@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import cholesky, lapack
 
-from ..optimize.fisher import count_eigenvalues_above
-from ..optimize.inverse import estimate_variances
+from ..core.quantities import DERIVED
+from ..inference.information import count_eigenvalues_above
+from ..inference.inverse import estimate_variances
 from ..support.alerts import warn
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import Bools, Floats
@@ -25,7 +26,7 @@ from .resampling import Replicates, bootstrap, jackknife
 from .wald import interval, positive_interval, share_interval
 
 Method = Literal["observed", "score_product", "sandwich", "bootstrap", "jackknife"]
-Function = Callable[[Floats], Floats]  # from (model, entry) to (model, quantity)
+Function = Callable[[Floats], Floats]  # from (model, parameter) to (model, quantity)
 
 _SINGULAR = 1e-10  # as a share of the complete-data information
 _STEP = 2e-4  # in the chart's coordinates
@@ -56,7 +57,7 @@ class Uncertainty:
         self._is_sound = supports_errors(self.curvature, workers)
 
     def estimates(self, function: Function) -> Floats:
-        return np.asarray(function(self.inputs.tables[None])[0])
+        return np.asarray(function(self.inputs.theta[None])[0])
 
     def covariance(self, function: Function) -> Floats:
         if self.method == "observed":
@@ -77,7 +78,7 @@ class Uncertainty:
         estimates, errors = self.estimates(function), self.errors(function)
         if self.method == "bootstrap" and self._is_sound and self.df == np.inf:
             tails = [(1 - confidence) / 2, (1 + confidence) / 2]
-            lower, upper = np.quantile(function(self._replicates.parameters), tails, axis=0)
+            lower, upper = np.quantile(function(self._replicates.thetas), tails, axis=0)
         else:
             shares, positives, others = (
                 each(estimates, errors, confidence, self.df) for each in (share_interval, positive_interval, interval)
@@ -100,8 +101,8 @@ class Uncertainty:
     def _factors(self, function: Function) -> tuple[Floats, Floats]:
         """Two matrices with a row for each quantity. The covariance is left @ right.T."""
         if self._is_sound and self.method in ("bootstrap", "jackknife"):
-            parameters, scales, centre = self._replicates
-            values = function(parameters)
+            thetas, scales, centre = self._replicates
+            values = function(thetas)
             deviations = (values - (values.mean(axis=0) if centre is None else function(centre[None]))).T
             return deviations * scales, deviations
         root = self._root if self._is_sound else None
@@ -117,10 +118,20 @@ class Uncertainty:
 
     def _jacobian(self, function: Function) -> sparse.csr_array:
         """(quantity, coordinate), in general by central differences. Most quantities depend on few coordinates."""
-        chart, quantities, columns = self.curvature.chart, self.inputs.fitted.quantities, []
-        if function == quantities.values and quantities.are_entries:
-            return chart.jacobian
-        size = max(_CELLS_PER_BATCH // len(chart.tables), 1)
+        chart, quantities = self.curvature.chart, self.inputs.fitted.quantities
+        if function != quantities.values:
+            return self._by_differences(function)
+        is_derived = quantities.entries == DERIVED
+        if not is_derived.any():
+            return sparse.csr_array(chart.jacobian[quantities.entries])
+        stacked = sparse.csr_array(sparse.vstack([chart.jacobian, self._by_differences(quantities.derived_values)]))
+        places = np.where(is_derived, chart.tree.n_entries + is_derived.cumsum() - 1, quantities.entries)
+        return sparse.csr_array(stacked[places])
+
+    def _by_differences(self, function: Function) -> sparse.csr_array:
+        chart = self.curvature.chart
+        columns = []
+        size = max(_CELLS_PER_BATCH // max(len(chart.tables), len(chart.theta)), 1)
         for first in range(0, len(chart), size):
             self._workers.report()
             steps = _STEP * np.eye(min(size, len(chart) - first), len(chart), first)

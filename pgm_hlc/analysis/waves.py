@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from functools import partial
 
 import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..core.fit import Fitted, read_fitted
+from ..core.fit import Fit
+from ..core.pgmpy_io import read_fit
 from ..data.codes import plain_index
 from ..data.impossible import warn_of_impossible
 from ..data.sample import Table, as_frame
 from ..data.weights import Weights, WeightType
 from ..engine.messages import MessagePass, exponentiate
 from ..engine.tree import FLOOR
-from ..families.slopes import Slopes, Tilt
-from ..inference.distribution import Part
+from ..inference.distribution import Chunk
 from ..model.evidence import Evidence
 from ..support.arguments import Seed
 from ..support.arrays import MISSING, Floats, Ints
@@ -71,9 +70,9 @@ def transitions(
     if data is None:
         if sample_weight is not None:
             raise ValueError("sample_weight needs data. To describe the model alone, leave out both.")
-        fitted = read_fitted(model)
+        fitted = read_fit(model)
         labels, entries = _find_steps(fitted)
-        return labels.assign(estimate=fitted.average_parameters[entries])
+        return labels.assign(estimate=fitted.average_tables[entries])
     inputs, confidence = read_inputs(model, data, sample_weight, weight_type), read_confidence(confidence)
     labels, entries = _find_steps(inputs.fitted)
     function = _averaging(inputs, entries)
@@ -113,13 +112,13 @@ def most_probable_paths(model: DAG, data: Table) -> pd.DataFrame:
     >>> list(most_probable_paths(model, data))
     ['Class1', 'Class2', 'probability']
     """
-    fitted = read_fitted(model)
+    fitted = read_fit(model)
     schema, waves = fitted.schema, _find_waves(fitted)
     if sum(fitted.parents[wave] not in waves for wave in waves) > 1:
         raise ValueError("A path needs waves that are joined to each other by edges.")
     evidence, nodes = Evidence(fitted, data), [schema.number[wave] for wave in waves]
     paths, probabilities = np.empty((len(evidence.rows), len(nodes)), dtype=np.int16), np.empty(len(evidence.rows))
-    for part in evidence.distribution.parts(evidence.rows, evidence.weights):
+    for part in evidence.distribution.chunks(evidence.rows, evidence.weights):
         places = np.arange(len(paths))[part.places]
         for first in range(0, len(places), _ROWS_PER_CHUNK):
             chunk = slice(first, first + _ROWS_PER_CHUNK)
@@ -132,7 +131,7 @@ def most_probable_paths(model: DAG, data: Table) -> pd.DataFrame:
     return table.set_axis(plain_index(*waves, "probability"), axis=1)
 
 
-def _find_waves(fitted: Fitted) -> list[Hashable]:
+def _find_waves(fitted: Fit) -> list[Hashable]:
     """Parents first. A multilevel model's upper latent is no wave."""
     schema, declared = fitted.schema, fitted.schema.declarations
     of_rows = schema.nodes if declared.nested_in is None else schema.nodes[1:]
@@ -142,7 +141,7 @@ def _find_waves(fitted: Fitted) -> list[Hashable]:
     return waves
 
 
-def _find_steps(fitted: Fitted) -> tuple[pd.DataFrame, Ints]:
+def _find_steps(fitted: Fit) -> tuple[pd.DataFrame, Ints]:
     """The labels of the transitions, and their places among the parameters."""
     schema, tree, waves = fitted.schema, fitted.specification.tree, _find_waves(fitted)
     steps = [
@@ -163,27 +162,26 @@ def _averaging(inputs: Inputs, entries: Ints) -> Function:
     """The entries as a function of the parameters, averaged over the rows' covariates."""
     schema, (rows, weights) = inputs.schema, inputs.merged()
     steps = {schema.number[wave] for wave in _find_waves(inputs.fitted) if schema.parents[wave] is not None}
-    tilts = []
-    for block in inputs.specification.terms:
-        for group, own in rows.by_group() if isinstance(block.family, Slopes) else ():
-            for site in (site for site in block.sites.get(group, ()) if site.node in steps):
-                before = inputs.fitted.distribution.posteriors(
-                    rows.take(own), [schema.tree.parent[site.node]], weights[own]
-                )
-                tilt = Tilt(block.family, site, schema.tree, rows.take(own))  # type: ignore[arg-type]
-                tilts.append((tilt, site.table, before.T * weights[own]))
-    return partial(_average, inputs, tilts, entries)
+    specification = inputs.specification
+    masses = []  # for each group and step, its rows and their weight in each earlier class
+    for group, own in rows.by_group():
+        for node in steps & specification.nodes_with_row_tables:
+            before = inputs.fitted.distribution.posteriors(rows.take(own), [schema.tree.parent[node]], weights[own])
+            masses.append((group, node, rows.take(own), before.T * weights[own]))
+
+    def average(thetas: Floats) -> Floats:
+        counts = FLOOR * specification.tables(thetas)  # Normalising gives back the tables that have no covariates.
+        for own_counts, theta in zip(counts, thetas, strict=True):
+            for group, node, own_rows, mass in masses:
+                tables = specification.row_tables(theta, group, own_rows.numbers, [node])[node]
+                table = specification.tree.table(own_counts, specification.copies_of(node)[group])
+                table += np.einsum("jkr,jr->jk", tables, mass)
+        return specification.tree.normalize(counts)[:, entries]
+
+    return average
 
 
-def _average(inputs: Inputs, tilts: list[tuple[Tilt, Ints, Floats]], entries: Ints, models: Floats) -> Floats:
-    counts = FLOOR * models  # Normalising gives back the tables that have no covariates.
-    for own_counts, model in zip(counts, models, strict=True):
-        for tilt, table, masses in tilts:
-            own_counts[table] += np.einsum("jkr,jr->jk", tilt.tables(model[None])[0], masses)
-    return inputs.specification.tree.normalize(counts)[:, entries]
-
-
-def _best_paths(fitted: Fitted, part: Part, chunk: slice, nodes: list[int]) -> tuple[Ints, Floats]:
+def _best_paths(fitted: Fit, part: Chunk, chunk: slice, nodes: list[int]) -> tuple[Ints, Floats]:
     """Viterbi's algorithm. Given a row's answers, its classes are still a Markov chain."""
     tree, codes = fitted.schema.tree, part.rows.codes[:, chunk]
     evidence = {node: exponentiate(logs[:, chunk])[0] for node, logs in part.potentials.items()}

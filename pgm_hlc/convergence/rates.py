@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from ..optimize.fisher import Information
+from ..inference.information import Information
 from ..support.arrays import Bools, Floats
 
 _MOST_DENSE = 500
@@ -11,10 +11,16 @@ _LANCZOS_VECTORS = 40
 _LANCZOS_TOLERANCE = 1e-6
 
 
+def estimated(information: Information) -> Bools:
+    """The entries of the tables that are neither fixed nor constant."""
+    specification = information.specification
+    return specification.tree.entries_of(specification.has_table & ~specification.fixed_nodes)
+
+
 def reached(information: Information) -> Bools:
     """The estimated entries of the distributions that explain some row. The likelihood is flat in any others."""
     explains_a_row = information.chart.tree.totals(information.interior.astype(np.float64)) > 0
-    return explains_a_row & information.specification.free
+    return explains_a_row & estimated(information)
 
 
 def vanishing(information: Information) -> Bools:
@@ -28,27 +34,21 @@ def growth(information: Information) -> Floats:
     It is NaN in a constrained table, whose step fits the logarithms and is mere rounding at a zero.
     """
     expected = information.chart.tree.totals(information.counts) * information.chart.tables
-    has_factor = reached(information) & information.chart.tree.is_probability
-    for block in information.specification.blocks:
-        if block.design is not None:
-            has_factor[block.entries] = False
+    has_factor = reached(information) & information.chart.tree.entries_of(information.specification.free_tables)
     return np.divide(information.counts, expected, out=np.full_like(expected, np.nan), where=has_factor)
 
 
 def slowest_direction(information: Information) -> tuple[float, Floats]:
-    """EM's rate, and each entry's share of the direction that has it."""
+    """EM's rate, and each node's share of the direction that has it."""
     chart = information.chart
-    shares = np.zeros(len(chart.tables))
     rate, direction = _slowest_free_direction(information)
-    shares[chart.free] = direction[: len(chart.free)] ** 2
-    if len(chart) > len(chart.free):
-        # Any other coordinate moves several entries, and counts for the one it moves most.
-        moved = abs(chart.jacobian[:, len(chart.free) :]).argmax(axis=0)
-        np.add.at(shares, moved, direction[len(chart.free) :] ** 2)
+    shares = np.bincount(chart.nodes, direction**2, len(chart.tree)).astype(np.float64)
     # A vanishing entry has a rate of its own. It cannot pass 1, or the entry would not vanish.
     decays = np.where(vanishing(information), np.nan_to_num(growth(information)).clip(max=1), 0)
     if decays.max() > rate:
-        return float(decays.max()), (np.arange(len(decays)) == decays.argmax()).astype(np.float64)
+        return float(decays.max()), (np.arange(len(shares)) == chart.tree.node_of_entry[decays.argmax()]).astype(
+            np.float64
+        )
     return rate, shares
 
 

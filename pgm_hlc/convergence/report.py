@@ -12,21 +12,21 @@ from pgmpy.base import DAG
 
 from ..core.blocks import Joint
 from ..core.distributed import Data, as_dataset
-from ..core.fit import read_fitted
+from ..core.pgmpy_io import read_fit
 from ..core.provenance import read_record
 from ..core.schema import Schema
 from ..core.sources import plan_for_analysis
 from ..data.codes import plain_index
 from ..data.weights import Weights, WeightType
 from ..engine.tree import NO_PARENT, SMALL_SAMPLE
+from ..inference.information import Information
+from ..inference.likelihood import Likelihood
 from ..optimize.climb import climb, leave_saddles
-from ..optimize.fisher import Information
-from ..optimize.likelihood import Likelihood
-from ..optimize.update import PRECISION
+from ..optimize.update import PRECISION, make_rule
 from ..support.arrays import Floats
 from ..support.progress import start_workers
 from ..support.wording import listing
-from .rates import growth, reached, slowest_direction, vanishing
+from .rates import estimated, growth, reached, slowest_direction, vanishing
 from .stationary import Kind, kind_of_stationary
 
 _NEGLIGIBLE_GAIN = 10 * PRECISION
@@ -127,20 +127,21 @@ def convergence_report(
     >>> convergence_report(model, data).kind
     'maximum'
     """
-    fitted, dataset = read_fitted(model), as_dataset(data, sample_weight, weight_type)
-    schema, tables, specification = fitted.schema, fitted.parameters, fitted.specification
+    fitted, dataset = read_fit(model), as_dataset(data, sample_weight, weight_type)
+    schema, theta, specification = fitted.schema, fitted.theta, fitted.specification
     with start_workers(n_jobs, show_progress, "Convergence") as workers:
-        source = plan_for_analysis(dataset, schema, read_record(model), workers)
-        likelihood, scale = Likelihood(specification, source), min(source.total_weight / SMALL_SAMPLE, 1)
-        at_fit = Information(likelihood, tables, workers)
-        boundary = _list_zeros(schema, tables, at_fit, scale)
-        rule = likelihood.rule._replace(max_passes=_POLISH_PASSES, precision=scale * PRECISION)
-        start = specification.with_fixed(at_fit.chart.tables, tables)
-        [estimate] = climb(likelihood.data, rule._replace(precision=scale * _POLISH_PRECISION), start[None], workers)
+        source = plan_for_analysis(dataset, schema, specification, read_record(model), workers)
+        likelihood = Likelihood(source)
+        scale = min(source.total_weight / SMALL_SAMPLE, 1)
+        at_fit = Information(likelihood, theta, workers)
+        boundary = _list_zeros(schema, fitted.tables, at_fit, scale)
+        rule = make_rule(likelihood)._replace(max_passes=_POLISH_PASSES, precision=scale * PRECISION)
+        start = specification.with_fixed(at_fit.chart.theta, theta)
+        [estimate] = climb(likelihood, rule._replace(precision=scale * _POLISH_PRECISION), start[None], workers)
         if estimate.objective == -math.inf:  # A variance collapsed, along which the likelihood has no bound.
             estimate = estimate._replace(objective=math.inf)
         is_settled = estimate.objective - at_fit.objective < scale * _NEGLIGIBLE_GAIN
-        nearby = Information(likelihood, estimate.tables, workers, _POLISHED_ZERO) if is_settled else at_fit
+        nearby = Information(likelihood, estimate.theta, workers, _POLISHED_ZERO) if is_settled else at_fit
         rate, shares = slowest_direction(nearby)
 
         kind = kind_of_stationary(rate)
@@ -149,11 +150,11 @@ def convergence_report(
         if boundary["stuck"].any() or not (is_settled or is_stalled_on_saddle):
             kind = "not_stationary"
         elif kind == "saddle":
-            estimate = leave_saddles(likelihood.data, rule, estimate, np.random.default_rng(0), workers)
-        elif not reached(nearby)[specification.free].all():
+            estimate = leave_saddles(likelihood, rule, estimate, np.random.default_rng(0), workers)
+        elif not np.array_equal(reached(nearby), estimated(nearby)):
             kind = "ridge"
 
-    by_node = np.bincount(specification.tree.node_of_entry % len(schema.nodes), shares, len(schema.nodes))
+    by_node = np.bincount(np.arange(len(shares)) % len(schema.nodes), shares, len(schema.nodes))
     slowest = pd.Series(by_node, plain_index(*map(_name_of, schema.nodes)).rename("node"), name="share")
     gain = float(max(estimate.objective - at_fit.objective, 0))
     return ConvergenceReport(kind, rate, gain, slowest.sort_values(ascending=False, kind="stable"), boundary)
@@ -167,7 +168,7 @@ def _list_zeros(schema: Schema, tables: Floats, information: Information, scale:
     groups = schema.context.groups
     for copy in np.flatnonzero(tree.owns_table).tolist():
         group, number = divmod(copy, len(schema.nodes))
-        node, own_group = schema.nodes[number], groups[group] if schema.specification.varies_by_group(number) else None
+        node, own_group = schema.nodes[number], groups[group] if number in schema.specification.varying else None
         above = [None] if tree.parent[number] == NO_PARENT else schema.states[schema.parents[node]]
         places = np.argwhere(is_zero[tree.table(entries, copy)])
         labels += [(_name_of(node), own_group, above[row], schema.states[node][column]) for row, column in places]

@@ -9,19 +9,22 @@ from pgmpy.base import DAG
 from scipy import sparse
 
 from ..core.declarations import read_declarations
-from ..core.pgmpy_io import read_cpd_table, read_cpds, specify
+from ..core.fit import specify
+from ..core.pgmpy_io import read_cpd_table, read_cpds
 from ..core.provenance import read_provenances
 from ..engine.observations import Observations
+from ..engine.planned import Expectation
 from ..engine.rows import row_log_likelihoods, sample
-from ..engine.source import Expectation, Source
-from ..engine.states import match_states
 from ..engine.tree import FLOOR, Tree
+from ..families.states import match_states
+from ..inference.information import Information
+from ..inference.likelihood import Likelihood
+from ..inference.source import Source
 from ..model.evidence import read_tables
 from ..optimize.climb import climb
-from ..optimize.fisher import Information
-from ..optimize.likelihood import Likelihood
 from ..optimize.surrogate import Surrogate
-from ..optimize.variants import EntryChart, SteeredData, TreeSurrogate
+from ..optimize.update import make_rule
+from ..optimize.variants import EntryChart, TreeSurrogate, steered
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import MISSING, Codes, Floats
 from ..support.wording import listing
@@ -37,7 +40,7 @@ class _FreeChart(EntryChart):
 
     def __init__(self, information: Information, n_rows: float) -> None:
         chart = information.chart
-        super().__init__(chart.tree, chart.tables, information.counts / n_rows)
+        super().__init__(chart.specification, chart.tables, information.counts / n_rows)
         lengths = sparse.diags_array(np.sqrt(chart.tree.totals(information.counts) / chart.tables))
         self._basis = sparse.csr_array(chart.whitening @ chart.jacobian.T @ lengths)  # its rows are orthonormal
         self._transposed = self._basis.T
@@ -63,7 +66,7 @@ class TreeSample:
         return float(self._expect(theta).log_likelihoods[0]) / self._n_rows
 
     def surrogate(self, given: Floats) -> Surrogate:
-        return TreeSurrogate(self._chart, self._expect(given).counts[0] / self._n_rows)
+        return TreeSurrogate(self._chart, self._expect(given).statistics[0] / self._n_rows)
 
     def _expect(self, theta: Floats) -> Expectation:
         tables = np.maximum(np.exp(self._chart.log_tables(theta)), FLOOR)
@@ -104,14 +107,14 @@ class TreePopulation(TreeSample):
         if monte_carlo_rows is not None:
             tables = _nearest_maximum(likelihood, tables, workers)
         information = Information(likelihood, tables, workers)
-        super().__init__(likelihood.data, _FreeChart(information, likelihood.data.total_weight))
+        super().__init__(likelihood.source, _FreeChart(information, likelihood.source.total_weight))
         self._tables, self.optimum = tables, np.zeros(len(information.chart))
 
     def sample(self, n_rows: int, seed: Seed = None) -> TreeSample:
         counts = read_seed(seed).multinomial(read_count("n_rows", n_rows), self._weights / self._n_rows)
         codes, weights = self._codes.compress(counts > 0, axis=1), counts[counts > 0].astype(np.float64)
         return TreeSample(
-            Likelihood.of(self._specification, Observations(codes), weights, self._workers).data, self._chart
+            Likelihood.of(self._specification, Observations(codes), weights, self._workers).source, self._chart
         )
 
     def coordinates(self, model: DAG) -> Floats:
@@ -127,25 +130,23 @@ class TreePopulation(TreeSample):
         ndarray of shape (n_parameters,)
             Its whitened logits.
         """
-        schema, tree, cpds = self._schema, self._schema.tree, read_cpds(model)
+        schema, cpds = self._schema, read_cpds(model)
         if cpds.keys() != set(schema.nodes):
             raise ValueError("model must have a CPD for each of the population's nodes, and no others.")
         tables = np.concatenate([read_cpd_table(cpds[node], schema, "model").ravel() for node in schema.nodes])
-        aligned = match_states(
-            tree, tables, self._specification.exchangeable_latents, self._tables, np.ones(len(tree), dtype=bool)
-        )
+        aligned = match_states(self._specification, tables, self._specification.exchangeable_latents, self._tables)
         return self._chart.coordinates(aligned)
 
 
 def _nearest_maximum(likelihood: Likelihood, tables: Floats, workers: Workers) -> Floats:
     """The zeros stay, or the sample's noise would turn some into parameters that the true model lacks."""
-    rule = likelihood.rule._replace(precision=_PRECISION)
+    rule = make_rule(likelihood)._replace(precision=_PRECISION)
 
     def keep_zeros(surrogate: Surrogate, theta: Floats) -> Floats:
         return np.where(tables > FLOOR, surrogate.maximizer(), theta)
 
-    [estimate] = climb(SteeredData(likelihood.data, rule, keep_zeros), rule, tables[None], workers)
-    return estimate.tables
+    [estimate] = climb(steered(likelihood, keep_zeros), rule, tables[None], workers)
+    return estimate.theta
 
 
 def _enumerate(tree: Tree, tables: Floats) -> tuple[Codes, Floats]:

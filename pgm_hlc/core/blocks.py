@@ -1,4 +1,4 @@
-"""From declarations by name to the parts of a specification."""
+"""From declarations by name to the blocks of a specification."""
 
 import math
 from collections import defaultdict
@@ -10,12 +10,9 @@ from typing import Any
 from ..data.frames import States
 from ..engine.tree import Tree
 from ..families.categorical import Categorical
-from ..families.correlated import Correlated
-from ..families.family import Family
-from ..families.gaussian import Gaussian
-from ..families.layout import Part, lay_out
-from ..families.loglinear import Dependent, Ordinal
-from ..families.slopes import Slopes
+from ..families.family import Block, Family, Units, Whitening
+from ..families.logit import Logit
+from ..families.loglinear import Dependent
 from ..families.specification import Specification
 from ..support.limits import MAX_JOINT_ANSWERS, check_limit
 from ..support.wording import listing
@@ -62,32 +59,44 @@ def lay_out_declared(
     nodes = list(parents)
     number = {node: place for place, node in enumerate(nodes)}
     inputs, sets = number_inputs(declared, context), _sets(parents, declared)
+    n_groups = len(context.group_shares)
+
     # A unit is a node, or a set of dependent columns. Units share their parameters if their members are tied in order.
     units: dict[tuple[Any, ...], list[Members]] = defaultdict(list)
     for members in dict.fromkeys(sets.get(node, (node,)) for node in nodes if not isinstance(node, Joint)):
-        family = _family_of(members, declared, context, {name: int(tree.card[number[name]]) for name in members})
+        family = _family_of(members, declared, context, [int(tree.card[number[name]]) for name in members])
         units[(family, *(declared.tie_of(node)[0] for node in members))].append(members)
 
-    parts = []
+    blocks = []
     for (family, *_), alike in units.items():
-        first, is_numeric = alike[0], alike[0][0] in context.scales
-        own = tuple(number[each[0] if is_numeric or len(each) == 1 else Joint(each)] for each in alike)
-        _check_tie(alike, declared, [(int(tree.parent_card[node]), int(tree.card[node])) for node in own])
-        varies = declared.group is not None and any(
-            n in latents or n in declared.varying for each in alike for n in each
+        holders = [each if family.is_numeric or len(each) == 1 else (Joint(each),) for each in alike]
+        shapes = [(int(tree.parent_card[number[each[0]]]), int(tree.card[number[each[0]]])) for each in holders]
+        _check_tie(alike, declared, shapes)
+        is_grouped = declared.group is not None
+        varies = is_grouped and any(node in latents or node in declared.varying for each in alike for node in each)
+
+        first = alike[0][0]
+        whitening = None
+        if not family.is_numeric and shapes[0][1] == 1:  # One answer leaves nothing to estimate.
+            family = Categorical()
+        elif first in context.designs:
+            design = context.designs[first]
+            whitening = Whitening(design.names, design.whitening.T, -design.centre @ design.whitening)
+            by_class = first in declared.direct_effects_by_class
+            family = Logit.over(family, len(design.names), by_class, n_groups if varies else 1)
+        blocks.append(
+            Block(
+                family,
+                nodes=tuple(each[0] for each in holders),
+                members=tuple(tuple(number[node] for node in each) for each in holders),
+                shape=shapes[0],
+                varies=varies,
+                inputs=tuple(tuple(row for node in each for row in inputs.get(node, ())) for each in alike),
+                units=Units(tuple(context.scales[node] for node in alike[0] if family.is_numeric), whitening),
+            )
         )
-        reads = tuple(tuple(row for node in each for row in inputs.get(node, ())) for each in alike)
-        scales = tuple(context.scales[node] for node in first if is_numeric)
-        parts.append(Part(family, own, varies, reads, scales))
-        if is_numeric:  # The further columns of a set have tables of ones, which must not tie the groups together.
-            parts += [Part(Categorical(), (number[node],), varies) for each in alike for node in each[1:]]
-        elif first[0] in context.designs:
-            has_scores = isinstance(family, Ordinal) and bool(tree.card[own[0]] > 1)  # One answer leaves no slope.
-            slopes = Slopes(len(reads[0]), first[0] in declared.direct_effects_by_class, has_scores)
-            parts.append(Part(slopes, own, False, reads))
     joints = [place for node, place in number.items() if isinstance(node, Joint)]
-    upper, numeric = None if declared.nested_in is None else 0, [number[node] for node in declared.numeric]
-    return lay_out(tree, nodes, parts, joints, len(context.group_shares), upper, numeric)
+    return Specification.of(tree, nodes, blocks, joints, n_groups, upper=None if declared.nested_in is None else 0)
 
 
 def _sets(parents: Parents, declared: Declarations) -> dict[Hashable, Members]:
@@ -97,22 +106,22 @@ def _sets(parents: Parents, declared: Declarations) -> dict[Hashable, Members]:
     return {node: members for members in found for node in members}
 
 
-def _family_of(members: Members, declared: Declarations, context: Context, cards: Mapping[Hashable, int]) -> Family:
-    must_pool = not set(members).isdisjoint(context.equal_variances)
-    if len(members) == 1:
-        return Gaussian(equal_variances=True) if must_pool else declared.family_of(members[0])
+def _family_of(members: Members, declared: Declarations, context: Context, cards: list[int]) -> Family:
+    """The family of a node, or the joint one of some dependent columns."""
+    families = [declared.family_of(node).with_scores(context.scores.get(node)) for node in members]
     pairs = {
         pair
         for each in declared.dependent
         if each[0] in members
         for pair in combinations(sorted(map(members.index, each)), 2)
     }
-    if members[0] in context.scales:
-        return Correlated(len(members), equal_covariances=bool(pairs) or must_pool)
-    if not pairs:
-        return Categorical()
-    are_ordinal = tuple(isinstance(declared.family_of(node), Ordinal) for node in members)
-    return Dependent(tuple(cards.values()), are_ordinal, tuple(sorted(pairs)))
+    if len(members) == 1:
+        [family] = families
+    elif (joined := families[0].joined(families[1:], is_shared=bool(pairs))) is not None:
+        family = joined
+    else:
+        family = Dependent.of(families, cards, sorted(pairs)) if pairs else Categorical()
+    return family if set(members).isdisjoint(context.equal_variances) else family.with_equal_variances()
 
 
 def _check_tie(alike: list[Members], declared: Declarations, shapes: list[tuple[int, int]]) -> None:

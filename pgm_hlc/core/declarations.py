@@ -10,7 +10,7 @@ from pgmpy.base import DAG
 
 from ..data.formulas import as_formula, columns_among
 from ..families.categorical import Categorical
-from ..families.family import Family, LeafFamily
+from ..families.family import Family
 from ..families.registry import FAMILIES
 from ..support.options import option
 from ..support.wording import listing, suggestion
@@ -103,12 +103,12 @@ class Declarations:
     @cached_property
     def numeric(self) -> list[Hashable]:
         """The measurements and counts."""
-        return [name for name, family in self.families.items() if isinstance(family, LeafFamily)]
+        return [name for name, family in self.families.items() if family.is_numeric]
 
     @cached_property
     def counts(self) -> list[Hashable]:
         """The numeric columns that hold whole numbers."""
-        return [name for name, family in self.families.items() if isinstance(family, LeafFamily) and family.is_whole]
+        return [name for name, family in self.families.items() if family.is_whole]
 
     @cached_property
     def formulas(self) -> dict[Hashable, str]:

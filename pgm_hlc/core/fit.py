@@ -1,48 +1,86 @@
-"""A fitted model of any kind as arrays, and the CPDs by which a network holds one."""
+"""A fitted model of any kind, as arrays."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
-from typing import Self
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from pgmpy.base import DAG
-from pgmpy.factors.discrete import TabularCPD
 
+from ..families.categorical import OrderedTable
+from ..families.drafts import drafts_of
 from ..families.specification import Specification
+from ..families.states import reorder_states
 from ..inference.distribution import Distribution
-from ..support.arrays import Floats
-from ..support.wording import listing
+from ..support.arrays import Floats, Ints
 from .blocks import Joint
-from .declarations import NOTHING_DECLARED, Declarations, read_declarations
-from .pgmpy_io import read_network, specify, write_cpds
-from .provenance import Provenance, Provenances, read_provenances
+from .provenance import Provenances
 from .quantities import Quantities
 from .schema import Schema
 
+_SAME_PROBABILITY = 1e-8
+
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class Fit:
     schema: Schema
-    parameters: Floats  # laid out by the specification's tree
+    theta: Floats  # laid out by the schema's specification
     provenances: Provenances = field(default_factory=dict)
-    # Under covariates a table is that at their means. Here such tables are averages over the fitted rows instead.
+    # All tables, of which those that covariates act on are averages over the fitted rows.
     averages: Floats | None = None
+
+    @classmethod
+    def of_tables(cls, schema: Schema, tables: Floats, theta: Floats | None = None) -> Fit:
+        """The model that has just these tables. `theta` gives the coefficients that no table determines.
+
+        An ordinal column may be given any table. If that is not of its family, it is kept as the table that it is.
+        """
+        specification = schema.specification
+        if not specification.parametric:
+            return cls(schema, tables)
+        nearest = specification.with_tables(specification.uniform if theta is None else theta, tables)
+        differs = abs(specification.tables(nearest) - tables) > _SAME_PROBABILITY
+        nodes = {schema.nodes[node % len(schema.nodes)] for node in specification.tree.node_of_entry[differs].tolist()}
+        if not nodes:
+            return cls(schema, nearest)
+        if not all(schema.has_own_table(node) and schema.declarations.family_of(node).is_ordered for node in nodes):
+            raise ValueError("the estimates break the constraints of their families")
+        return cls(schema, nearest).with_free_tables(nodes, tables)
+
+    def with_free_tables(self, nodes: set[Hashable], tables: Floats) -> Fit:
+        """The same fit, in which some ordinal columns keep their `tables` although those are not of their family."""
+        declared = self.schema.declarations
+        as_tables = {tied: OrderedTable() for node in nodes for tied in declared.tie_of(node)}
+        schema = replace(self.schema, declarations=replace(declared, families={**declared.families, **as_tables}))
+        theta = np.empty(schema.specification.size)
+        before = {(block.nodes, block.group): block for block in self.schema.specification.parametric}
+        for block in schema.specification.parametric:
+            theta[block.entries] = self.theta[before[block.nodes, block.group].entries]
+        theta[: schema.specification.n_probabilities] = tables[schema.specification.table_entries]
+        return replace(self, schema=schema, theta=theta)
 
     @cached_property
     def specification(self) -> Specification:
         return specify(self.schema, self.provenances)
 
     @cached_property
+    def tables(self) -> Floats:
+        """Those of all groups. Under covariates a table is that at their centre."""
+        return self.schema.specification.tables(self.theta)
+
+    @cached_property
     def distribution(self) -> Distribution:
-        return Distribution(self.schema.specification, self.parameters)
+        return Distribution(self.schema.specification, self.theta)
 
     @cached_property
     def quantities(self) -> Quantities:
         return Quantities(self.schema)
+
+    def parameters(self) -> pd.DataFrame:
+        """The result of `LatentTreeModel.parameters`."""
+        return self.quantities.labels.assign(estimate=self.quantities.values(self.theta))
 
     @cached_property
     def parents(self) -> dict[Hashable, Hashable | None]:
@@ -54,14 +92,28 @@ class Fitted:
             if not isinstance(node, Joint)
         }
 
-    @property
-    def average_parameters(self) -> Floats:
-        """`parameters`, with the averages in place of the tables that covariates act on."""
-        return self.parameters if self.averages is None else self.averages
+    def reordered(self, orders: Mapping[int, Ints]) -> Fit:
+        """The same numbers with the classes of some latents in another order. Names and priors stay where they are."""
+        specification = self.schema.specification
+        theta = reorder_states(specification, self.theta, orders)
+        if self.averages is None:
+            return replace(self, theta=theta)
+        averages = self.averages.copy()
+        for latent, order in orders.items():
+            for entries in drafts_of(specification).by_state(latent):
+                of_tables = entries[:, entries[0] < len(averages)]
+                averages[of_tables] = averages[of_tables[order]]
+        return replace(self, theta=theta, averages=averages)
 
-    def average_tables(self, group: int) -> Floats:
-        """One group's tables in the fitted rows."""
-        return Distribution(self.schema.specification, self.average_parameters).tables(group)
+    @property
+    def average_tables(self) -> Floats:
+        """`tables`, with the averages in place of those that covariates act on."""
+        return self.tables if self.averages is None else self.averages
+
+    def average_tables_of(self, group: int) -> Floats:
+        """One group's part of them."""
+        tree = self.schema.specification.tree
+        return self.average_tables if tree.shares is None else self.average_tables[tree.entries_by_group[group]]
 
     @cached_property
     def overview(self) -> tuple[Schema, Floats]:
@@ -72,13 +124,13 @@ class Fitted:
         """The `overview` of some groups."""
         schema, tree = self.schema, self.schema.tree
         if not schema.declarations.beyond_tables:
-            return schema, self.average_tables(0)
+            return schema, self.average_tables_of(0)
         plain = Schema(
             self.parents, schema.states, schema.latents, context=replace(schema.context, group_shares=(1.0,))
         )
         joints = np.zeros(plain.tree.n_entries)
         for group, share in group_shares.items():
-            tables = self.average_tables(group)
+            tables = self.average_tables_of(group)
             of_edges = tree.edge_joints(tables)
             for node, place in plain.number.items():
                 joint, number = of_edges[schema.number[node]], schema.number[node]
@@ -87,82 +139,19 @@ class Fitted:
                 plain.tree.table(joints, place)[:] += share * joint
         return plain, plain.tree.normalize(joints + np.finfo(float).tiny)
 
-    @cached_property
-    def own_tables(self) -> dict[Hashable, TabularCPD]:
-        """Of the nodes that one table describes."""
-        nodes = list(filter(self.schema.has_own_table, self.parents))
-        return dict(zip(nodes, self.tables_of(nodes), strict=True))
 
-    def cpds(self, nodes: Sequence[Hashable]) -> list[TabularCPD | NodeDistribution]:
-        if self.schema.declarations.beyond_tables:
-            return [NodeDistribution(node, self) for node in nodes]
-        return self.tables_of(nodes)
-
-    def tables_of(self, nodes: Sequence[Hashable]) -> list[TabularCPD]:
-        """For nodes that have a table of their own."""
-        return write_cpds(self.schema, self.distribution.tables(), nodes, self.provenances)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class NodeDistribution:
-    """A node's fitted distribution, in a model that is more than one table for each node. It cannot be edited."""
-
-    variable: Hashable
-    fitted: Fitted
-
-    @property
-    def cardinality(self) -> list[int]:
-        """The node's number of states and its parent's, as in pgmpy."""
-        nodes = self.variable, self.fitted.parents[self.variable]
-        return [len(self.fitted.schema.states[node]) for node in nodes if node is not None]
-
-    @property
-    def provenance(self) -> Provenance:
-        return self.fitted.provenances.get(self.variable, Provenance())
-
-    def copy(self) -> Self:
-        return self
-
-    def to_dataframe(self) -> pd.DataFrame:
-        """Its rows of `LatentTreeModel.parameters`."""
-        table = self.fitted.quantities.tabulate(self.fitted.parameters)
-        return table[[node == self.variable for node in table["node"]]].reset_index(drop=True)
-
-    def __repr__(self) -> str:
-        return f"<NodeDistribution of {self.variable!r}>"
-
-    def __str__(self) -> str:
-        return self.to_dataframe().to_string(index=False)
-
-
-def read_fitted(network: DAG) -> Fitted:
-    """Raises unless the network is fitted. Rounded tables, which pgmpy accepts, are made to sum to 1."""
-    declared = read_declarations(network)
-    if declared.beyond_tables:
-        fitted = find_fitted(network)
-        if fitted is None or fitted.parents != {node: next(iter(above), None) for node, above in network.pred.items()}:
-            raise ValueError("The model is not fitted, or its tree has changed since. Fit it first.")
-        return fitted
-    schema, tables = read_network(network)
-    tables = schema.tree.normalize(tables)
-    if declared is NOTHING_DECLARED:
-        return Fitted(schema, tables, read_provenances(network))
-    schema = _declaring(schema, declared)
-    tree = schema.specification.tree
-    parameters, [entries] = np.empty(tree.n_entries), tree.entries_by_group
-    parameters[entries] = tables
-    if (differs := ~np.isclose(parameters[entries], tables)).any():
-        tie = declared.tie_of(schema.nodes[schema.tree.node_of_entry[differs.argmax()]])
-        raise ValueError(f"The tied nodes {listing(tie)} have different tables. Give them the same one, or refit.")
-    return Fitted(schema, parameters, read_provenances(network))
-
-
-def find_fitted(network: DAG) -> Fitted | None:
-    """The last fit of a model that is more than tables."""
-    cpds = getattr(network, "cpds", ())
-    return cpds[0].fitted if cpds and isinstance(cpds[0], NodeDistribution) else None
-
-
-@lru_cache(maxsize=8)
-def _declaring(schema: Schema, declarations: Declarations) -> Schema:
-    return replace(schema, declarations=declarations)
+def specify(schema: Schema, provenances: Provenances) -> Specification:
+    """The specification in which the nodes have these fixed distributions and priors."""
+    specification = schema.specification
+    if not any(each.is_fixed or each.prior is not None for each in provenances.values()):
+        return specification
+    tree = specification.tree
+    is_fixed = np.zeros(len(tree), dtype=bool)
+    prior = np.zeros(tree.n_entries)
+    for node, provenance in provenances.items():
+        for copy in schema.copies_of(schema.table_owner(node)):
+            is_fixed[copy] |= provenance.is_fixed
+            if provenance.prior is not None:
+                table = tree.table(prior, copy)
+                table[:] = provenance.prior.pseudo_counts(table.shape)
+    return specification.constrained(is_fixed, prior)

@@ -1,25 +1,32 @@
-"""Networks and their CPDs to arrays, and back."""
+"""Networks and their CPDs to fits, and back.
+
+A model that is one table for each node keeps its fit in pgmpy's `TabularCPD`s, which users may edit. Any other keeps it
+in `NodeDistribution`s. The rest of the library gets a `Fit` either way.
+"""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.utils.compat_fns import to_numpy
 
-from ..families.specification import Specification
 from ..support.arrays import Floats, Ints
 from ..support.limits import MAX_STATES, check_n_nodes
 from ..support.wording import listing, plain, suggestion
-from .declarations import read_declarations
-from .provenance import FittedCPD, Provenances
+from .declarations import NOTHING_DECLARED, Declarations, read_declarations
+from .fit import Fit
+from .provenance import FittedCPD, Provenance, Provenances, read_provenances
 from .schema import Schema
 
 # The node attribute that holds a latent's declared number of states.
@@ -59,7 +66,15 @@ def read_cpds(network: DAG) -> dict[Hashable, TabularCPD]:
     return {cpd.variable: cpd for cpd in cpds if isinstance(cpd, TabularCPD) and cpd.variable in nodes}
 
 
-def read_states(cpd: TabularCPD) -> dict[Hashable, list[Any]]:
+def read_distributions(network: DAG) -> dict[Hashable, Cpd]:
+    """The same for CPDs of either kind."""
+    cpds, nodes = getattr(network, "cpds", ()), set(network)
+    return {
+        cpd.variable: cpd for cpd in cpds if isinstance(cpd, TabularCPD | NodeDistribution) and cpd.variable in nodes
+    }
+
+
+def read_states(cpd: Cpd) -> dict[Hashable, list[Any]]:
     """The states of each variable in a CPD."""
     return {
         node: [plain(state) for state in cpd.state_names.get(node, range(card))]
@@ -130,24 +145,49 @@ def read_network(network: DAG) -> tuple[Schema, Floats]:
     return schema, tables
 
 
-def specify(schema: Schema, provenances: Provenances) -> Specification:
-    """The specification in which the nodes have these fixed tables and priors."""
-    specification = schema.specification
-    if not any(each.is_fixed or each.prior is not None for each in provenances.values()):
-        return specification
-    tree, free, prior = specification.tree, specification.free.copy(), specification.prior.copy()
-    for node, provenance in provenances.items():
-        owner = schema.table_owner(node)
-        for number in () if node in schema.context.scales else schema.copies_of(owner):
-            if provenance.is_fixed:
-                tree.table(free, number)[:] = False
-            elif provenance.prior is not None:
-                table = tree.table(prior, number)
-                table[:] = provenance.prior.pseudo_counts(table.shape)
-    return replace(specification, free=free, prior=np.where(free, prior, 0))
+def read_fit(network: DAG) -> Fit:
+    """Raises unless the network is fitted. Rounded tables, which pgmpy accepts, are made to sum to 1."""
+    declared = read_declarations(network)
+    if declared.beyond_tables:
+        cpds = getattr(network, "cpds", ())
+        parents = {node: next(iter(above), None) for node, above in network.pred.items()}
+        if not cpds or not isinstance(cpds[0], NodeDistribution) or cpds[0].fit.parents != parents:
+            raise ValueError("The model is not fitted, or its tree has changed since. Fit it first.")
+        return cpds[0].fit
+    schema, tables = read_network(network)
+    tables = schema.tree.normalize(tables)
+    if declared is NOTHING_DECLARED:
+        return Fit(schema, tables, read_provenances(network))
+    return replace(_declared_fit(_declaring(schema, declared), tables.tobytes()), provenances=read_provenances(network))
 
 
-def write_cpds(
+@lru_cache(maxsize=8)
+def _declaring(schema: Schema, declarations: Declarations) -> Schema:
+    return replace(schema, declarations=declarations)
+
+
+@lru_cache(maxsize=8)
+def _declared_fit(schema: Schema, table_bytes: bytes) -> Fit:
+    """Remembered, since finding the coefficients of ordinal tables takes longer than a small prediction."""
+    tree, tables = schema.specification.tree, np.frombuffer(table_bytes)
+    [entries] = tree.entries_by_group
+    shared = np.empty(tree.n_entries)
+    shared[entries] = tables
+    differs = ~np.isclose(shared[entries], tables)
+    if differs.any():
+        tie = schema.declarations.tie_of(schema.nodes[schema.tree.node_of_entry[differs.argmax()]])
+        raise ValueError(f"The tied nodes {listing(tie)} have different tables. Give them the same one, or refit.")
+    return Fit.of_tables(schema, shared)
+
+
+def write_cpds(fit: Fit, nodes: Sequence[Hashable]) -> list[Cpd]:
+    """The CPDs by which a network holds a fit."""
+    if fit.schema.declarations.beyond_tables:
+        return [NodeDistribution(node, fit) for node in nodes]
+    return write_tables(fit.schema, fit.distribution.tables(), nodes, fit.provenances)
+
+
+def write_tables(
     schema: Schema, tables: Floats, nodes: Sequence[Hashable], provenances: Provenances | None = None
 ) -> list[TabularCPD]:
     """New CPDs for `nodes`."""
@@ -162,6 +202,48 @@ def write_cpds(
         if node in provenances:
             cpds[-1].provenance = provenances[node]
     return cpds
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NodeDistribution:
+    """A node's fitted distribution, in a model that is more than one table for each node. It cannot be edited."""
+
+    variable: Hashable
+    fit: Fit
+
+    @property
+    def variables(self) -> list[Hashable]:
+        """The node and its parent, as in pgmpy."""
+        return [node for node in (self.variable, self.fit.parents[self.variable]) if node is not None]
+
+    @property
+    def state_names(self) -> dict[Hashable, list[Any]]:
+        return {node: list(self.fit.schema.states[node]) for node in self.variables}
+
+    @property
+    def cardinality(self) -> list[int]:
+        return [len(states) for states in self.state_names.values()]
+
+    @property
+    def provenance(self) -> Provenance:
+        return self.fit.provenances.get(self.variable, Provenance())
+
+    def copy(self) -> Self:
+        return self
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """Its rows of `LatentTreeModel.parameters`."""
+        table = self.fit.parameters()
+        return table[[node == self.variable for node in table["node"]]].reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        return f"<NodeDistribution of {self.variable!r}>"
+
+    def __str__(self) -> str:
+        return self.to_dataframe().to_string(index=False)
+
+
+Cpd: TypeAlias = TabularCPD | NodeDistribution
 
 
 class _Scope(NamedTuple):
@@ -232,6 +314,6 @@ def _entry_order(scope: _Scope, schema: Schema, source: str) -> Ints:
     return places.reshape(len(places), -1).T
 
 
-def _values(cpd: TabularCPD) -> "np.ndarray[Any, Any]":
+def _values(cpd: TabularCPD) -> np.ndarray[Any, Any]:
     # pgmpy's conversion looks for torch among the installed packages at every call.
     return cpd.values if isinstance(cpd.values, np.ndarray) else np.asarray(to_numpy(cpd.values))

@@ -13,8 +13,7 @@ from ..data.formulas import Covariates
 from ..data.frames import States
 from ..data.reader import NO_GROUPS, Groups, RowReader, number_inputs
 from ..engine.tree import NO_PARENT, Tree
-from ..families.family import LeafFamily
-from ..families.loglinear import Ordinal
+from ..families.numeric import NumericFamily
 from ..families.specification import Specification
 from ..support.limits import check_n_entries, check_n_states
 from .blocks import Joint, Parents, lay_out_declared, with_joints
@@ -23,13 +22,13 @@ from .context import given_columns as given_columns
 from .declarations import NOTHING_DECLARED, Declarations
 
 
-def numeric_families(declared: Declarations) -> dict[Hashable, LeafFamily]:
+def numeric_families(declared: Declarations) -> dict[Hashable, NumericFamily]:
     """Return the family of each measurement and count."""
-    return {name: family for name, family in declared.families.items() if isinstance(family, LeafFamily)}
+    return {name: family for name, family in declared.families.items() if isinstance(family, NumericFamily)}
 
 
 def ordinal_columns(declared: Declarations) -> set[Hashable]:
-    return {name for name, family in declared.families.items() if isinstance(family, Ordinal)}
+    return {name for name, family in declared.families.items() if family.is_ordered}
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -170,7 +169,7 @@ class Schema:
         """The one in which all is estimated, with no prior."""
         tree = self.tree
         if self.declarations is NOTHING_DECLARED:
-            return Specification(tree, self.nodes, np.ones(tree.n_entries, dtype=bool), np.zeros(tree.n_entries))
+            return Specification.of(tree, self.nodes)
         specification = lay_out_declared(tree, self.parents, self.latents, self.declarations, self.context)
         check_n_entries(specification.tree.n_entries)
         return specification
@@ -202,8 +201,8 @@ class Schema:
     def has_own_table(self, node: Hashable) -> bool:
         """Whether one table, given the node's parent in the model, is all that there is to its distribution."""
         number = self.number[node]
-        is_constant = node not in self.designs and not self.specification.varies_by_group(number)
-        return is_constant and number not in self.specification.placeholders and not isinstance(node, Joint)
+        is_constant = node not in self.designs and number not in self.specification.varying
+        return is_constant and bool(self.specification.has_table[number]) and not isinstance(node, Joint)
 
     def observing(self, nodes: Collection[Hashable]) -> "Schema":
         """The same tree, with evidence on exactly these nodes."""

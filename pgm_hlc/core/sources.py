@@ -13,11 +13,11 @@ from ..data.sample import Sample
 from ..data.suspects import find_dummy_columns, warn_of_dummies
 from ..data.weights import unstated_type_error
 from ..engine.observations import Observations
-from ..engine.partitions import PartitionedData, PlannedPart
 from ..engine.rows import row_log_likelihoods
-from ..engine.source import Source
 from ..engine.tree import Tree
-from ..inference.source import make_source
+from ..families.specification import Specification
+from ..inference.partitions import PartitionedSource, PlannedPart
+from ..inference.source import LocalSource, Source
 from ..support.arrays import Bools, Codes, Floats
 from ..support.wording import listing
 from ..support.workers import Workers
@@ -59,7 +59,7 @@ class _Findings(NamedTuple):
     dummies: list[Hashable]
 
 
-def plan(data: Dataset, schema: Schema, zeros: FixedZeros, workers: Workers) -> Planned:
+def plan(data: Dataset, schema: Schema, specification: Specification, zeros: FixedZeros, workers: Workers) -> Planned:
     """Return the rows that count and that the fixed tables allow, ready for the E-step."""
     findings = data.collect(partial(_inspect_part, schema, zeros))
     counts = RowCounts.total([each.counts for each in findings])
@@ -69,7 +69,7 @@ def plan(data: Dataset, schema: Schema, zeros: FixedZeros, workers: Workers) -> 
     zeros.check_rows_remain(len(impossible), counts.n_rows)
     warn_of_impossible_rows(impossible, counts.n_rows, _LEFT_OUT)
     scale = counts.scale / weight_unit(schema, counts)
-    source = _make_source(data, schema, partial(_rows_to_fit, schema, zeros, scale), workers)
+    source = _make_source(data, specification, partial(_rows_to_fit, schema, zeros, scale), workers)
     return Planned(source, counts.scaled(), bool(impossible))
 
 
@@ -82,28 +82,30 @@ def weight_unit(schema: Schema, counts: RowCounts) -> float:
     return counts.n / counts.n_rows if counts.weighting == "unstated" and schema.reader.numeric else 1.0
 
 
-def plan_for_analysis(data: Dataset, schema: Schema, record: FitRecord | None, workers: Workers) -> Source:
+def plan_for_analysis(
+    data: Dataset, schema: Schema, specification: Specification, record: FitRecord | None, workers: Workers
+) -> Source:
     """Return the source for a fitted model, whose analysis needs the weights of its fit and their type."""
     check_clusters(data, schema.declarations.nested_in)
     counts = RowCounts.total(data.collect(partial(_count_analysed, schema, record)))
     if counts.weighting == "unstated":
         raise unstated_type_error(counts.weight_column)
     counts.announce(schema.reader)
-    return _make_source(data, schema, partial(_rows_to_analyse, schema, record, counts.scale), workers)
+    return _make_source(data, specification, partial(_rows_to_analyse, schema, record, counts.scale), workers)
 
 
-def _make_source(data: Dataset, schema: Schema, rows_of: _RowsOf, workers: Workers) -> Source:
+def _make_source(data: Dataset, specification: Specification, rows_of: _RowsOf, workers: Workers) -> Source:
     """Plan the rows where they are. Local ones get the caller's threads and the compiled driver."""
     if isinstance(data, Sample):
-        return make_source(schema.specification, *rows_of(data), workers)
-    return PartitionedData(schema.specification.tree, data.keep(partial(_plan_partition, schema, rows_of)))
+        return LocalSource(specification, *rows_of(data), workers)
+    return PartitionedSource(specification, data.keep(partial(_plan_partition, specification, rows_of)))
 
 
-def _plan_partition(schema: Schema, rows_of: _RowsOf, partition: Partition) -> PlannedPart | None:
+def _plan_partition(specification: Specification, rows_of: _RowsOf, partition: Partition) -> PlannedPart | None:
     observations, weights = rows_of(partition)
     if not len(weights):
         return None
-    return PlannedPart(partition.number, partial(make_source, schema.specification), observations, weights)
+    return PlannedPart(partition.number, specification, observations, weights)
 
 
 def _inspect_part(schema: Schema, zeros: FixedZeros, part: Sample) -> _Findings:

@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from ..families.family import LeafFamily, Scale
+from ..families.family import Scale
+from ..families.numeric import NumericFamily
 from ..support.arrays import MISSING, UNSEEN, Codes, Floats, Ints
 from ..support.wording import plain
 from .dtypes import standard_column
@@ -21,7 +22,7 @@ class Column(ABC):
 
     is_numeric: ClassVar[bool]
     is_ordered: bool
-    family: LeafFamily | None = None  # that of a numeric column
+    family: NumericFamily | None = None  # that of a numeric column
     states: Sequence[Any]  # those of its node in the tree
     posterior_names: Sequence[Any]  # what each number in the posterior of a gap is
 
@@ -114,12 +115,12 @@ class Labels(Column):
 class Numbers(Column):
     """A measurement or a count. Its node has one state, and its family says which values it can take."""
 
-    family: LeafFamily
+    family: NumericFamily
     is_numeric = True
     is_ordered = True
     posterior_names = ("mean", "variance")
 
-    def __init__(self, scale: Scale, family: LeafFamily) -> None:
+    def __init__(self, scale: Scale, family: NumericFamily) -> None:
         self.states = [None]
         self.scale = scale
         self.family = family
@@ -143,7 +144,7 @@ class Numbers(Column):
         return values
 
 
-def read_numbers(column: "pd.Series[Any]", family: LeafFamily) -> Floats:
+def read_numbers(column: "pd.Series[Any]", family: NumericFamily) -> Floats:
     """Return a column as floats, with NaN for a gap. Raise at the first value that the family cannot take."""
     column = standard_column(column)
     is_numeric = column.dtype.kind in "iuf"

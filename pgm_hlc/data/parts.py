@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 
 import pandas as pd
 
-from ..engine.partitions import Partitioned
+from ..inference.partitions import Partitioned
 from ..support.wording import listing
 from .frames import find_labels
 from .reader import NOTHING_GIVEN

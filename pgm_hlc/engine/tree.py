@@ -1,15 +1,15 @@
-"""A forest as arrays, and the layout of its parameters.
+"""A forest as arrays, and the layout of its tables.
 
 Nodes are numbered parents first. The *tables* of a model are one flat vector: node after node, each a
 (parent state, state) matrix whose rows are *distributions*. A root has one row. A batch of models adds a first axis.
-Tied nodes share one table. Parameters that are no probabilities, such as means and slopes, follow the last table.
+Tied nodes share one table.
 
 *Codes* hold the data as an (observed node, row) matrix of state numbers, with `MISSING` for a gap.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,19 +28,6 @@ SMALL_SAMPLE = 100.0
 _FEW_SIBLINGS = 12
 
 
-class Coefficients(NamedTuple):
-    """The parameters after the last table, which may take any real value. Each field has the shape (coefficient,)."""
-
-    node: Ints  # whose distribution it belongs to
-    latent: Ints  # it describes one state of this latent, or of none if that is -1
-    state: Ints
-    centre: Floats  # the mean of its random starts
-    spread: Floats  # and their standard deviation
-
-
-NO_COEFFICIENTS = Coefficients(*np.empty((3, 0), dtype=np.int64), *np.empty((2, 0)))
-
-
 @dataclass(frozen=True, eq=False)
 class Tree:
     """By default a plain forest, in which every node has a table of its own."""
@@ -49,11 +36,7 @@ class Tree:
     card: Ints  # (node,): the number of states
     observed: Bools  # (node,)
     shares: Ints | None = None  # (node,): the first node that has the same table
-    # (node,): the first latent whose states must be numbered alike, or -1 for a node whose states cannot be renumbered
-    kin: Ints | None = None
     n_groups: int = 1  # The nodes are so many copies of one forest, and a row of data belongs to one copy.
-    coefficients: Coefficients = NO_COEFFICIENTS
-    _by_state: dict[int, tuple[Ints, Ints]] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.parent)
@@ -77,12 +60,7 @@ class Tree:
 
     @cached_property
     def latents(self) -> Ints:
-        """The latents, with one for all that are kin."""
-        return np.flatnonzero(~self.observed if self.kin is None else self.kin == np.arange(len(self)))
-
-    def kin_of(self, latent: int) -> list[int]:
-        """The latents whose states a shared table ties to this one's, itself included."""
-        return [latent] if self.kin is None else np.flatnonzero(self.kin == self.kin[latent]).tolist()
+        return np.flatnonzero(~self.observed)
 
     @cached_property
     def single(self) -> "Tree":
@@ -107,9 +85,9 @@ class Tree:
 
     @cached_property
     def node_of_entry(self) -> Ints:
-        """The first node whose distribution each entry belongs to."""
+        """The first node whose table each entry belongs to."""
         sizes = self.parent_card * self.card * self.owns_table
-        return np.concatenate([np.arange(len(self)).repeat(sizes), self.coefficients.node])
+        return np.arange(len(self)).repeat(sizes)
 
     def for_sharers(self, starts: Ints) -> Ints:
         """Places that were worked out for the owners of tables, handed on to the nodes that share them."""
@@ -138,16 +116,12 @@ class Tree:
         return offsets(np.repeat(self.card, self.parent_card * self.owns_table))
 
     @property
-    def n_probabilities(self) -> int:
+    def n_entries(self) -> int:
         return int(self.table_at[-1])
 
     @property
-    def n_entries(self) -> int:
-        return self.n_probabilities + len(self.coefficients.node)
-
-    @property
     def n_parameters(self) -> int:
-        """Of its tables, if all are free."""
+        """The number of parameters if all tables are free."""
         return int((self.parent_card * self.owns_table) @ (self.card - 1))
 
     def table(self, tables: Entries, node: int) -> Entries:
@@ -156,7 +130,8 @@ class Tree:
         return tables[..., entries].reshape(tables.shape[:-1] + shape)
 
     @cached_property
-    def _entries(self) -> Ints:
+    def entries(self) -> Ints:
+        """The number of each entry. `table` picks a node's places out of it."""
         return np.arange(self.n_entries)
 
     @cached_property
@@ -165,45 +140,18 @@ class Tree:
         starts = self.table_at[:-1].tolist()
         return [(slice(at, at + shape[0] * shape[1]), shape) for at, shape in zip(starts, shapes, strict=True)]
 
-    def by_state(self, latent: int) -> tuple[Ints, Ints]:
-        """Two matrices with a row per state: the entries that lead to it, and those that follow from it.
-
-        They cover the latent's kin too, whose states are moved together.
-        """
-        if latent not in self._by_state:
-            kin, coefficients = self.kin_of(latent), self.coefficients
-            children = [child for node in kin for child in self.children[node]]
-            own = np.hstack([table.T for table in self._distinct_tables(kin)])
-            described = np.flatnonzero(np.isin(coefficients.latent, kin))
-            described = self.n_probabilities + described[np.argsort(coefficients.state[described], kind="stable")]
-            self._by_state[latent] = own, np.hstack([*self._distinct_tables(children), described.reshape(len(own), -1)])
-        return self._by_state[latent]
-
-    def _distinct_tables(self, nodes: list[int]) -> list[Ints]:
-        """The entries of the nodes' tables, with a shared one only once."""
-        return [self.table(self._entries, node) for node in {self.table_at[node]: node for node in nodes}.values()]
-
-    def latents_in(self, tables_of: Bools) -> Bools:
-        """Which nodes are latents whose states, or whose kin's, appear in the tables of the marked nodes."""
-        appears = tables_of.copy()
-        appears[self.parent[tables_of & (self.parent != NO_PARENT)]] = True
-        return appears & ~self.observed if self.kin is None else np.isin(self.kin, self.kin[appears & (self.kin >= 0)])
-
     def entries_of(self, values: NDArray[Scalar]) -> NDArray[Scalar]:
         """Repeat each node's value, such as whether it is in a mask, for the entries of its table."""
         return values[self.node_of_entry]
 
     @cached_property
     def state_of_entry(self) -> Ints:
-        return self._entries - self.distribution_at[:-1].repeat(self._distribution_sizes)
+        return self.entries - self.distribution_at[:-1].repeat(self._distribution_sizes)
 
-    def totals(self, values: Floats, add: np.ufunc = np.add) -> Floats:
-        """For each entry, the sum of `values` over its distribution. A coefficient has none, and gets 1."""
-        sums: Floats = add.reduceat(values[..., : self.n_probabilities], self.distribution_at[:-1], axis=-1)
-        totals = sums.repeat(self._distribution_sizes, axis=-1)
-        if values.shape[-1] == self.n_probabilities:
-            return totals
-        return np.concatenate([totals, np.ones_like(values[..., self.n_probabilities :])], axis=-1)
+    def totals(self, values: Floats) -> Floats:
+        """For each entry, the sum of `values` over its distribution."""
+        sums: Floats = np.add.reduceat(values, self.distribution_at[:-1], axis=-1)
+        return sums.repeat(self._distribution_sizes, axis=-1)
 
     @cached_property
     def _distribution_sizes(self) -> Ints:
@@ -212,33 +160,21 @@ class Tree:
     def normalize(self, tables: Floats) -> Floats:
         return tables / self.totals(tables)
 
-    def raised(self, tables: Floats, power: float) -> Floats:
-        """A copy with each probability raised to a power."""
-        raised = tables.copy()
-        raised[..., : self.n_probabilities] **= power
-        return raised
-
-    def floored(self, tables: Floats) -> Floats:
-        """A copy with no probability below `FLOOR`."""
-        return np.where(self.is_probability, np.maximum(tables, FLOOR), tables)
-
-    @cached_property
-    def is_probability(self) -> Bools:
-        return self._entries < self.n_probabilities
-
     def random_tables(self, rng: np.random.Generator, n_models: int) -> Floats:
         """Draw every distribution uniformly from its simplex, or nearer its centre for a node with many siblings.
 
         Together, many random tables would put each row firmly in a random class, and EM would never move it.
         """
+        return self.normalize(
+            rng.standard_exponential((n_models, self.n_entries)) ** self.entries_of(self.start_spread)
+        )
+
+    @cached_property
+    def start_spread(self) -> Floats:
+        """For each node, how far its random starts may stray, from 0 to 1."""
         n_siblings = np.bincount(self.parent + 1)[self.parent + 1]
         n_siblings[self.parent == NO_PARENT] //= self.n_groups
-        spread, n_probabilities = self.entries_of(np.minimum(_FEW_SIBLINGS / n_siblings, 1)), self.n_probabilities
-        tables = self.normalize(rng.standard_exponential((n_models, n_probabilities)) ** spread[:n_probabilities])
-        if not len(self.coefficients.node):
-            return tables
-        deviations = self.coefficients.spread * np.sqrt(spread[n_probabilities:])
-        return np.hstack([tables, rng.normal(self.coefficients.centre, deviations, (n_models, len(deviations)))])
+        return np.minimum(_FEW_SIBLINGS / n_siblings, 1)
 
     def marginals(self, tables: Floats) -> list[Floats]:
         """Each node's distribution before any evidence."""
@@ -247,10 +183,6 @@ class Tree:
             table = self.table(tables, node)
             marginals.append(table[0] if parent == NO_PARENT else marginals[parent] @ table)
         return marginals
-
-    def class_sizes(self, marginals: list[Floats], latent: int) -> Floats:
-        """A latent's marginal, averaged over its kin."""
-        return marginals[latent] if self.kin is None else np.mean([marginals[node] for node in self.kin_of(latent)], 0)
 
     def edge_joints(self, tables: Floats) -> list[Floats]:
         """Per node, (parent state, state): its joint distribution with its parent. A root's is its table."""

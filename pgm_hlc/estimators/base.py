@@ -12,6 +12,7 @@ from pgmpy.parameter_estimator import DiscreteParameterEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from ..core.distributed import Data
+from ..core.pgmpy_io import write_cpds
 from ..core.record import FitRecord, installed_version
 from ..data.weights import Weights
 from ..optimize.climb import Estimate
@@ -20,10 +21,9 @@ from ..support.arguments import Seed, read_seed, recordable
 from ..support.progress import start_workers
 from ..support.wording import listing
 from ..support.workers import Workers
-from .collapse import collapse_error, has_collapsed, probe
+from .collapse import collapse_error, probe
+from .diagnostics import warn_of_separation, warn_of_spare_classes
 from .estimation import Estimation, Settings, read_estimation
-from .separation import warn_of_separation
-from .spare_classes import warn_of_spare_classes
 
 
 class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
@@ -68,9 +68,9 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
                 n_agreeing=n_agreeing,
                 version=installed_version(),
             )
-            fitted = estimation.fitted(estimation.order_states(estimate.tables, from_first_start), record, workers)
-        self.parameters_ = fitted.cpds(list(model))
-        self.state_names_ = {node: list(fitted.schema.states[node]) for node in model}
+            fit = estimation.finish(estimate.theta, from_first_start, record, workers)
+        self.parameters_ = write_cpds(fit, list(model))
+        self.state_names_ = {node: list(fit.schema.states[node]) for node in model}
         self.log_likelihood_ = -math.inf if estimation.has_impossible_rows else estimate.log_likelihood
         self.objective_ = estimate.objective
         self.history_ = estimate.history
@@ -79,8 +79,8 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
         self._is_fitted = True
         self._warn_of_search()
         if estimate.converged:
-            warn_of_spare_classes(estimation, fitted.parameters)
-            warn_of_separation(fitted)
+            warn_of_spare_classes(estimation, fit)
+            warn_of_separation(fit)
         else:
             warn(f"EM reached max_iter={em.max_iter} before it converged. Raise max_iter.", ConvergenceWarning)
         return self
@@ -91,12 +91,12 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
         """`_search`, with equal variances for the columns that need them, as `collapse` explains."""
         estimate, from_first_start = self._search(estimation, rng, workers)
         columns: list[Hashable] = []
-        if has_collapsed(estimation):
+        if estimation.likelihood.has_collapsed.is_set() and estimation.rule.max_passes:
             rival, columns = probe(estimation, rng, workers)
             estimate = estimate if math.isfinite(estimate.objective) else rival
         if fresh := [name for name in columns if name not in estimation.schema.context.equal_variances]:
             results = dict(vars(self))  # The second search overwrites attributes such as `runs_`.
-            pooled = self._search_properly(estimation.with_equal_variances(fresh), rng, workers)
+            pooled = self._search_properly(estimation.with_equal_variances(fresh, workers), rng, workers)
             if pooled[1].objective > estimate.objective:
                 warn(
                     "With a variance for each class, a class shrinks onto an outlier, a few rows or the tied values "

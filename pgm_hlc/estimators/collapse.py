@@ -11,9 +11,8 @@ from itertools import chain, compress
 import numpy as np
 
 from ..core.declarations import Declarations
-from ..families.steps import m_step, project
+from ..engine.tree import FLOOR
 from ..optimize.climb import Estimate, climb
-from ..optimize.likelihood import GuidedData
 from ..optimize.subsample import share_to_search
 from ..optimize.tuning import SearchTuning
 from ..support.wording import listing
@@ -26,27 +25,28 @@ _MOST_STEPS = 200  # of plain EM, to see where a failed run was heading
 
 def probe(estimation: Estimation, rng: np.random.Generator, workers: Workers) -> tuple[Estimate, list[Hashable]]:
     """The best of a few runs and, if at least half of them collapse, the columns in which they do."""
-    specification, share = estimation.specification, share_to_search(estimation.data, SearchTuning())
-    statistics = estimation.statistics.subsample(rng, share, workers) if share < 1 else estimation.statistics
-    runs = climb(
-        GuidedData(specification, statistics), estimation.rule, estimation.draw_starts(rng, _N_PROBES), workers
-    )
+    specification, likelihood = estimation.specification, estimation.likelihood
+    share = share_to_search(likelihood.source, SearchTuning())
+    drawn = likelihood.subsample(rng, share, workers) if share < 1 else likelihood
+    runs = climb(drawn, estimation.rule, estimation.draw_starts(rng, _N_PROBES), workers)
     best = max(runs, key=lambda run: run.objective)
     if share < 1:
-        [best] = climb(estimation.data, estimation.rule, best.tables[None], workers)
-    models = np.array([run.tables for run in runs if run.objective == -np.inf])
-    if 2 * len(models) < _N_PROBES:
+        [best] = climb(likelihood, estimation.rule, best.theta[None], workers)
+
+    theta = np.array([run.theta for run in runs if run.objective == -np.inf])
+    if 2 * len(theta) < _N_PROBES:
         return best, []
-    culprits = np.zeros((len(models), len(specification.terms)), dtype=bool)
+    culprits = np.zeros((len(theta), len(specification.parametric)), dtype=bool)
     for _ in range(_MOST_STEPS):
-        step = m_step(specification, models, statistics.expect(models, workers).counts)
-        culprits |= step.is_collapsed & ~culprits.any(axis=1, keepdims=True)
+        ascent = drawn.step(theta, workers)
+        culprits |= ascent.is_collapsed & ~culprits.any(axis=1, keepdims=True)
         if culprits.any(axis=1).all():
             break
-        models = project(specification, specification.tree.normalize(specification.tree.floored(step.targets)))
-    terms = compress(specification.terms, culprits.sum(axis=0).tolist())
-    rows = {row for term in terms for sites in term.sites.values() for site in sites for row in site.inputs}
-    return best, [estimation.schema.declarations.numeric[row] for row in sorted(rows)]
+        counts = np.maximum(ascent.counts, FLOOR)
+        theta = specification.with_fixed(np.hstack([counts / specification.totals(counts), ascent.target]), theta)
+    blocks = compress(specification.parametric, culprits.sum(axis=0).tolist())
+    nodes = {specification.nodes[node] for block in blocks for members in block.members for node in members}
+    return best, [name for name in estimation.schema.declarations.numeric if name in nodes]
 
 
 def collapse_error(columns: list[Hashable], declared: Declarations) -> ValueError:
@@ -61,7 +61,3 @@ def collapse_error(columns: list[Hashable], declared: Declarations) -> ValueErro
         f"{listing(columns)} has too few different values{where} for so many Gaussian classes: each class shrinks "
         f"onto a point or a line. You can {', or '.join(remedies)}."
     )
-
-
-def has_collapsed(estimation: Estimation) -> bool:
-    return isinstance(estimation.data, GuidedData) and estimation.data.has_collapsed

@@ -8,39 +8,32 @@ from typing import Any, Protocol, Self
 import numpy as np
 from pgmpy.base import DAG
 
+from ..core.declarations import join_sets
 from ..core.distributed import Data, as_dataset
-from ..core.fit import Fitted, find_fitted
-from ..core.pgmpy_io import read_cpd_table, read_cpds, read_parents, specify
+from ..core.entries import ORDERED
+from ..core.fit import Fit, specify
+from ..core.pgmpy_io import Cpd, NodeDistribution, read_cpd_table, read_distributions, read_parents
 from ..core.provenance import Provenance, Provenances
 from ..core.record import FitRecord, Tally
 from ..core.schema import Schema
 from ..core.sources import FixedZeros, plan
+from ..core.transfer import Cpds, transfer
 from ..data.weights import Weights, unstated_type_error
-from ..engine.source import Source
-from ..engine.states import align_states, match_states, sort_states
 from ..engine.tree import FLOOR, SMALL_SAMPLE
+from ..families.drafts import drafts_of
 from ..families.specification import Specification
-from ..optimize.likelihood import Likelihood
+from ..families.states import align_states, class_sizes, match_states, sort_states
+from ..inference.likelihood import Likelihood
 from ..optimize.surrogate import FirstOrder, Generalized
-from ..optimize.update import Rule
-from ..optimize.variants import SteeredData
+from ..optimize.update import Rule, make_rule
+from ..optimize.variants import steered
 from ..support.arguments import Seed, read_amount, read_count
 from ..support.arrays import Bools, Floats
 from ..support.wording import listing
 from ..support.workers import Workers
-from .given import (
-    Cpds,
-    read_fixed,
-    read_init_cpds,
-    split_init_cpds,
-    states_in,
-)
+from .given import read_fixed, read_init_cpds, states_in
 from .priors import read_priors
-from .recall import recall_classes, recall_fit
-from .schemas import read_schema
-
-# A user's table is kept to the last bit unless it misses a sum of 1 by more than this.
-_ROUNDING = 1e-14
+from .schemas import learn_schema
 
 # In whitened logits 2 / (mu + lambda) is 1. Far from a maximum that step can overshoot, so it is backtracked.
 _OTHER_UPDATES = {"generalized": Generalized(), "first_order": Generalized(FirstOrder(1.0), share=1.0)}
@@ -67,128 +60,174 @@ class Settings(Protocol):
 @dataclass(frozen=True, eq=False)
 class Estimation:
     schema: Schema
-    specification: Specification
     provenances: Provenances  # of every node, as yet without the record
-    statistics: Source
-    data: Source  # as `climb` needs it
+    likelihood: Likelihood
     tally: Tally
     rule: Rule
-    given: Floats  # the user's tables, for the fixed nodes and those in the two masks
-    initial: Bools  # per node: whether the first start takes its table
-    meaningful: Bools  # per node: whether its table says what the states of a latent mean
+    given: Floats  # a theta with the user's distributions, for the fixed nodes and those in the two masks
+    initial: Bools  # for each node: whether the first start takes its distribution
+    meaningful: Bools  # for each node: whether its distribution says what the classes of a latent mean
     has_impossible_rows: bool
 
+    @property
+    def specification(self) -> Specification:
+        return self.likelihood.specification
+
     def draw_starts(self, rng: np.random.Generator, n_starts: int) -> Floats:
-        """Random tables, apart from the fixed ones and, in the first start, the initial ones."""
-        tree = self.specification.tree
-        starts = np.where(self.rule.free, tree.random_tables(rng, n_starts), self.given)
-        starts[0] = np.where(tree.entries_of(self.initial), self.given, starts[0])
+        """Random models, apart from what is fixed and, in the first, the initial distributions."""
+        specification = self.specification
+        starts = specification.with_fixed(drafts_of(specification).random_thetas(rng, n_starts), self.given)
+        starts[0] = np.where(self.initial[specification.node_of_parameter], self.given, starts[0])
         return starts
 
-    def order_states(self, tables: Floats, from_first_start: bool) -> Floats:
-        """Put each latent's states in the order of the user's tables or, where there are none, largest first."""
-        tree, is_open = self.specification.tree, np.zeros(len(self.specification.tree), dtype=bool)
-        is_open[self.specification.exchangeable_latents] = True
-        if from_first_start:  # the order stands, unless a random table had a say
-            is_open &= tree.latents_in(~(self.initial & self.meaningful))
-        matched = is_open & tree.latents_in(self.meaningful)
-        tables = sort_states(tree, tables, np.flatnonzero(is_open & ~matched))
-        tables = match_states(tree, tables, np.flatnonzero(matched), self.given, self.meaningful)
-        return align_states(
-            tree, tables, [pair for pair in self.schema.counterparts if is_open[tree.kin_of(pair[0])[0]]]
-        )
+    def finish(self, theta: Floats, from_first_start: bool, record: FitRecord, workers: Workers) -> Fit:
+        """The fit, with its classes in the order of the user's distributions, or else largest first."""
+        theta = self._order_states(theta, from_first_start, workers)
+        provenances = {node: each._replace(record=record) for node, each in self.provenances.items()}
+        return Fit(self.schema, theta, provenances, self._averages(theta, workers))
 
-    def with_equal_variances(self, columns: Sequence[Hashable]) -> Self:
+    def _order_states(self, theta: Floats, from_first_start: bool, workers: Workers) -> Floats:
+        specification = self.specification
+        is_open = np.zeros(len(specification.tree), dtype=bool)
+        is_open[specification.exchangeable_latents] = True
+        if from_first_start:  # The order stands, unless a random distribution had a say.
+            is_open &= specification.latents_in(~(self.initial & self.meaningful))
+        is_matched = is_open & specification.latents_in(self.meaningful)
+        is_sorted = is_open & ~is_matched
+
+        averages = self._averages(theta, workers)
+        marginals = specification.tree.marginals(specification.tables(theta) if averages is None else averages)
+        shares = self.schema.context.group_shares
+        sizes = {n: class_sizes(specification, marginals, n, shares) for n in np.flatnonzero(is_sorted).tolist()}
+        theta = sort_states(specification, theta, sizes)
+        theta = match_states(specification, theta, np.flatnonzero(is_matched), self.given, self.meaningful)
+        unnamed = [pair for pair in self.schema.counterparts if is_sorted[specification.first_tied[pair[0]]]]
+        return align_states(specification, theta, unnamed)
+
+    def _averages(self, theta: Floats, workers: Workers) -> Floats | None:
+        """All tables, with those that covariates act on averaged over the rows. None if there are no such tables."""
+        specification = self.specification
+        if not specification.nodes_with_row_tables:
+            return None
+        tree = specification.tree
+        [counts] = self.likelihood.source.expect(theta[None], workers).statistics[:, : tree.n_entries]
+        is_averaged = np.isin(tree.node_of_entry % len(specification.nodes), list(specification.nodes_with_row_tables))
+        return np.where(is_averaged, tree.normalize(counts + FLOOR), specification.tables(theta))
+
+    def with_equal_variances(self, columns: Sequence[Hashable], workers: Workers) -> Self:
         context = replace(self.schema.context, equal_variances=[*self.schema.context.equal_variances, *columns])
         schema = replace(self.schema, context=context)
         specification = specify(schema, self.provenances)
-        return replace(
-            self, schema=schema, specification=specification, data=Likelihood(specification, self.statistics).data
-        )
+        likelihood = Likelihood(self.likelihood.source.for_specification(specification, workers))
 
-    def fitted(self, tables: Floats, record: FitRecord, workers: Workers) -> Fitted:
-        provenances = {node: each._replace(record=record) for node, each in self.provenances.items()}
-        if not self.schema.context.designs:
-            return Fitted(self.schema, tables, provenances)
-        tree, averages = self.specification.tree, tables.copy()
-        [counts] = self.statistics.expect(tables[None], workers).counts[:, : tree.n_probabilities]
-        shares = tree.normalize(counts + FLOOR)
-        for number in (number for node in self.schema.context.designs for number in self.schema.copies_of(node)):
-            tree.table(averages, number)[:] = tree.table(shares, number)
-        return Fitted(self.schema, tables, provenances, averages)
+        given = np.empty(specification.size)
+        given[: specification.n_probabilities] = self.given[: specification.n_probabilities]
+        for before, block in zip(self.specification.parametric, specification.parametric, strict=True):
+            given[block.coefficients] = block.family.project(self.given[before.coefficients])
+        rule = self.rule._replace(metric_at=likelihood.metric_at, free=specification.free)
+        return replace(self, schema=schema, likelihood=likelihood, rule=rule, given=given)
 
 
 def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weights, workers: Workers) -> Estimation:
     if not isinstance(network, DAG):
         raise NotImplementedError(f"TreeEM fits a DAG or a DiscreteBayesianNetwork, not {type(network).__name__}.")
     read_parents(network)  # Raises unless it is a forest.
-    earlier_fit = find_fitted(network)
-    own_cpds = read_cpds(network) if earlier_fit is None else earlier_fit.own_tables
-    tables, distributions = split_init_cpds(em.init_cpds)
-    init_cpds, fixed = read_init_cpds(tables, network), read_fixed(em.fixed, network)
+    own_cpds = read_distributions(network)
+    init_cpds = read_init_cpds(em.init_cpds, network)
+    fixed = read_fixed(em.fixed, network)
     if absent := [node for node in fixed if node not in init_cpds and node not in own_cpds]:
-        if earlier_fit is not None:
-            _check_have_tables([node for node in absent if node in earlier_fit.schema.number], earlier_fit.schema)
         raise ValueError(f"fixed names {listing(absent)}, but neither init_cpds nor the model has a table to keep.")
     user_cpds = {node: own_cpds[node] for node in fixed if node not in init_cpds} | init_cpds
-    dataset = as_dataset(data, sample_weight)
-    earlier = states_in(own_cpds) if earlier_fit is None else {n: list(s) for n, s in earlier_fit.schema.states.items()}
-    schema = read_schema(
-        em.state_names, em.latent_card, network, dataset, states_in(user_cpds), states_in(init_cpds), earlier
-    )
-    _check_have_tables(user_cpds, schema)
 
-    priors, held = read_priors(em.m_step_estimator, schema), set(fixed)
+    dataset = as_dataset(data, sample_weight)
+    schema, frame = learn_schema(
+        em.state_names,
+        em.latent_card,
+        network,
+        dataset,
+        states_in(user_cpds),
+        states_in(init_cpds),
+        states_in(own_cpds),
+    )
+    _check_tables(user_cpds, init_cpds, schema)
+    recalled = _with_meaning(network, own_cpds, schema, skipped=user_cpds)
+    start, found, changed = transfer(recalled | user_cpds, schema, frame, kept=fixed)
+    _check_start(user_cpds, fixed, found, changed, schema)
+    schema = start.schema
+
+    priors = read_priors(em.m_step_estimator, schema)
+    held = set(fixed)
     provenances = {node: Provenance(node in held, priors.get(node)) for node in network}
     specification = specify(schema, provenances)
-    tree, given = specification.tree, _read_given(schema, user_cpds, init_cpds)
-    started = [*user_cpds]
-    for fit, nodes in distributions.items():
-        started += recall_fit(fit, schema, given, [node for node in nodes if node in network and node not in user_cpds])
-    meaningful = _mask(schema, [*started, *recall_classes(network, schema, given, started)])
-    initial = np.ones(len(tree), dtype=bool) if em.init_cpds == "uniform" else _mask(schema, started)
-
-    is_zero = ~specification.free & (given == 0) & tree.entries_of(specification.fixed_nodes)
-    zeros = FixedZeros(fixed, is_zero if tree.shares is None else is_zero[tree.entries_by_group[0]])
-    statistics, tally, has_impossible_rows = plan(dataset, schema, zeros, workers)
+    zeros = _find_zeros(start, fixed, specification)
+    source, tally, has_impossible_rows = plan(dataset, schema, specification, zeros, workers)
     if tally.weighting == "unstated" and specification.prior.any():  # N decides how much the prior weighs
         raise unstated_type_error(tally.weight_column)
-    likelihood = Likelihood(specification, statistics)
-    rule = _read_rule(em, likelihood.rule, statistics.total_weight)
-    source = _with_update(em.update, likelihood, rule)
+    likelihood = _with_update(em.update, Likelihood(source))
     return Estimation(
         schema,
-        specification,
         provenances,
-        statistics,
-        source,
+        likelihood,
         tally,
-        rule,
-        given,
-        initial,
-        meaningful,
-        has_impossible_rows,
+        rule=_read_rule(em, make_rule(likelihood), source.total_weight),
+        given=start.theta,
+        initial=_mask(schema, network if em.init_cpds == "uniform" else user_cpds),
+        meaningful=_mask(schema, found),
+        has_impossible_rows=has_impossible_rows,
     )
 
 
-def _check_have_tables(nodes: Iterable[Hashable], schema: Schema) -> None:
-    if others := [node for node in nodes if not schema.has_own_table(node)]:
+def _check_tables(user_cpds: Cpds, init_cpds: Cpds, schema: Schema) -> None:
+    """Raise unless each table that the user gave has its node's parent and states, and holds probabilities."""
+    for node, cpd in user_cpds.items():
+        if isinstance(cpd, NodeDistribution):
+            continue
+        if schema.declarations.family_of(node).is_numeric:
+            raise ValueError(f"No table can be given or fixed for {node!r}, which is numeric. Give the CPD of a fit.")
+        parent = schema.parents[schema.table_owner(node)]
+        scope = Schema({node: parent}, schema.states, schema.latents)
+        read_cpd_table(cpd, scope, "init_cpds" if node in init_cpds else "the model")
+
+
+def _check_start(
+    user_cpds: Cpds, fixed: list[Hashable], found: list[Hashable], changed: list[Hashable], schema: Schema
+) -> None:
+    """A start may be only near what the user gave, but a fixed node must keep just that."""
+    if unsuited := list(user_cpds.keys() - found):
         raise ValueError(
-            f"No table can be given or fixed for {listing(others)}: one table does not describe such a node."
+            f"The distribution given for {listing(unsuited)} has another parent, other classes or another kind of "
+            "values than the node has here. Leave it out of init_cpds and fixed."
+        )
+    held = set(fixed)
+    declared = schema.declarations
+    for members in (*join_sets(declared.dependent), *declared.joint):
+        if not held.isdisjoint(members) and not held.issuperset(members):
+            raise ValueError(f"The columns {listing(members)} have one distribution. Fix all of them, or none.")
+    if unkept := [node for node in changed if node in held]:
+        raise ValueError(
+            f"{listing(unkept)} cannot be fixed: the distribution given is for other answers, groups, covariates or "
+            "constraints than the node has here. Leave it out of fixed, and it is only a start."
         )
 
 
-def _read_given(schema: Schema, user_cpds: Cpds, init_cpds: Cpds) -> Floats:
-    """Uniform tables, apart from the user's and the constant ones."""
-    specification = schema.specification
+def _with_meaning(network: DAG, own_cpds: Cpds, schema: Schema, skipped: Cpds) -> dict[Hashable, Cpd]:
+    """The model's CPDs at and below the latents whose classes have names or a chosen order, which a refit keeps."""
+    below: set[Hashable] = set()
+    for node, parent in schema.parents.items():
+        is_kept = node in schema.latents and (schema.has_named_states(node) or network.nodes[node].get(ORDERED))
+        if is_kept or parent in below:
+            below.add(node)
+    return {
+        node: cpd
+        for node, cpd in own_cpds.items()
+        if node in below and not any(tied in skipped for tied in schema.declarations.tie_of(node))
+    }
+
+
+def _find_zeros(start: Fit, fixed: list[Hashable], specification: Specification) -> FixedZeros:
     tree = specification.tree
-    given = np.where(tree.is_probability, tree.normalize(np.ones(tree.n_entries)), 0)
-    if specification.constants is not None:
-        given = np.where(specification.free, given, specification.constants)
-    for node, cpd in user_cpds.items():
-        origin = "init_cpds" if node in init_cpds else "the model"
-        tree.table(given, schema.number[node])[:] = read_cpd_table(cpd, schema, origin)
-    return np.where(abs(tree.normalize(given) - given) < _ROUNDING, given, tree.normalize(given))
+    is_zero = (start.tables == 0) & tree.entries_of(specification.fixed_nodes)
+    return FixedZeros(fixed, is_zero if tree.shares is None else is_zero[tree.entries_by_group].all(axis=0))
 
 
 def _read_rule(em: Settings, rule: Rule, total_weight: float) -> Rule:
@@ -202,17 +241,20 @@ def _read_rule(em: Settings, rule: Rule, total_weight: float) -> Rule:
     )
 
 
-def _with_update(update: Any, likelihood: Likelihood, rule: Rule) -> Source:
-    if update not in (known := ["standard", *_OTHER_UPDATES]):
+def _with_update(update: Any, likelihood: Likelihood) -> Likelihood:
+    known = ["standard", *_OTHER_UPDATES]
+    if update not in known:
         raise ValueError(f"update must be one of {listing(known)}, not {update!r}.")
     if update == "standard":
-        return likelihood.data
-    if not likelihood.specification.has_only_free_tables:
+        return likelihood
+    if likelihood.specification.parametric:
         raise ValueError(f"update={update!r} steps in the logits of free tables, and this model has other parameters.")
-    return SteeredData(likelihood.data, rule, _OTHER_UPDATES[update])
+    return steered(likelihood, _OTHER_UPDATES[update])
 
 
-def _mask(schema: Schema, nodes: Sequence[Hashable] | Cpds) -> Bools:
-    mask = np.zeros(len(schema.specification.tree), dtype=bool)
-    mask[[n for node in nodes for tied in schema.declarations.tie_of(node) for n in schema.copies_of(tied)]] = True
-    return mask
+def _mask(schema: Schema, nodes: Iterable[Hashable]) -> Bools:
+    """The nodes of the specification's tree whose distributions are those of `nodes`."""
+    tree = schema.specification.tree
+    owners = {owner for node in nodes for owner in (node, schema.table_owner(node))}
+    copies = [copy for owner in owners for copy in schema.copies_of(owner)]
+    return np.isin(tree.table_at[:-1], tree.table_at[copies])

@@ -1,6 +1,5 @@
 """What a user declares about the nodes, in arguments or in tables: their states, and how many."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
@@ -10,35 +9,21 @@ from pandas.api.types import is_hashable
 from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 
-from ..core.fit import Fitted, NodeDistribution
-from ..core.pgmpy_io import DEFAULT_LATENT_CARD, check_nodes, read_latent_card, read_states
+from ..core.pgmpy_io import DEFAULT_LATENT_CARD, Cpd, NodeDistribution, check_nodes, read_latent_card, read_states
+from ..core.transfer import Cpds
 from ..support.wording import plain
 
-Cpds = Mapping[Hashable, TabularCPD]
 StateLists = dict[Hashable, list[Any]]
 
 
-def split_init_cpds(init_cpds: Any) -> tuple[Any, dict[Fitted, list[Hashable]]]:
-    """The tables, and the nodes whose distributions come from the fit of a model that is more than tables."""
-    if not isinstance(init_cpds, Mapping):
-        return init_cpds, {}
-    tables, fitted = {}, defaultdict(list)
-    for node, cpd in init_cpds.items():
-        if isinstance(cpd, NodeDistribution) and cpd.variable == node:
-            fitted[cpd.fitted].append(node)
-        else:
-            tables[node] = cpd
-    return tables, fitted
-
-
-def read_init_cpds(init_cpds: Any, network: DAG) -> dict[Hashable, TabularCPD]:
+def read_init_cpds(init_cpds: Any, network: DAG) -> dict[Hashable, Cpd]:
     if init_cpds is None or (isinstance(init_cpds, str) and init_cpds in ("random", "uniform")):
         return {}
     if not isinstance(init_cpds, Mapping):
         raise ValueError(f"init_cpds must be 'random', 'uniform' or a dict from node to TabularCPD, not {init_cpds!r}.")
     check_nodes(network, init_cpds, "init_cpds")
     for node, cpd in init_cpds.items():
-        if not isinstance(cpd, TabularCPD) or cpd.variable != node:
+        if not isinstance(cpd, TabularCPD | NodeDistribution) or cpd.variable != node:
             raise ValueError(f"init_cpds[{node!r}] must be a TabularCPD for {node!r}, not {cpd!r}.")
     return dict(init_cpds)
 

@@ -108,7 +108,7 @@ class GlobalSearchEM(TreeEstimator):
 
     def _search(self, estimation: Estimation, rng: np.random.Generator, workers: Workers) -> tuple[Estimate, bool]:
         search = GlobalSearch(
-            estimation.data,
+            estimation.likelihood,
             estimation.rule,
             estimation.given,
             workers,
@@ -121,7 +121,7 @@ class GlobalSearchEM(TreeEstimator):
         found = search.run(rng, estimation.draw_starts(rng, 1)[0] if estimation.initial.any() else None)
         estimates = [each.leaders[0] for each in found]
         winner = int(np.argmax([estimate.objective for estimate in estimates]))
-        estimates[winner] = leave_saddles(estimation.data, estimation.rule, estimates[winner], rng, workers)
+        estimates[winner] = leave_saddles(estimation.likelihood, estimation.rule, estimates[winner], rng, workers)
         self.runs_ = tabulate(estimates, "search")
         self.runs_[["n_iter", "pooled"]] = pd.DataFrame([(each.n_passes, each.pooled) for each in found])
         self.total_passes_ = int(self.runs_["n_iter"].sum())

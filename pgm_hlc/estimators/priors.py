@@ -57,7 +57,7 @@ def as_m_step_estimator(priors: Mapping[Hashable, Prior], network: DAG) -> Discr
 
 def _read_pseudo_counts(node: Hashable, value: Any, schema: Schema) -> float | Floats:
     number = schema.number[node]
-    if np.ndim(value) and number in schema.specification.placeholders:
+    if np.ndim(value) and not schema.specification.has_table[number]:
         raise ValueError(f"pseudo_counts for {node!r} must be a number, since it has no table of its own.")
     shape = int(schema.tree.card[number]), int(schema.tree.parent_card[number])
     counts = np.asarray(value)

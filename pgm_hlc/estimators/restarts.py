@@ -61,8 +61,8 @@ class MultipleRestartEM(TreeEstimator):
     def _search(self, estimation: Estimation, rng: np.random.Generator, workers: Workers) -> tuple[Estimate, bool]:
         steps = None if self.initial_steps is None else read_count("initial_steps", self.initial_steps, least=0)
         starts = estimation.draw_starts(rng, read_count("n_starts", self.n_starts))
-        [(estimates, winner)] = restart(estimation.data, estimation.rule, starts[None], steps, workers)
-        estimates[winner] = leave_saddles(estimation.data, estimation.rule, estimates[winner], rng, workers)
+        [(estimates, winner)] = restart(estimation.likelihood, estimation.rule, starts[None], steps, workers)
+        estimates[winner] = leave_saddles(estimation.likelihood, estimation.rule, estimates[winner], rng, workers)
         self.runs_ = tabulate(estimates, "start")
         return estimates[winner], winner == 0
 

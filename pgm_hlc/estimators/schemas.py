@@ -8,7 +8,6 @@ from pgmpy.base import DAG
 from ..core.builder import BuiltSchema, build_schema
 from ..core.declarations import check_declarations
 from ..core.pgmpy_io import read_cardinalities, read_parents
-from ..core.schema import Schema
 from ..data.frames import StateChoice
 from ..data.parts import Dataset
 from ..support.wording import listing
@@ -43,7 +42,3 @@ def learn_schema(
     if wrong := [node for node, card in column_card.items() if node in declared.numeric or card != len(states[node])]:
         raise ValueError(f"latent_card names {listing(wrong)}, not latent and with another number of states.")
     return built
-
-
-def read_schema(*arguments: Any) -> Schema:  # TEMPORARY
-    return learn_schema(*arguments).schema

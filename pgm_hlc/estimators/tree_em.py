@@ -10,8 +10,7 @@ from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.parameter_estimator import DiscreteParameterEstimator
 
-from ..core.fit import find_fitted
-from ..core.pgmpy_io import read_cpds
+from ..core.pgmpy_io import read_distributions
 from ..core.provenance import read_provenances
 from ..optimize.climb import Estimate, climb, leave_saddles
 from ..optimize.update import MAX_PASSES
@@ -47,7 +46,8 @@ class TreeEM(TreeEstimator):
     seed
         Seeds the random start. By default a seed is drawn, and kept in the model's `fit_record`.
     init_cpds
-        "random", "uniform", or a dict with the starting CPDs of some nodes.
+        "random", "uniform", or a dict with the starting CPDs of some nodes. Those of a fitted model may be of any
+        family, and from other rows.
     show_progress
         Show a progress bar for a fit that takes over a second.
     tol
@@ -56,7 +56,7 @@ class TreeEM(TreeEstimator):
     accelerate
         Take quasi-Newton steps where they beat EM's own.
     fixed
-        Nodes that keep their table from `init_cpds`, or else from the model.
+        Nodes that keep their distribution from `init_cpds`, or else from the model.
     update
         EM's own step. "standard" is the M-step, "generalized" goes half of the way there in the logits, and
         "first_order" follows the gradient in whitened logits. Add `accelerate=False` to take only such steps.
@@ -122,8 +122,8 @@ class TreeEM(TreeEstimator):
         return self
 
     def _search(self, estimation: Estimation, rng: np.random.Generator, workers: Workers) -> tuple[Estimate, bool]:
-        [estimate] = climb(estimation.data, estimation.rule, estimation.draw_starts(rng, 1), workers)
-        return leave_saddles(estimation.data, estimation.rule, estimate, rng, workers), True
+        [estimate] = climb(estimation.likelihood, estimation.rule, estimation.draw_starts(rng, 1), workers)
+        return leave_saddles(estimation.likelihood, estimation.rule, estimate, rng, workers), True
 
 
 def wrapped_tree_em(estimator: object) -> TreeEM:
@@ -134,9 +134,9 @@ def wrapped_tree_em(estimator: object) -> TreeEM:
 
 
 def remembered_em(network: DAG, **settings: Any) -> TreeEM:
-    """A `TreeEM` with the fixed tables and the prior of the network's last fit, and any further `settings`."""
-    provenances, fitted = read_provenances(network), find_fitted(network)
-    cpds = read_cpds(network) if fitted is None else fitted.own_tables
+    """A `TreeEM` with the fixed nodes and the prior of the network's last fit, and any further `settings`."""
+    provenances = read_provenances(network)
+    cpds = read_distributions(network)
     fixed = {node: cpds[node] for node, each in provenances.items() if each.is_fixed}
     priors = {node: each.prior for node, each in provenances.items() if each.prior is not None}
     prior = as_m_step_estimator(priors, network)

@@ -1,11 +1,17 @@
 """What the library needs to know about a kind of conditional distribution.
 
-A *table family* is a set of probability tables. A *term family* multiplies each row's likelihood by a factor that
-depends on numbers in the row, and has real coefficients. Its methods take any leading axes, for models and for blocks.
+A model's parameters are one vector, *theta*. It starts with the probabilities of the free tables, which compiled code
+updates. The *coefficients* of all other blocks follow. They may take any real value, and their family says what they
+mean: a table, a factor on each row's likelihood, or both. A family's methods take any leading axes, for models and for
+like blocks.
 """
 
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, MutableMapping, Sequence
-from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,21 +19,10 @@ from ..engine.observations import Observations
 from ..engine.tree import Tree
 from ..support.arrays import Bools, Floats, Ints
 
-Shape = tuple[int, int]  # of a table: (parent states, states)
+Shape = tuple[int, int]  # of a node's table: (parent states, states)
+Link = Literal["identity", "log", "logit"]  # the scale on which an interval is symmetric
 
-
-class TableFamily(Hashable, Protocol):
-    @property
-    def name(self) -> str:
-        """What users and the model file call it."""
-        ...
-
-    def design(self, shape: Shape) -> Floats | None:
-        """(entry, parameter): the logarithms of its tables are these columns' combinations, up to normalisation.
-
-        The columns are independent of each other and of the normalisation. None stands for every table.
-        """
-        ...
+NO_STATE = -1
 
 
 class Scale(NamedTuple):
@@ -38,24 +33,47 @@ class Scale(NamedTuple):
     resolution: float  # the smallest difference between two of its values
 
 
-class Site(NamedTuple):
-    """A place where a block of coefficients acts, in one group's forest."""
+class Whitening(NamedTuple):
+    """The covariates that a fit computes with are `matrix @ x + offset`, where x has the data's own units."""
 
-    node: int
-    inputs: tuple[int, ...]  # the rows of `Observations.numbers` that it reads
-    scales: tuple[Scale, ...]  # of those, if they are measurements or counts
-    coefficients: Ints  # their places in the model's vector, in the family's shape
-    statistics: Ints  # likewise in the vector of expected statistics
-    table: Ints  # (parent state, state): the places of the node's table
-    expected_counts: Ints  # and where to add up what that table predicts, if covariates change it
+    names: Sequence[str]  # of x
+    matrix: Floats
+    offset: Floats
+
+
+class Units(NamedTuple):
+    """What relates a block's coefficients to the data's own units."""
+
+    scales: tuple[Scale, ...] = ()  # of its numeric columns
+    whitening: Whitening | None = None  # of its covariates
+
+
+class Parameter(NamedTuple):
+    """The name of a natural parameter. Columns, states and groups are numbers, and None stands for all of them."""
+
+    kind: str
+    columns: tuple[int, ...] = (0,)  # those of the block's columns that it concerns: one, or a pair
+    parent_state: int | None = None
+    states: tuple[int | None, ...] = (None,)  # of each of those columns
+    term: str | None = None  # the covariate of a slope
+    group: int | None = None  # if the block has a table for each group
+    link: Link = "identity"
 
 
 class Step(NamedTuple):
-    """What an M-step finds. All three have the shape of the coefficients."""
+    """What an M-step finds, in the layout of the coefficients."""
 
     target: Floats  # where EM goes, which never lowers the expected log-likelihood
     gradient: Floats  # of the log-likelihood
-    metric: Floats  # the inverse of each coefficient's complete-data information
+    metric: Floats  # the inverse of the complete-data information: its diagonal, or see `Family.metric_widths`
+
+
+class Axes(NamedTuple):
+    """The directions around a fitted block. Each matrix is (coefficient, direction)."""
+
+    free: Floats  # Each is as long as the standard error that complete data would give.
+    held: Floats  # These move only what is on the boundary.
+    boundary: Bools  # (table entry,): whether each is at 0 or 1
 
 
 Logs = MutableMapping[int, Floats]  # by node, (model, state, row)
@@ -64,85 +82,221 @@ Collect = Callable[[Mapping[int, Floats], Floats], None]
 
 
 class Term(Protocol):
-    """Some sites of one family, bound to some rows."""
+    """The factors that some blocks put on the likelihood of some rows."""
 
-    nodes: list[int]  # whose states its factors depend on
+    nodes: list[int]  # whose states the factors depend on
 
-    def add_logs(self, models: Floats, logs: Logs) -> Collect:
-        """Add the logarithms of its factors for a batch of models, and return the other half of the E-step."""
+    def add_logs(self, theta: Floats, logs: Logs) -> Collect:
+        """Add the logarithms of the factors for a batch of models, and return the other half of the E-step."""
         ...
 
 
-@runtime_checkable
-class TermFamily(Hashable, Protocol):
+class Family(ABC):
+    """A kind of distribution of a node given its parent. Subclasses are frozen dataclasses, so like blocks are equal.
+
+    The defaults suit a family that has no table, no covariates and no boundary.
+    """
+
+    name: ClassVar[str]  # what users and the model file call it
+    is_numeric: ClassVar[bool] = False  # whether its values are numbers, and not labels
+    is_ordered: ClassVar[bool] = False  # whether the order of its labels matters
+    is_whole: ClassVar[bool] = False  # whether its numbers are integers
+
     @property
-    def name(self) -> str:
-        """What users and the model file call it."""
-        ...
+    def wording(self) -> str:
+        """What each class has for such a column, as a methods paragraph says it."""
+        return f"a distribution of the {self.name} family in each class"
 
-    def shapes(self, table: Shape) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """Those of the coefficients and of the statistics, for a node with such a table."""
-        ...
+    # The families that it becomes when a model declares more.
+
+    def with_scores(self, scores: Sequence[float] | None) -> Family:
+        """The family of a column whose states lie at these places on its scale."""
+        return self
+
+    def scores_of(self, n_states: int) -> Sequence[float]:
+        """The place of each state on the column's scale, counted from the first."""
+        return range(n_states)
+
+    def with_equal_variances(self) -> Family:
+        """The family in which the classes share their spread."""
+        return self
+
+    def joined(self, others: Sequence[Family], is_shared: bool) -> Family | None:
+        """The joint family of some numeric columns, if there is one. `is_shared` asks for one dependence for all."""
+        return None
+
+    # The layout of the coefficients.
+
+    @abstractmethod
+    def layout(self, shape: Shape) -> Ints:
+        """Each coefficient's place in the block's part of theta, in the shape that the other methods take.
+
+        A place that occurs twice is a shared coefficient. `step` must then give each copy an equal part.
+        """
+
+    def basis(self, shape: Shape) -> Floats:
+        """(place, parameter): the independent directions in which the coefficients change the distribution."""
+        return np.eye(self.size(shape))
+
+    def size(self, shape: Shape) -> int:
+        return int(self.layout(shape).max(initial=-1)) + 1
+
+    def n_parameters(self, shape: Shape) -> int:
+        return self.size(shape)
+
+    @abstractmethod
+    def by_state(self, shape: Shape) -> tuple[Ints, Ints]:
+        """The state of the parent and that of the node which each coefficient describes, or `NO_STATE`.
+
+        The parent's states are counted on through a block's tables.
+        """
 
     def start(self) -> tuple[Floats, Floats]:
-        """The mean and the standard deviation of random starts. They broadcast to the coefficients' shape."""
-        ...
-
-    def basis(self, shape: tuple[int, ...]) -> Floats:
-        """(coefficient, parameter): the independent directions in which the coefficients may move."""
-        ...
-
-    def bind(self, sites: Sequence[Site], tree: Tree, rows: Observations) -> list[Term]:
-        """The terms for sites of this family."""
-        ...
+        """The mean and the standard deviation of random starts. They broadcast to the layout."""
+        return np.zeros(1), np.zeros(1)
 
     def project(self, coefficients: Floats) -> Floats:
-        """The nearest coefficients that meet its constraints and are safe to compute with."""
-        ...
+        """Usual coefficients for a start: in their range, and the same for equal distributions."""
+        return coefficients
 
-    def step(self, coefficients: Floats, statistics: Floats) -> Step: ...
+    # Tables.
+
+    @property
+    def n_tables(self) -> int:
+        """How many tables the coefficients give: none, one, or one for each group."""
+        return 0
+
+    def in_table(self, shape: Shape) -> Bools:
+        """Which coefficients the tables determine."""
+        return np.zeros(self.layout(shape).shape, dtype=bool)
+
+    def table(self, coefficients: Floats, shape: Shape) -> Floats:
+        """(..., table, parent state, state). Under covariates these are the tables at their centre."""
+        return np.empty((*coefficients.shape[: -self.layout(shape).ndim], 0, *shape))
+
+    def from_table(self, coefficients: Floats, tables: Floats) -> Floats:
+        """The coefficients whose tables are nearest to these. Those that no table determines stay."""
+        return coefficients
+
+    def row_tables(self, coefficients: Floats, shape: Shape, table: int, inputs: Floats) -> Floats | None:
+        """(parent state, state, row): each row's own version of one table, or None if all rows have the same."""
+        return None
+
+    # The E-step and the M-step.
+
+    def sums_shape(self, shape: Shape) -> tuple[int, ...]:
+        """The shape of the sums over the rows that its terms collect."""
+        return (0,)
+
+    def statistics(self, counts: Ints, sums: Ints) -> Ints:
+        """Arrange the places of the tables' expected counts, and of its own sums, as `step` takes them."""
+        return sums
+
+    def bind(self, blocks: Sequence[Block], group: int, tree: Tree, rows: Observations) -> list[Term]:
+        """The terms of some blocks of this family, for rows of one group."""
+        return []
+
+    def step(self, coefficients: Floats, statistics: Floats) -> Step:
+        """The M-step. Every family needs one but the categorical, whose tables compiled code updates."""
+        raise NotImplementedError(f"The {self.name} family has no step.")
+
+    def gradient(self, coefficients: Floats, statistics: Floats) -> Floats:
+        """`step(...).gradient`, which a family may have a cheaper way to."""
+        return self.step(coefficients, statistics).gradient
+
+    def metric_widths(self, shape: Shape) -> list[int]:
+        """The sizes of the square matrices on the metric's diagonal. `step` lists their entries in turn."""
+        return [1] * self.size(shape)
 
     def is_collapsed(self, target: Floats, statistics: Floats, resolutions: Floats) -> Bools:
-        """Whether each block is on its way to a spike. `resolutions` is (block, input), standardised."""
-        ...
+        """(model, block): whether it is on its way to a spike. `resolutions` is (block, column), in deviations."""
+        return np.zeros(target.shape[:2], dtype=bool)
+
+    def axes(self, coefficients: Floats, statistics: Floats, least_count: float) -> Axes:
+        """The directions around one fitted block. What explains under `least_count` rows is on the boundary."""
+        raise NotImplementedError(f"The {self.name} family has no axes.")
+
+    # Natural parameters: those that a reader wants, in the data's own units.
+
+    @abstractmethod
+    def parameters(self, shape: Shape, units: Units) -> list[Parameter]:
+        """The names of the values of `natural`. Together they determine the distribution."""
+
+    @abstractmethod
+    def natural(self, coefficients: Floats, shape: Shape, units: Units) -> Floats:
+        """The (..., parameter) values."""
+
+    @abstractmethod
+    def from_natural(self, values: Floats, shape: Shape, units: Units) -> Floats:
+        """The coefficients of one block that has these natural parameters."""
+
+    def link(self, kind: str) -> Link:
+        """The scale on which an interval for this kind of natural parameter is symmetric."""
+        return "identity"
+
+    def find_endless(self, coefficients: Floats, shape: Shape, units: Units) -> list[str]:
+        """The covariates whose slopes seem to be on their way to infinity."""
+        return []
 
 
-@runtime_checkable
-class LeafFamily(TermFamily, Protocol):
-    """The distribution of numeric columns. Its coefficients are (parent state, coefficient)."""
-
-    is_whole: ClassVar[bool]  # whether its values are integers
-
-    def find_faults(self, values: Floats) -> tuple[Bools, str]:
-        """Which of a column's finite values it cannot take, and what they must be."""
-        ...
-
-    def moments(self, coefficients: Floats, scales: Sequence[Scale]) -> tuple[Floats, Floats]:
-        """The (..., state, column) means and the (..., state, column, column) covariances, in the columns' units."""
-        ...
-
-    def from_moments(self, means: Floats, covariances: Floats, scales: Sequence[Scale]) -> Floats:
-        """The coefficients that have these `moments`."""
-        ...
-
-    def describe(self, coefficients: Floats, scales: Sequence[Scale]) -> dict[tuple[str, tuple[int, ...]], Floats]:
-        """What a reader wants to see for each state, by its name and the columns that it concerns."""
-        ...
-
-    def cdf(self, coefficients: Floats, scales: Sequence[Scale], column: int, limits: Floats) -> Floats:
-        """(state, limit): the probability of a value up to each limit."""
-        ...
-
-    def fill(
-        self,
-        coefficients: Floats,
-        scales: Sequence[Scale],
-        values: Floats,
-        states: Ints,
-        rng: np.random.Generator | None,
-    ) -> Floats:
-        """(column, row) values whose gaps are drawn given each row's state or, with no `rng`, are their means."""
-        ...
+def _no_places() -> Ints:
+    return np.empty(0, dtype=np.int64)
 
 
-Family = TableFamily | TermFamily
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The parameters of one distribution, which tied nodes share. `Specification.of` gives it its places."""
+
+    family: Family
+    nodes: tuple[Hashable, ...]  # the names of the nodes that share it. A set of columns goes by its first.
+    members: tuple[tuple[int, ...], ...]  # for each of `nodes`, its number, or those of all columns of its set
+    shape: Shape
+    varies: bool = False  # whether it differs by group
+    inputs: tuple[tuple[int, ...], ...] = ()  # for each of `nodes`, the rows of `Observations.numbers` that it reads
+    units: Units = field(default_factory=Units)
+
+    group: int | None = None  # the only group that it serves, if there is one
+    entries: slice = field(default_factory=lambda: slice(0))  # its part of theta
+    coefficients: Ints = field(default_factory=_no_places)  # the same places, in the family's layout
+    tables: Ints = field(default_factory=_no_places)  # (table, parent state, state): places among the tree's entries
+    sums: Ints = field(default_factory=_no_places)  # the places of its terms' sums among the expected statistics
+    is_fixed: bool = False  # whether it was given, and not estimated
+
+    @property
+    def fixed(self) -> Bools:
+        """Whether each of its parameters was given."""
+        return np.full(self.coefficients.shape, self.is_fixed)
+
+    @property
+    def n_parameters(self) -> int:
+        """How many of its parameters are estimated."""
+        return 0 if self.is_fixed else self.family.n_parameters(self.shape)
+
+    @property
+    def statistics(self) -> Ints:
+        """The places of what its M-step reads, among the expected statistics."""
+        return self.family.statistics(self.tables, self.sums)
+
+    def serves(self, group: int) -> bool:
+        return self.group is None or self.group == group
+
+    def table_of(self, group: int) -> int:
+        """Which of its tables a group has."""
+        return group if len(self.tables) > 1 else 0
+
+    def natural(self, theta: Floats) -> Floats:
+        return self.family.natural(theta[..., self.coefficients], self.shape, self.units)
+
+
+def add_logs(logs: Logs, node: int, values: Floats) -> None:
+    """Add a new (model, state, row) array, which the logarithms may keep."""
+    if node in logs:
+        logs[node] += values
+    else:
+        logs[node] = np.ascontiguousarray(values)
+
+
+def add_sums(statistics: Floats, places: Ints, values: Floats) -> None:
+    """Add each model's values at the same places, which tied nodes may name twice."""
+    starts = np.arange(0, statistics.size, statistics.shape[1])
+    np.add.at(statistics.reshape(-1), (starts[:, None] + places.ravel()).ravel(), values.ravel())

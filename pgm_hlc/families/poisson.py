@@ -11,6 +11,7 @@ from ..engine.tree import FLOOR
 from ..support.arrays import Bools, Floats, Ints
 from .family import Scale, Step
 from .features import FeatureFamily
+from .numeric import Described
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class Poisson(FeatureFamily):
     is_whole: ClassVar[bool] = True
     n_coefficients: ClassVar[int] = 1
     n_features: ClassVar[int] = 2
+
+    @property
+    def wording(self) -> str:
+        return "a Poisson rate in each class"
 
     def find_faults(self, values: Floats) -> tuple[Bools, str]:
         return (values < 0) | (values % 1 != 0) | (values > 2**53), "a whole number of at least 0"
@@ -39,9 +44,14 @@ class Poisson(FeatureFamily):
         return abs(coefficients)
 
     def step(self, coefficients: Floats, statistics: Floats) -> Step:
-        expected, total = statistics[..., :1] + FLOOR, statistics[..., 1:]
+        expected = statistics[..., :1] + FLOOR
+        total = statistics[..., 1:]
         gradient = 2 * coefficients * (total / (coefficients**2 + FLOOR) - expected)
         return Step(np.sqrt(total / expected + FLOOR), gradient, 0.25 / expected)
+
+    def is_on_boundary(self, coefficients: Floats, statistics: Floats, least_count: float) -> Bools:
+        """A rate is 0 if it explains next to no event among the rows of its class."""
+        return statistics[..., :1] * coefficients**2 < least_count
 
     def moments(self, coefficients: Floats, scales: Sequence[Scale]) -> tuple[Floats, Floats]:
         rates = scales[0].mean * (coefficients**2 + FLOOR)
@@ -50,7 +60,7 @@ class Poisson(FeatureFamily):
     def from_moments(self, means: Floats, covariances: Floats, scales: Sequence[Scale]) -> Floats:
         return np.sqrt(np.maximum(means / scales[0].mean - FLOOR, FLOOR))
 
-    def describe(self, coefficients: Floats, scales: Sequence[Scale]) -> dict[tuple[str, tuple[int, ...]], Floats]:
+    def describe(self, coefficients: Floats, scales: Sequence[Scale]) -> Described:
         return {("mean", (0,)): self.moments(coefficients, scales)[0][..., 0]}
 
     def cdf(self, coefficients: Floats, scales: Sequence[Scale], column: int, limits: Floats) -> Floats:

@@ -35,5 +35,5 @@ def solve_upper_level(row_posteriors: Floats, log_priors: Floats, weights: Float
 
 
 def first_rows(clusters: Ints) -> Ints:
-    """Of sorted clusters."""
+    """The first row of each cluster, for rows that are sorted by cluster."""
     return np.flatnonzero(np.diff(clusters, prepend=-1))

@@ -11,17 +11,16 @@ from numpy.typing import NDArray
 from ..engine import rows as engine
 from ..engine.observations import Observations
 from ..engine.tree import FLOOR, Tree
-from ..families.family import LeafFamily
-from ..families.slopes import Slopes, Tilt
-from ..families.specification import Block, Specification
+from ..families.family import Block
+from ..families.specification import Specification
 from ..support.arrays import MISSING, Codes, Floats, Ints, Scalar
 from .clusters import first_rows, solve_upper_level
 from .source import bind_terms
 
-_ROWS_PER_PART = 1 << 16  # bounds the memory for features
+_ROWS_PER_CHUNK = 1 << 16  # bounds the memory for features
 
 
-class Part(NamedTuple):
+class Chunk(NamedTuple):
     """Some rows of one group, for which the model is a plain tree with potentials."""
 
     group: int
@@ -39,7 +38,7 @@ class Distribution:
     """In a multilevel model each row's result depends on its whole cluster, in which `weights` count the rows."""
 
     specification: Specification
-    parameters: Floats
+    theta: Floats
     observing: Tree | None = None  # one group's tree, if the codes are for other nodes than its columns
 
     @cached_property
@@ -47,35 +46,39 @@ class Distribution:
         return self.specification.tree.single if self.observing is None else self.observing
 
     def tables(self, group: int = 0) -> Floats:
-        """One group's tables, at the means of any covariates."""
+        """One group's tables, at the centre of any covariates."""
         tree = self.specification.tree
-        return self.parameters if tree.shares is None else self.parameters[tree.entries_by_group[group]]
+        return self._all_tables if tree.shares is None else self._all_tables[tree.entries_by_group[group]]
+
+    @cached_property
+    def _all_tables(self) -> Floats:
+        return self.specification.tables(self.theta)
 
     def log_likelihoods(self, rows: Observations, weights: Floats | None = None) -> Floats:
         """Of each row, or -inf. In a multilevel model they are shares, and only a cluster's total has a meaning."""
         return self._joined(
             rows,
             weights,
-            lambda part: (
-                engine.row_log_likelihoods(self.tree, part.tables, part.rows.codes, part.potentials) + part.offsets
+            lambda chunk: (
+                engine.row_log_likelihoods(self.tree, chunk.tables, chunk.rows.codes, chunk.potentials) + chunk.offsets
             ),
         )
 
     def posteriors(self, rows: Observations, nodes: Sequence[int], weights: Floats | None = None) -> Floats:
         """(row, state): those of all `nodes`, side by side. An impossible row holds NaN."""
 
-        def of_part(part: Part) -> Floats:
-            tilts = {node: tables for node, tables in self._tilted_items(part) if node in nodes}
-            asked = [int(self.tree.parent[node]) if node in tilts else node for node in nodes]
-            joined = engine.joined_posteriors(self.tree, part.tables, part.rows.codes, asked, part.potentials).T
-            if not tilts:
+        def of_chunk(chunk: Chunk) -> Floats:
+            by_row = {node: tables for node, tables in self._item_tables(chunk).items() if node in nodes}
+            asked = [int(self.tree.parent[node]) if node in by_row else node for node in nodes]
+            joined = engine.joined_posteriors(self.tree, chunk.tables, chunk.rows.codes, asked, chunk.potentials).T
+            if not by_row:
                 return joined
             found = zip(nodes, np.split(joined, np.cumsum(self.tree.card[asked])[:-1]), strict=True)
             return np.vstack(
-                [np.einsum("jr,jkr->kr", own, tilts[node]) if node in tilts else own for node, own in found]
+                [np.einsum("jr,jkr->kr", own, by_row[node]) if node in by_row else own for node, own in found]
             )
 
-        return self._joined(rows, weights, of_part).T
+        return self._joined(rows, weights, of_chunk).T
 
     def complete(
         self, rows: Observations, rng: np.random.Generator | None, weights: Floats | None = None
@@ -83,40 +86,40 @@ class Distribution:
         """Each row's (node, row) states and its numbers, with all gaps filled: by a draw, or else by the best guess."""
         numbers = None if rows.numbers is None else rows.numbers.copy()
 
-        def of_part(part: Part) -> Codes:
-            self._settle_upper_level(part, rng)
+        def of_chunk(chunk: Chunk) -> Codes:
+            self._settle_upper_level(chunk, rng)
             if rng is None:
-                states = engine.most_probable(self.tree, part.tables, part.rows.codes, part.potentials)
+                states = engine.most_probable(self.tree, chunk.tables, chunk.rows.codes, chunk.potentials)
             else:
-                states = engine.sample(self.tree, part.tables, part.rows.codes, rng, part.potentials)
-            self._fill_tilted_items(part, states, rng)
+                states = engine.sample(self.tree, chunk.tables, chunk.rows.codes, rng, chunk.potentials)
+            self._fill_items(chunk, states, rng)
             if numbers is not None:
-                numbers[:, part.places] = self._fill_numbers(part, states, rng)
+                numbers[:, chunk.places] = self._fill_numbers(chunk, states, rng)
             return states
 
-        return self._joined(rows, weights, of_part), numbers
+        return self._joined(rows, weights, of_chunk), numbers
 
-    def parts(self, rows: Observations, weights: Floats | None = None) -> Iterator[Part]:
+    def chunks(self, rows: Observations, weights: Floats | None = None) -> Iterator[Chunk]:
         terms = self.specification.row_terms
         if rows.clusters is not None:
-            yield self._multilevel_part(rows, np.ones(len(rows)) if weights is None else weights)
+            yield self._multilevel_chunk(rows, np.ones(len(rows)) if weights is None else weights)
             return
         for group, places in rows.by_group():
-            chunks = [places]
-            if terms and len(every := np.arange(len(rows))[places]) > _ROWS_PER_PART:
-                chunks = list(np.array_split(every, -(-len(every) // _ROWS_PER_PART)))
-            for chunk in chunks:
-                own = rows if isinstance(chunk, slice) else rows.take(chunk)
-                yield Part(group, chunk, own, self.tables(group), self.potentials(terms, group, own))
+            pieces = [places]
+            if terms and len(every := np.arange(len(rows))[places]) > _ROWS_PER_CHUNK:
+                pieces = list(np.array_split(every, -(-len(every) // _ROWS_PER_CHUNK)))
+            for piece in pieces:
+                own = rows if isinstance(piece, slice) else rows.take(piece)
+                yield Chunk(group, piece, own, self.tables(group), self.potentials(terms, group, own))
 
     def potentials(self, blocks: Sequence[Block], group: int, rows: Observations) -> dict[int, Floats]:
         """By node, (state, row): the logarithms of the blocks' factors."""
         logs: dict[int, Floats] = {}
         for term in bind_terms(blocks, group, self.tree, rows) if blocks else ():
-            term.add_logs(self.parameters[None], logs)
+            term.add_logs(self.theta[None], logs)
         return {node: values[0] for node, values in logs.items()}
 
-    def _multilevel_part(self, rows: Observations, weights: Floats) -> Part:
+    def _multilevel_chunk(self, rows: Observations, weights: Floats) -> Chunk:
         upper, specification = self.specification.upper, self.specification
         assert rows.clusters is not None and upper is not None
         order = np.argsort(rows.clusters, kind="stable")
@@ -130,58 +133,54 @@ class Distribution:
         potentials[upper] += level.corrections
         sizes = np.diff(starts, append=len(rows))
         shares = (1 / np.maximum(np.add.reduceat(weights, starts), FLOOR)).repeat(sizes)
-        return Part(0, order, rows, tables, potentials, shares, shares * level.log_ratios.repeat(sizes))
+        return Chunk(0, order, rows, tables, potentials, shares, shares * level.log_ratios.repeat(sizes))
 
     def _joined(
-        self, rows: Observations, weights: Floats | None, function: Callable[[Part], NDArray[Scalar]]
+        self, rows: Observations, weights: Floats | None, function: Callable[[Chunk], NDArray[Scalar]]
     ) -> NDArray[Scalar]:
-        """The parts' results, whose last axis is the row, in the order of the rows."""
+        """The chunks' results, whose last axis is the row, in the order of the rows."""
         joined = None
-        for part in self.parts(rows, weights):
-            result = function(part)
-            if isinstance(part.places, slice):
+        for chunk in self.chunks(rows, weights):
+            result = function(chunk)
+            if isinstance(chunk.places, slice):
                 return result
             joined = np.empty((*result.shape[:-1], len(rows)), result.dtype) if joined is None else joined
-            joined[..., part.places] = result
+            joined[..., chunk.places] = result
         assert joined is not None
         return joined
 
-    def _settle_upper_level(self, part: Part, rng: np.random.Generator | None) -> None:
+    def _settle_upper_level(self, chunk: Chunk, rng: np.random.Generator | None) -> None:
         """Choose one state for each cluster, and rule out the others in its rows."""
-        if (upper := self.specification.upper) is None or part.rows.clusters is None:
+        if (upper := self.specification.upper) is None or chunk.rows.clusters is None:
             return
-        starts, potentials = first_rows(part.rows.clusters), part.potentials
+        starts, potentials = first_rows(chunk.rows.clusters), chunk.potentials
         firsts = {node: logs[:, starts] for node, logs in potentials.items()}
-        posteriors = engine.joined_posteriors(self.tree, part.tables, part.rows.codes[:, starts], [upper], firsts)
-        chosen = _choose(posteriors.T, rng).repeat(np.diff(starts, append=len(part.rows)))
+        posteriors = engine.joined_posteriors(self.tree, chunk.tables, chunk.rows.codes[:, starts], [upper], firsts)
+        chosen = _choose(posteriors.T, rng).repeat(np.diff(starts, append=len(chunk.rows)))
         potentials[upper] = np.where(chosen == np.arange(self.tree.card[upper])[:, None], 0.0, -np.inf)
 
-    def _tilted_items(self, part: Part) -> Iterator[tuple[int, Floats]]:
+    def _item_tables(self, chunk: Chunk) -> dict[int, Floats]:
         """Each item with direct effects, and its (parent state, state, row) tables."""
-        for block in self.specification.terms:
-            for site in block.sites.get(part.group, ()):
-                if isinstance(block.family, Slopes) and not self.tree.children[site.node]:
-                    yield site.node, Tilt(block.family, site, self.tree, part.rows).tables(self.parameters[None])[0]
+        items = [node for node in self.specification.nodes_with_row_tables if not self.tree.children[node]]
+        return self.specification.row_tables(self.theta, chunk.group, chunk.rows.numbers, items) if items else {}
 
-    def _fill_tilted_items(self, part: Part, states: Codes, rng: np.random.Generator | None) -> None:
-        for node, tables in self._tilted_items(part):
-            above, is_gap = states[self.tree.parent[node]], np.ones(len(part.rows), dtype=bool)
+    def _fill_items(self, chunk: Chunk, states: Codes, rng: np.random.Generator | None) -> None:
+        for node, tables in self._item_tables(chunk).items():
+            above, is_gap = states[self.tree.parent[node]], np.ones(len(chunk.rows), dtype=bool)
             if self.tree.observed[node]:
-                is_gap = part.rows.codes[self.tree.column[node]] == MISSING
+                is_gap = chunk.rows.codes[self.tree.column[node]] == MISSING
             chosen = _choose(tables[above, :, np.arange(len(above))].T, rng)
             states[node] = np.where(is_gap & (above != MISSING), chosen, states[node])
 
-    def _fill_numbers(self, part: Part, states: Codes, rng: np.random.Generator | None) -> Floats:
-        assert part.rows.numbers is not None
-        numbers = part.rows.numbers.copy()
-        for block in self.specification.terms:
-            if isinstance(block.family, LeafFamily):
-                for site in block.sites.get(part.group, ()):
-                    inputs, above = list(site.inputs), states[self.tree.parent[site.node]].astype(np.int64)
-                    filled = block.family.fill(
-                        self.parameters[site.coefficients], site.scales, numbers[inputs], above, rng
-                    )
-                    numbers[inputs] = np.where(above == MISSING, numbers[inputs], filled)
+    def _fill_numbers(self, chunk: Chunk, states: Codes, rng: np.random.Generator | None) -> Floats:
+        assert chunk.rows.numbers is not None
+        numbers = chunk.rows.numbers.copy()
+        for column in self.specification.numeric_columns(self.theta, chunk.group):
+            if column.place == 0:  # A set of columns is filled as a whole.
+                inputs = list(column.inputs)
+                above = states[self.tree.parent[column.node]].astype(np.int64)
+                filled = column.family.fill(column.coefficients, column.block.units.scales, numbers[inputs], above, rng)
+                numbers[inputs] = np.where(above == MISSING, numbers[inputs], filled)
         return numbers
 
     def redraw(self, rows: Observations, rng: np.random.Generator) -> Observations:

@@ -1,6 +1,6 @@
 """The posterior of every gap, from one pass over the rows that have any."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,8 +8,6 @@ import numpy as np
 
 from ..engine.observations import Observations
 from ..engine.tree import NO_PARENT
-from ..families.correlated import conditional_moments
-from ..families.slopes import Slopes
 from ..support.arrays import MISSING, Floats, Ints, offsets
 from .distribution import Distribution
 
@@ -24,25 +22,23 @@ class Gaps(NamedTuple):
     posteriors: Floats  # (gap, state), or the mean and the variance of a numeric column. NaN in an impossible row.
 
 
-def find_gaps(
-    distribution: Distribution, rows: Observations, numeric: Sequence[int], weights: Floats | None = None
-) -> Iterator[Gaps]:
-    """Every gap once, a chunk of rows at a time. `numeric` has the node of each of the first rows of `rows.numbers`.
+def find_gaps(distribution: Distribution, rows: Observations, weights: Floats | None = None) -> Iterator[Gaps]:
+    """Every gap once, a chunk of rows at a time.
 
     A leaf's posterior is its own distribution, mixed over its parent's posterior.
     """
-    tree, terms = distribution.tree, distribution.specification.terms
+    tree, specification = distribution.tree, distribution.specification
     gapped = np.flatnonzero(tree.observed)[rows.codes.min(axis=1) == MISSING].tolist()
-    tilted = {site.node for block in terms if isinstance(block.family, Slopes) for site in block.sites[0]}
-    # A plain leaf's posterior follows from its parent's, which its siblings share.
-    plain = {node for node in gapped if not tree.children[node] and tree.parent[node] != NO_PARENT} - tilted
+    # If a leaf has one table for all rows, its posterior follows from its parent's, which its siblings share.
+    plain = {node for node in gapped if not tree.children[node] and tree.parent[node] != NO_PARENT}
+    plain -= specification.nodes_with_row_tables
     source = {node: int(tree.parent[node]) if node in plain else node for node in gapped}
     asked = sorted(set(source.values()))
     bounds = offsets(tree.card[asked]).tolist()
     states_of = {node: slice(*ends) for node, ends in zip(asked, pairwise(bounds), strict=True)}
     for group, places in _chunks(rows, max(_PROBABILITIES_PER_CHUNK // (bounds[-1] + len(tree)), 1)):
         chunk, tables = rows.take(places), distribution.tables(group)
-        leaves = dict(zip(numeric, distribution.specification.numeric_columns(group), strict=True))
+        leaves = {column.node: column for column in specification.numeric_columns(distribution.theta, group)}
         joined = distribution.posteriors(chunk, asked, None if weights is None else weights[places])
         for node in gapped:
             if not len(own := np.flatnonzero(chunk.codes[tree.column[node]] == MISSING)):
@@ -50,10 +46,7 @@ def find_gaps(
             posteriors = joined[own, states_of[source[node]]]
             if node in leaves:
                 assert chunk.numbers is not None
-                family, site, column = leaves[node]
-                moments = family.moments(distribution.parameters[site.coefficients], site.scales)
-                values = chunk.numbers[np.ix_(np.array(site.inputs), own)]
-                posteriors = _mix(posteriors, *conditional_moments(*moments, values, column))
+                posteriors = _mix(posteriors, *leaves[node].conditional_moments(chunk.numbers[:, own]))
             elif source[node] != node:
                 posteriors = posteriors @ tree.table(tables, node)
             yield Gaps(node, places[own], posteriors)

@@ -6,15 +6,14 @@ from typing import Any
 import pandas as pd
 
 from ..core.blocks import Joint
-from ..core.fit import Fitted
+from ..core.fit import Fit
 from ..core.schema import Schema
 from ..data.codes import header
-from ..families.slopes import Slopes, Tilt
 from ..support.arrays import Floats
 from ..support.wording import listing
 
 
-def tables_given(fitted: Fitted, given: Mapping[Hashable, Any]) -> tuple[Schema, Floats]:
+def tables_given(fitted: Fit, given: Mapping[Hashable, Any]) -> tuple[Schema, Floats]:
     """A set of dependent items keeps its joint node, as a latent that is named after them."""
     schema, declared = fitted.schema, fitted.schema.declarations
     if declared.numeric:
@@ -28,11 +27,8 @@ def tables_given(fitted: Fitted, given: Mapping[Hashable, Any]) -> tuple[Schema,
     rows = hidden.labels.observe(row)
     group = 0 if rows.groups is None else int(rows.groups[0])
     tables = fitted.distribution.tables(group).copy()
-    for block in fitted.specification.terms:
-        assert isinstance(block.family, Slopes)  # since every column is discrete
-        for site in block.sites[group]:
-            tilt = Tilt(block.family, site, hidden.tree, rows)
-            schema.tree.table(tables, site.node)[:] = tilt.tables(fitted.parameters[None])[0, ..., 0]
+    for node, of_row in schema.specification.row_tables(fitted.theta, group, rows.numbers).items():
+        schema.tree.table(tables, node)[:] = of_row[..., 0]
     name = {None: None} | {node: repr(node) if isinstance(node, Joint) else node for node in schema.nodes}
     parents = {name[node]: name[parent] for node, parent in schema.parents.items()}
     latents = {name[node] for node in schema.nodes if node not in schema.columns}

@@ -10,8 +10,8 @@ from pandas.api.types import is_hashable
 from pgmpy.base import DAG
 
 from ..core.declarations import read_declarations
-from ..core.fit import Fitted, read_fitted
-from ..core.pgmpy_io import check_nodes, read_cardinalities, read_network, read_parents, specify
+from ..core.fit import Fit, specify
+from ..core.pgmpy_io import check_nodes, read_cardinalities, read_distributions, read_fit, read_network, read_parents
 from ..core.provenance import read_provenances
 from ..core.schema import Schema
 from ..data.rows import warn_of_incomplete
@@ -28,10 +28,10 @@ Assignment = Mapping[Hashable, Any]
 class Evidence:
     """A frame's rows, for results that come row by row. Those that lack a group, a cluster or a covariate get none."""
 
-    def __init__(self, fitted: Fitted, data: Table, nodes: Collection[Hashable] | None = None) -> None:
+    def __init__(self, fitted: Fit, data: Table, nodes: Collection[Hashable] | None = None) -> None:
         """`nodes` are those that have a column, by default the observed ones."""
         self.schema = schema = fitted.schema if nodes is None else fitted.schema.observing(nodes)
-        self.distribution = Distribution(fitted.schema.specification, fitted.parameters, schema.tree)
+        self.distribution = Distribution(fitted.schema.specification, fitted.theta, schema.tree)
         frame, labels, self._is_complete = as_frame(data), schema.labels, None
         self.weights = data.weights if isinstance(data, Sample) and schema.declarations.nested_in is not None else None
         if labels.given_columns and not (is_complete := labels.find_complete(frame)).all():
@@ -59,8 +59,8 @@ def read_tables(model: DAG) -> tuple[Schema, Floats]:
 
 def read_specification(model: DAG) -> Specification:
     """That of the model's last fit. Tables that come from no fit count as free."""
-    if read_declarations(model).beyond_tables:
-        return read_fitted(model).specification
+    if len(read_distributions(model)) == len(model) and read_declarations(model).keywords:
+        return read_fit(model).specification
     parents, cards = read_parents(model), read_cardinalities(model)
     if unknown := [node for node in parents if node not in cards]:
         raise ValueError(

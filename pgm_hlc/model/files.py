@@ -15,8 +15,16 @@ from pgmpy.factors.discrete import TabularCPD
 
 from ..core.declarations import UnknownFamilyError, check_declarations, read_declarations
 from ..core.entries import AUXILIARY, ENTRY, LAYOUT, ORDERED
-from ..core.fit import find_fitted, read_fitted
-from ..core.pgmpy_io import LATENT_CARD, read_cpd_table, read_cpds, read_parents, write_cpds
+from ..core.pgmpy_io import (
+    LATENT_CARD,
+    read_cpd_table,
+    read_cpds,
+    read_distributions,
+    read_fit,
+    read_parents,
+    write_cpds,
+    write_tables,
+)
 from ..core.provenance import read_provenances, read_record
 from ..core.schema import Schema
 from ..data.json_labels import label_from_json, label_to_json
@@ -35,10 +43,13 @@ from .json_general import (
 )
 
 FORMAT = "pgm-hlc"
-VERSION = 2
+VERSION = 3
 
 # Each turns a document of one version into the next. Version 1 kept neither the specification nor the fit.
-_MIGRATIONS: dict[int, Callable[[Record], Record]] = {1: lambda document: document | {"blocks": [], "fit": None}}
+_MIGRATIONS: dict[int, Callable[[Record], Record]] = {
+    1: lambda document: document | {"blocks": [], "fit": None},
+    2: lambda document: document,
+}
 
 _NODE_FIELDS = {"name", "latent", "latent_card", "states", "table", ORDERED, ENTRY}
 _ALL_BUT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]+', re.DOTALL)
@@ -78,7 +89,8 @@ def _one_per_line(value: Any) -> str:
 
 
 def _fields(model: DAG) -> Record:
-    cpds, fitted = read_cpds(model), None if find_fitted(model) is None else read_fitted(model)
+    cpds = read_cpds(model)
+    fitted = read_fit(model) if len(read_distributions(model)) > len(cpds) else None
     schema = Schema(read_parents(model), states_in(cpds), model.latents) if fitted is None else fitted.schema
     fields = {
         "nodes": [_record(schema, node, attributes, cpds.get(node)) for node, attributes in model.nodes.items()],
@@ -183,7 +195,7 @@ def _build_cpds(model: DAG, records: dict[Hashable, Record], document: Record) -
             read_parents(model), states, model.latents, declared, context_from_json(document["context"], declared)
         )
         provenances = provenances_from_json(document["blocks"], document["fit"], schema)
-        return estimates_from_json(document["estimates"], schema, provenances).cpds(list(model))
+        return write_cpds(estimates_from_json(document["estimates"], schema, provenances), list(model))
     schema = Schema(read_parents(model), states, model.latents)
     fitted = [node for node, record in records.items() if "table" in record]
     tables = np.zeros(schema.tree.n_entries)
@@ -193,7 +205,7 @@ def _build_cpds(model: DAG, records: dict[Hashable, Record], document: Record) -
         if values.shape != table.shape:
             raise ValueError(f"the table for {node!r} has the shape {values.shape}, but its states need {table.shape}")
         table[:] = values
-    cpds = write_cpds(schema, tables, fitted, provenances_from_json(document["blocks"], document["fit"], schema))
+    cpds = write_tables(schema, tables, fitted, provenances_from_json(document["blocks"], document["fit"], schema))
     for cpd in cpds:
         read_cpd_table(cpd, schema, "it")  # Raises unless the numbers are probabilities.
     return cpds

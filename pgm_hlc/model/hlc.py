@@ -10,7 +10,7 @@ import pandas as pd
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.models import DiscreteBayesianNetwork
 
-from ..core.fit import Fitted
+from ..core.fit import Fit
 from ..core.pgmpy_io import (
     DEFAULT_LATENT_CARD,
     LATENT_CARD,
@@ -19,11 +19,12 @@ from ..core.pgmpy_io import (
     read_network,
     read_parents,
     write_cpds,
+    write_tables,
 )
 from ..core.provenance import Provenances
 from ..core.schema import Schema
 from ..data.sample import Table, as_frame
-from ..families.steps import project
+from ..families.drafts import drafts_of
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import Floats
 from . import prediction, simulation
@@ -59,7 +60,7 @@ class HLCModel(LatentTreeModel, DiscreteBayesianNetwork):  # type: ignore[misc]
         graph.add_nodes_from(schema.nodes)
         graph.add_edges_from((parent, node) for node, parent in schema.parents.items() if parent is not None)
         model = cls(graph, latents=schema.latents)
-        model.add_cpds(*write_cpds(schema, tables, schema.nodes, provenances))
+        model.add_cpds(*write_tables(schema, tables, schema.nodes, provenances))
         return model
 
     def get_random_cpds(
@@ -97,8 +98,8 @@ class HLCModel(LatentTreeModel, DiscreteBayesianNetwork):  # type: ignore[misc]
         }
         states = {node: range(read_count("n_states", card)) for node, card in cards.items()}
         schema = Schema(read_parents(self), states, latents, self.declarations)
-        tables = project(schema.specification, schema.specification.tree.random_tables(rng, 1))[0]
-        cpds = Fitted(schema, tables).tables_of(list(self))
+        [theta] = drafts_of(schema.specification).random_thetas(rng, 1)
+        cpds = write_cpds(Fit(schema, theta), list(self))
         if not inplace:
             return cpds
         self.add_cpds(*cpds)

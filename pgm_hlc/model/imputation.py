@@ -11,12 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from pgmpy.base import DAG
 
-from ..core.fit import read_fitted
+from ..core.pgmpy_io import read_fit
 from ..core.schema import Schema
 from ..data.codes import plain_index
 from ..data.impossible import warn_of_impossible
 from ..data.sample import Table, as_frame
-from ..families.loglinear import Ordinal
 from ..inference.gaps import find_gaps
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import MISSING, Floats, Ints
@@ -33,7 +32,7 @@ def impute(model: DAG, data: Table, means: bool, n_draws: int | None, seed: Seed
     """A copy of the frame with the best guesses in its gaps, or `n_draws` copies with draws."""
     if means and n_draws is not None:
         raise ValueError(f"A draw is one of a column's labels, so {option('n_draws')} excludes {option('means')}.")
-    evidence, frame = Evidence(read_fitted(model), data), as_frame(data)
+    evidence, frame = Evidence(read_fit(model), data), as_frame(data)
     schema = evidence.schema
     if n_draws is None:
         return fill(frame, schema, best_guesses(evidence, means))
@@ -42,7 +41,7 @@ def impute(model: DAG, data: Table, means: bool, n_draws: int | None, seed: Seed
 
 def gap_posteriors(model: DAG, data: Table) -> dict[Hashable, pd.DataFrame]:
     """A frame for each column that has gaps, with a row for each."""
-    evidence, frame = Evidence(read_fitted(model), data), as_frame(data)
+    evidence, frame = Evidence(read_fit(model), data), as_frame(data)
     schema, gaps = evidence.schema, read_gaps(evidence)
     labels = {**schema.states, **dict.fromkeys(schema.context.scales, ("mean", "variance"))}
     return {
@@ -55,8 +54,7 @@ def gap_posteriors(model: DAG, data: Table) -> dict[Hashable, pd.DataFrame]:
 def read_gaps(evidence: Evidence, reduce: Callable[[Hashable, Floats], NDArray[Any]] | None = None) -> ByColumn:
     """The posteriors of all gaps in the order of the rows or, to save memory, only what `reduce` makes of them."""
     pieces, is_impossible = defaultdict(list), np.zeros(len(evidence.rows), dtype=bool)
-    numeric = [evidence.schema.number[name] for name in evidence.schema.declarations.numeric]
-    for node, places, posteriors in find_gaps(evidence.distribution, evidence.rows, numeric, evidence.weights):
+    for node, places, posteriors in find_gaps(evidence.distribution, evidence.rows, evidence.weights):
         if (is_void := np.isnan(posteriors[:, 0])).any():
             is_impossible[places[is_void]] = True
             places, posteriors = places[~is_void], posteriors[~is_void]
@@ -83,7 +81,7 @@ def best_guess(schema: Schema, name: Hashable, posteriors: Floats, means: bool) 
         return posteriors[:, 0].copy()
     if means and are_numbers(schema.states[name]):
         return posteriors @ np.array(schema.states[name], dtype=np.float64)
-    if isinstance(schema.declarations.family_of(name), Ordinal):
+    if schema.declarations.family_of(name).is_ordered:
         return np.asarray((posteriors.cumsum(axis=1) < 0.5).sum(axis=1))
     return np.asarray(posteriors.argmax(axis=1))
 

@@ -15,7 +15,7 @@ from scipy.optimize import linear_sum_assignment
 
 from ..core.distributed import Data
 from ..core.entries import ORDERED
-from ..core.fit import read_fitted
+from ..core.pgmpy_io import read_fit
 from ..core.provenance import read_provenances
 from ..data.sample import Sample, as_frame
 from ..support.alerts import SpecificationWarning, warn
@@ -46,10 +46,10 @@ def find_origin(model: DAG, source: Any) -> DAG | None:
 def adopt_classes(model: DAG, origin: DAG, data: Data) -> None:
     """Give each class of the newly fitted `model` the place and the name of the class of `origin` most like it."""
     try:
-        earlier = read_fitted(origin).schema
+        earlier = read_fit(origin).schema
     except ValueError:  # It has only some of its tables.
         return
-    schema = read_fitted(model).schema
+    schema = read_fit(model).schema
     named = [node for node in model.latents if node in earlier.states and earlier.has_named_states(node)]
     ordered = [node for node in model.latents if model.nodes[node].pop(ORDERED, None)]
     heirs: dict[Hashable, list[Hashable]] = {}
@@ -103,7 +103,7 @@ def _without_absent_columns(origin: DAG, frame: pd.DataFrame) -> tuple[DAG, pd.D
     """Return a model and rows that do without the group and covariates that only `origin` had, if that can be."""
     from .hlc import HLCModel
 
-    fitted = read_fitted(origin)
+    fitted = read_fit(origin)
     declared = fitted.schema.declarations
     absent = [name for name in declared.given_among(frame.columns) if name not in frame.columns]
     if absent and not declared.numeric:
@@ -117,7 +117,7 @@ def _without_absent_columns(origin: DAG, frame: pd.DataFrame) -> tuple[DAG, pd.D
 
 def _posteriors(model: DAG, frame: pd.DataFrame, latents: Sequence[Hashable]) -> dict[Hashable, Floats]:
     """Return each latent's (row, class) posteriors, with zeros in the rows that the model cannot classify."""
-    schema = read_fitted(model).schema
+    schema = read_fit(model).schema
     columns = [name for name in schema.columns if name in frame.columns]
     known = schema.observing(columns).labels.mask_unseen(frame)
     if 2 * known[columns].count().sum() <= frame[columns].count().sum():

@@ -1,8 +1,9 @@
 """The model file's `declarations`, and what a fit of more than tables adds: its `context` and its `estimates`."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,12 @@ import numpy as np
 from ..core.blocks import Joint
 from ..core.context import Context
 from ..core.declarations import Declarations, family_named
-from ..core.fit import Fitted
+from ..core.fit import Fit
 from ..core.provenance import Provenances
 from ..core.schema import Schema
 from ..data.formulas import Design
 from ..data.json_labels import label_from_json, label_to_json
-from ..families.family import Scale
-from ..families.specification import Block
-from ..families.steps import project
+from ..families.family import Block, Family, Scale
 from ..support.arrays import Floats
 from .json_fields import Record, typed, with_known_fields
 
@@ -29,8 +28,13 @@ def declarations_to_json(declarations: Declarations) -> Record:
     """The keywords. A dict by node becomes a list of pairs, since a name need not be text."""
     given = dict(declarations.keywords)
     if families := declarations.families:
-        given["families"] = {node: {"name": each.name, **asdict(each)} for node, each in families.items()}  # type: ignore[call-overload]
+        given["families"] = {node: _family_to_json(each) for node, each in families.items()}
     return {name: _pairs(value) if name in _BY_NODE else _to_json(name, value) for name, value in given.items()}
+
+
+def _family_to_json(family: Family) -> Record:
+    settings = asdict(family)  # type: ignore[call-overload]
+    return {"name": family.name, **{name: value for name, value in settings.items() if value is not None}}
 
 
 def declarations_from_json(record: Any) -> Record:
@@ -71,49 +75,103 @@ def context_from_json(record: Any, declarations: Declarations) -> Context:
     return Context(list(groups), list(groups.values()) or (1.0,), scales, by_node, pooled)
 
 
-def estimates_to_json(fitted: Fitted) -> list[Record]:
+def estimates_to_json(fit: Fit) -> list[Record]:
+    """A free table is its rows. Any other block has a list of natural parameters for each kind."""
     records = []
-    for block in fitted.schema.specification.blocks:
-        record = _identify(block, fitted.schema) | {"values": _values_of(block, fitted.parameters)}
-        if fitted.averages is not None and not block.sites and block.nodes[0] in fitted.schema.context.designs:
-            record["average"] = _values_of(block, fitted.averages)
+    for block in fit.schema.specification.blocks:
+        by_kind: dict[str, list[float]] = {}
+        for parameter, value in zip(
+            block.family.parameters(block.shape, block.units), block.natural(fit.theta), strict=True
+        ):
+            by_kind.setdefault(parameter.kind, []).append(float(value))
+        record = _identify(block, fit.schema) | {"parameters": by_kind}
+        if fit.averages is not None and block.members[0][0] in fit.schema.specification.nodes_with_row_tables:
+            record["averages"] = fit.averages[block.tables].tolist()
         records.append(record)
     return records
 
 
-def estimates_from_json(records: Any, schema: Schema, provenances: Provenances) -> Fitted:
+def estimates_from_json(records: Any, schema: Schema, provenances: Provenances) -> Fit:
+    if any("values" in typed(record, dict, "an estimate") for record in typed(records, list, "estimates")):
+        return replace(_read_version_2(records, schema), provenances=provenances)
+    declared = schema.declarations
+    given_tables = [
+        label_from_json(node) for each in records if each["family"] == "categorical" for node in each["nodes"]
+    ]
+    if as_tables := {
+        node for node in given_tables if declared.family_of(node).is_ordered and len(schema.states[node]) > 1
+    }:
+        uniform = Fit(schema, schema.specification.uniform)
+        schema = uniform.with_free_tables(as_tables, uniform.tables).schema
     specification = schema.specification
-    tree = specification.tree
-    parameters = np.where(specification.free, 1.0, 0 if specification.constants is None else specification.constants)
-    averages = parameters.copy()
-    if len(typed(records, list, "estimates")) != len(specification.blocks):
+    if len(records) != len(specification.blocks):
         raise ValueError(f"estimates must have {len(specification.blocks)} blocks")
+    theta = specification.uniform.copy()
     for block, record in zip(specification.blocks, records, strict=True):
         expected = _identify(block, schema)
-        given = with_known_fields(record, [*expected, "values", "average"], "an estimate")
-        for vector, stored in (parameters, given["values"]), (averages, given.get("average", given["values"])):
-            values = np.array(stored, dtype=np.float64)
-            if values.shape != block.fixed.shape or any(given[key] != value for key, value in expected.items()):
-                raise ValueError(f"the estimate {expected} must come next, with the shape {block.fixed.shape}")
-            vector[block.entries] = values.ravel()
-    for vector in parameters, averages:
-        if not (
-            np.isfinite(vector).all() and vector[tree.is_probability].min() >= 0 and np.allclose(tree.totals(vector), 1)
-        ):
-            raise ValueError("the estimates must be finite, and each row of a table must sum to 1")
-    if abs(project(specification, parameters[None])[0] - parameters).max() > _ROUNDING:
-        raise ValueError("the estimates break the constraints of their families")
-    return Fitted(schema, parameters, provenances, averages if schema.context.designs else None)
+        given = with_known_fields(record, [*expected, "parameters", "averages"], "an estimate")
+        kinds = np.array([each.kind for each in block.family.parameters(block.shape, block.units)])
+        counts = {kind: len(values) for kind, values in typed(given["parameters"], dict, "parameters").items()}
+        if any(given[key] != value for key, value in expected.items()) or counts != Counter(kinds.tolist()):
+            raise ValueError(
+                f"the estimate {expected} must come next, with the parameters {dict(Counter(kinds.tolist()))}"
+            )
+        values = np.empty(len(kinds))
+        for kind, own in given["parameters"].items():
+            values[kinds == kind] = own
+        with np.errstate(all="ignore"):
+            theta[block.coefficients] = block.family.from_natural(values, block.shape, block.units)
+            if not np.allclose(block.natural(theta), values, rtol=_ROUNDING, atol=_ROUNDING * np.median(abs(values))):
+                raise ValueError("the estimates must be finite, and keep the constraints of their families")
+    averages = specification.tables(theta).copy()
+    for block, record in zip(specification.blocks, records, strict=True):
+        if block.members[0][0] in specification.nodes_with_row_tables:
+            averages[block.tables] = np.reshape(record["averages"], block.tables.shape)
+    _check_tables(schema, specification.tables(theta), averages)
+    return Fit(schema, theta, provenances, averages if specification.nodes_with_row_tables else None)
+
+
+def _read_version_2(records: list[Record], schema: Schema) -> Fit:
+    """Version 2 has a table for each discrete node, and the standardised coefficients of each term."""
+    specification = schema.specification
+    tree = specification.tree
+    groups = [label_to_json(label) for label in schema.context.groups]
+    number = {repr(_name_to_json(node)): place for node, place in schema.number.items()}
+    terms = {(block.members[0][0], block.group): block for block in specification.terms}
+    tables = np.where(tree.entries_of(specification.has_table), np.nan, specification.tables(specification.uniform))
+    averages = tables.copy()
+    theta = np.full(specification.size, np.nan)
+    for record in records:
+        with_known_fields(record, ["family", "nodes", "group", "values", "average"], "an estimate")
+        node = number[repr(record["nodes"][0])]
+        group = groups.index(record["group"]) if "group" in record else None
+        if record["family"] in ("categorical", "ordinal", "dependent"):
+            for vector, stored in (tables, record["values"]), (averages, record.get("average", record["values"])):
+                table = tree.table(vector, specification.copies_of(node)[group or 0])
+                table[:] = np.array(stored).reshape(table.shape)
+        elif (block := terms.get((node, group))) is not None:  # Version 2 gave slopes to a node of one state too.
+            places = block.coefficients[~block.family.in_table(block.shape)]
+            theta[places] = np.reshape(record["values"], len(places))
+    _check_tables(schema, tables, averages)
+    fit = Fit.of_tables(schema, tables, theta)
+    if not np.isfinite(fit.theta).all():
+        raise ValueError("the estimates must be finite, and describe every node")
+    return replace(fit, averages=averages if specification.nodes_with_row_tables else None)
+
+
+def _check_tables(schema: Schema, *vectors: Floats) -> None:
+    if not all((each >= 0).all() and np.allclose(schema.specification.tree.totals(each), 1) for each in vectors):
+        raise ValueError("the estimates must be finite, and each row of a table must sum to 1")
+
+
+def _name_to_json(node: Hashable) -> Any:
+    return label_to_json(node.members if isinstance(node, Joint) else node)
 
 
 def _identify(block: Block, schema: Schema) -> Record:
-    nodes = [label_to_json(node.members if isinstance(node, Joint) else node) for node in block.nodes]
+    nodes = list(map(_name_to_json, block.nodes))
     group = {} if block.group is None else {"group": label_to_json(schema.context.groups[block.group])}
     return {"family": block.family.name, "nodes": nodes, **group}
-
-
-def _values_of(block: Block, vector: Floats) -> Any:
-    return vector[block.entries].reshape(block.fixed.shape).tolist()
 
 
 def _pairs(by_label: Mapping[Hashable, Any]) -> list[Any]:

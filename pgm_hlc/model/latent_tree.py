@@ -23,8 +23,14 @@ from ..core.declarations import (
 )
 from ..core.distributed import Data, as_dataset
 from ..core.entries import adopt_entries, copy_entries
-from ..core.fit import NodeDistribution, read_fitted
-from ..core.pgmpy_io import LATENT_CARD, check_nodes, read_latent_card, read_latent_cardinalities
+from ..core.pgmpy_io import (
+    LATENT_CARD,
+    NodeDistribution,
+    check_nodes,
+    read_fit,
+    read_latent_card,
+    read_latent_cardinalities,
+)
 from ..core.provenance import read_record
 from ..core.record import FitRecord
 from ..data.sample import Sample, Table, as_frame, as_sample
@@ -263,7 +269,7 @@ class LatentTreeModel(DependenceGraph):
         """The classes of each latent and the labels of each discrete column, as in pgmpy. It is empty before a fit."""
         if all(isinstance(cpd, TabularCPD) for cpd in self.cpds):
             return {node: list(names) for cpd in self.cpds for node, names in cpd.state_names.items()}
-        states = read_fitted(self).schema.states
+        states = read_fit(self).schema.states
         numeric = set(self.declarations.numeric)
         return {node: list(states[node]) for node in self if node not in numeric}
 
@@ -380,8 +386,8 @@ class LatentTreeModel(DependenceGraph):
             names a group, `kind` tells probabilities from means, variances, covariances, intercepts and slopes, and
             `term` names a slope's covariate. Under covariates, a probability is that at their means.
         """
-        fitted = read_fitted(self)
-        return fitted.quantities.tabulate(fitted.parameters)
+        fitted = read_fit(self)
+        return fitted.parameters()
 
     def to_network(self, given: Assignment | None = None) -> HLCModel:
         """The discrete network for one group and one set of covariates, on which all of pgmpy works.
@@ -399,7 +405,7 @@ class LatentTreeModel(DependenceGraph):
         from .hlc import HLCModel
 
         values = {} if given is None else dict(given.items())
-        return copy_entries(self, HLCModel.from_tables(*tables_given(read_fitted(self), values)))
+        return copy_entries(self, HLCModel.from_tables(*tables_given(read_fit(self), values)))
 
     def rename_classes(
         self, names: Iterable[Hashable] | Mapping[Any, Hashable], latent: Hashable | None = None
@@ -669,7 +675,7 @@ class LatentTreeModel(DependenceGraph):
         DataFrame
             A copy of the frame, with those gaps.
         """
-        return read_fitted(self).schema.labels.mask_unseen(as_frame(data))
+        return read_fit(self).schema.labels.mask_unseen(as_frame(data))
 
     def simulate(
         self,

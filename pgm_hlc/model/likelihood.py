@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..core.fit import Fitted, read_fitted
+from ..core.fit import Fit
+from ..core.pgmpy_io import read_fit
 from ..core.provenance import read_record
 from ..core.record import FitRecord, reconcile
 from ..data.impossible import warn_of_impossible, warn_of_impossible_rows
@@ -49,7 +50,7 @@ def log_likelihood(model: DAG, data: Data, sample_weight: Weights = None, *, wei
     >>> round(log_likelihood(model, data), 2)
     -504.47
     """
-    fitted = read_fitted(model)
+    fitted = read_fit(model)
     dataset = as_dataset(data, sample_weight, weight_type)
     cluster = fitted.schema.declarations.nested_in
     check_clusters(dataset, cluster)
@@ -79,7 +80,7 @@ def row_log_likelihood(model: DAG, data: LocalData) -> pd.Series[float]:
         On the index of `data`. An impossible row gets -inf and a warning. In a multilevel model only a cluster's total
         has a meaning.
     """
-    evidence, frame = Evidence(read_fitted(model), data), as_frame(data)
+    evidence, frame = Evidence(read_fit(model), data), as_frame(data)
     scores = evidence.spread(evidence.distribution.log_likelihoods(evidence.rows, evidence.weights), np.nan)
     warn_of_impossible(frame, scores == -np.inf, _IMPOSSIBLE)
     return pd.Series(scores, index=frame.index.view(), name="log_likelihood", copy=False)
@@ -107,7 +108,7 @@ class _PartScore(NamedTuple):
     counts: RowCounts
 
 
-def _score_part(fitted: Fitted, record: FitRecord | None, part: Sample) -> _PartScore:
+def _score_part(fitted: Fit, record: FitRecord | None, part: Sample) -> _PartScore:
     rows = part.rows(fitted.schema.reader)
     if rows.weight_type is None:
         rows = reconcile(rows, record, needs_the_fit=False)

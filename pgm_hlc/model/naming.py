@@ -12,11 +12,11 @@ from pgmpy.base import DAG
 
 from ..core.declarations import DECLARATIONS, Declarations, read_declarations
 from ..core.entries import ORDERED
-from ..core.fit import Fitted, read_fitted
+from ..core.fit import Fit
+from ..core.pgmpy_io import read_fit, write_cpds
 from ..core.provenance import Provenance
 from ..core.schema import Schema
-from ..engine.states import reorder_states
-from ..support.arrays import Floats, Ints
+from ..support.arrays import Ints
 from ..support.options import option
 from ..support.wording import listing, plain, suggestion
 
@@ -24,7 +24,7 @@ Model = TypeVar("Model", bound=DAG)
 
 
 def rename_classes(model: Model, names: Iterable[Hashable] | Mapping[Any, Hashable], latent: Hashable | None) -> Model:
-    fitted = read_fitted(model)
+    fitted = read_fit(model)
     latents = _choose_alike(fitted.schema, latent)
     classes = list(fitted.schema.states[latents[0]])
     if isinstance(names, Mapping | pd.Series):
@@ -35,7 +35,7 @@ def rename_classes(model: Model, names: Iterable[Hashable] | Mapping[Any, Hashab
 
 
 def reorder_classes(model: Model, order: Iterable[Hashable], latent: Hashable | None) -> Model:
-    schema = read_fitted(model).schema
+    schema = read_fit(model).schema
     latents = _choose_alike(schema, latent)
     classes = list(schema.states[latents[0]])
     wanted = _read_labels("order", order, len(classes))
@@ -45,24 +45,19 @@ def reorder_classes(model: Model, order: Iterable[Hashable], latent: Hashable | 
 
 def with_orders(model: Model, orders: Mapping[Hashable, Ints]) -> Model:
     """`orders` lists each latent's present places in their new order. Latents that are alike must have the same."""
-    fitted = read_fitted(model)
-    schema, tree = fitted.schema, fitted.schema.specification.tree
-    by_kin = {tree.kin_of(copy)[0]: order for latent, order in orders.items() for copy in schema.copies_of(latent)}
-
-    def moved(parameters: Floats) -> Floats:
-        parameters = parameters.copy()
-        for latent, order in by_kin.items():
-            reorder_states(tree, parameters, latent, order)
-        return parameters
-
+    fitted = read_fit(model)
+    schema = fitted.schema
+    first_tied = schema.specification.first_tied.tolist()
+    moved = fitted.reordered(
+        {first_tied[copy]: order for latent, order in orders.items() for copy in schema.copies_of(latent)}
+    )
     named = {node: order for node, order in orders.items() if schema.has_named_states(node)}
     states = {**schema.states, **{node: [schema.states[node][at] for at in order] for node, order in named.items()}}
     provenances = {
         node: _with_moved_prior(each, orders.get(fitted.parents[node]), orders.get(node))
         for node, each in fitted.provenances.items()
     }
-    averages = None if fitted.averages is None else moved(fitted.averages)
-    reordered = Fitted(replace(schema, states=states), moved(fitted.parameters), provenances, averages)
+    reordered = replace(moved, schema=replace(schema, states=states), provenances=provenances)
     return _with_classes(model, reordered, orders)
 
 
@@ -74,7 +69,7 @@ def rename_latents(model: Model, mapping: Mapping[Any, Hashable]) -> Model:
         declared = graph.graph[DECLARATIONS] = declared.renamed(new)
     renamed: Model = type(model)(graph, latents=[new.get(node, node) for node in model.latents])
     if model.cpds:
-        fitted = read_fitted(model)
+        fitted = read_fit(model)
         schema = Schema(
             {new.get(node, node): new.get(parent, parent) for node, parent in fitted.schema.parents.items()},
             _with_keys(fitted.schema.states, new),
@@ -83,16 +78,17 @@ def rename_latents(model: Model, mapping: Mapping[Any, Hashable]) -> Model:
             replace(fitted.schema.context, designs=_with_keys(fitted.schema.context.designs, new)),
         )
         fitted = replace(fitted, schema=schema, provenances=_with_keys(fitted.provenances, new))
-        renamed.add_cpds(*fitted.cpds(list(renamed)))
+        renamed.add_cpds(*write_cpds(fitted, list(renamed)))
     return renamed
 
 
 def alike_latents(schema: Schema) -> list[list[Hashable]]:
     """The sets of latents whose classes mean the same: waves, and those that shared parameters tie together."""
-    tree, latents = schema.specification.tree, [node for node in schema.nodes if node in schema.latents]
+    first_tied = schema.specification.first_tied
+    latents = [node for node in schema.nodes if node in schema.latents]
     graph: nx.Graph[Hashable] = nx.Graph()
     graph.add_nodes_from(latents)
-    graph.add_edges_from((node, schema.nodes[tree.kin_of(schema.number[node])[0]]) for node in latents)
+    graph.add_edges_from((node, schema.nodes[first_tied[schema.number[node]]]) for node in latents)
     nx.add_path(graph, schema.declarations.waves)
     return [sorted(found, key=schema.number.__getitem__) for found in nx.connected_components(graph)]
 
@@ -109,9 +105,9 @@ def _choose_alike(schema: Schema, latent: Hashable | None) -> list[Hashable]:
     return list(dict.fromkeys([latent, *next(each for each in sets if latent in each)]))
 
 
-def _with_classes(model: Model, fitted: Fitted, latents: Iterable[Hashable]) -> Model:
+def _with_classes(model: Model, fitted: Fit, latents: Iterable[Hashable]) -> Model:
     changed: Model = model.copy()
-    changed.add_cpds(*fitted.cpds(list(model)))
+    changed.add_cpds(*write_cpds(fitted, list(model)))
     nx.set_node_attributes(changed, dict.fromkeys(latents, True), ORDERED)
     return changed
 

@@ -9,8 +9,7 @@ import numpy as np
 from pgmpy.base import DAG
 
 from ..core.entries import ORDERED, wording_of
-from ..core.fit import read_fitted
-from ..families.loglinear import Ordinal
+from ..core.pgmpy_io import read_fit
 from ..support.arrays import Floats
 from .edge_strength import population_bits
 from .population import Population
@@ -20,7 +19,7 @@ class Overview:
     """Of all groups together, or of one. Nodes have the numbers of `schema`, which has only the model's own."""
 
     def __init__(self, model: DAG, group: Any = None) -> None:
-        self.model, self.fitted = model, read_fitted(model)
+        self.model, self.fitted = model, read_fit(model)
         self.population = Population(self.fitted, group)
         self.schema, self.tables = self.fitted.pooled(self.population.group_shares)
         self.tree, self.names = self.schema.tree, self.schema.nodes
@@ -66,7 +65,7 @@ class Overview:
         name = self.names[node]
         if self.has_numbers_as_answers(node):
             return np.array(self.states(node), dtype=np.float64)
-        is_ordinal = isinstance(self.fitted.schema.declarations.family_of(name), Ordinal)
+        is_ordinal = self.fitted.schema.declarations.family_of(name).is_ordered
         return np.arange(1.0, self.tree.card[node] + 1) if is_ordinal or self.model.nodes[name].get(ORDERED) else None
 
     def moments(self, node: int) -> tuple[Floats, Floats] | None:

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..core.encoder import number_inputs
-from ..core.fit import Fitted
+from ..core.fit import Fit
 from ..engine.observations import Observations
 from ..engine.rows import posteriors
-from ..families.family import LeafFamily, Site
+from ..families.specification import NumericColumn
 from ..inference.distribution import Distribution
 from ..support.arrays import Codes, Floats
 from ..support.options import option
@@ -20,35 +20,6 @@ from ..support.wording import listing, suggestion
 _FINE_GRID = np.linspace(-6, 6, 601)
 
 
-class Measure(NamedTuple):
-    """A measurement or a count in one group, given each state of its parent."""
-
-    family: LeafFamily
-    coefficients: Floats
-    site: Site
-    place: int  # among the columns of the site
-
-    def moments(self) -> tuple[Floats, Floats]:
-        """The means and the variances."""
-        means, covariances = self.family.moments(self.coefficients, self.site.scales)
-        return means[:, self.place], covariances[:, self.place, self.place]
-
-    def table(self, limits: Floats) -> Floats:
-        """(parent state, cell): the probabilities up to each of the sorted limits, and lastly above them all."""
-        below = self.family.cdf(self.coefficients, self.site.scales, self.place, limits)
-        return np.maximum(np.diff(below, axis=1, prepend=0, append=1), 0)
-
-
-def find_measures(fitted: Fitted, group: int) -> dict[int, Measure]:
-    """By node."""
-    schema = fitted.schema
-    columns = zip(schema.declarations.numeric, schema.specification.numeric_columns(group), strict=True)
-    return {
-        schema.number[name]: Measure(family, fitted.parameters[site.coefficients], site, place)
-        for name, (family, site, place) in columns
-    }
-
-
 class Population:
     """A mixture of the groups' trees, or the tree of the `group` with this label. Nodes have the schema's numbers.
 
@@ -56,21 +27,31 @@ class Population:
     further apart lose whatever they share only through the covariates.
     """
 
-    def __init__(self, fitted: Fitted, group: Any = None) -> None:
+    def __init__(self, fitted: Fit, group: Any = None) -> None:
         self.fitted, self.schema, self.tree = fitted, fitted.schema, fitted.schema.tree
         shares = dict(enumerate(self.schema.context.group_shares))
         self.group_shares = shares if group is None else {self._find_group(group): 1.0}
-        self.tables = {number: fitted.average_tables(number) for number in self.group_shares}
+        self.tables = {number: fitted.average_tables_of(number) for number in self.group_shares}
 
     @cached_property
-    def measures(self) -> dict[int, dict[int, Measure]]:
+    def measures(self) -> dict[int, dict[int, NumericColumn]]:
         """By group and node."""
-        return {group: find_measures(self.fitted, group) for group in self.group_shares}
+        return {
+            group: {
+                column.node: column for column in self.schema.specification.numeric_columns(self.fitted.theta, group)
+            }
+            for group in self.group_shares
+        }
 
     @cached_property
     def distribution(self) -> Distribution:
         """For rows like those of `draw`, whose covariates are 0 and so leave the average tables as they are."""
-        return Distribution(self.schema.specification, self.fitted.average_parameters, self.schema.observing(()).tree)
+        specification = self.schema.specification
+        return Distribution(
+            specification,
+            specification.with_tables(self.fitted.theta, self.fitted.average_tables),
+            self.schema.observing(()).tree,
+        )
 
     def is_numeric(self, node: int) -> bool:
         return self.schema.nodes[node] in self.schema.context.scales

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..core.fit import read_fitted
+from ..core.pgmpy_io import read_fit
 from ..core.schema import Schema
 from ..data.codes import header
 from ..data.frames import check_frame, look_up
@@ -25,7 +25,7 @@ _NO_PREDICTION = "Their predictions are gaps."
 
 def predict(model: DAG, data: Table, stochastic: bool = False, seed: Seed = None) -> pd.DataFrame:
     """The model's columns of `data` with their gaps filled, and then the nodes that have no column."""
-    fitted, frame = read_fitted(model), as_frame(data)
+    fitted, frame = read_fit(model), as_frame(data)
     given = evidence_columns(fitted.schema, frame)
     evidence = Evidence(fitted, data, given)
     nodes = given + _hidden_nodes(model, evidence.schema)
@@ -35,7 +35,7 @@ def predict(model: DAG, data: Table, stochastic: bool = False, seed: Seed = None
 
 def predict_probability(model: DAG, data: Table) -> pd.DataFrame:
     """A column `<node>_<state>` for each state of each discrete node that has no column in `data`."""
-    fitted, frame = read_fitted(model), as_frame(data)
+    fitted, frame = read_fit(model), as_frame(data)
     evidence = Evidence(fitted, data, evidence_columns(fitted.schema, frame))
     nodes, columns = probability_columns(model, evidence.schema)
     return pd.DataFrame(evidence.spread(_posteriors(evidence, nodes), np.nan), frame.index.view(), columns, copy=False)
@@ -53,7 +53,7 @@ def probability_columns(model: DAG, schema: Schema) -> tuple[list[Hashable], "pd
 
 def classify(model: DAG, data: Table) -> pd.DataFrame:
     """A column for each latent, with its most probable class given the observed nodes."""
-    fitted = read_fitted(model)
+    fitted = read_fit(model)
     if not (schema := fitted.schema).latents:
         raise ValueError("The model has no latents to classify by. Mark them with `model.latents = {...}`.")
     nodes, evidence = _hidden_nodes(model, schema), Evidence(fitted, data)

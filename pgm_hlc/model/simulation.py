@@ -9,7 +9,8 @@ from pgmpy.base import DAG
 from scipy.special import softmax
 
 from ..core.context import find_given
-from ..core.fit import Fitted, read_fitted
+from ..core.fit import Fit
+from ..core.pgmpy_io import read_fit
 from ..data.codes import plain_index
 from ..data.sample import Table, as_frame
 from ..engine import rows
@@ -31,7 +32,7 @@ def simulate(
     given: Table | None = None,
 ) -> pd.DataFrame:
     """Return draws given `evidence`, in the model's order. Discrete columns are categorical."""
-    fitted = read_fitted(model)
+    fitted = read_fit(model)
     declared = fitted.schema.declarations
     n_rows = count_rows(n_samples, given)
     evidence = read_evidence(fitted.schema, evidence)
@@ -60,7 +61,7 @@ def count_rows(n_samples: int | None, given: Table | None) -> int:
 
 
 def _draw_from_tables(
-    fitted: Fitted, index: "pd.Index[Any]", evidence: Assignment, nodes: Sequence[Hashable], rng: np.random.Generator
+    fitted: Fit, index: "pd.Index[Any]", evidence: Assignment, nodes: Sequence[Hashable], rng: np.random.Generator
 ) -> pd.DataFrame:
     """All rows have the same tables, so these are conditioned on the evidence just once."""
     schema = fitted.schema
@@ -72,7 +73,7 @@ def _draw_from_tables(
     return frame_of(nodes, (schema.labels.categorical(node, states[schema.number[node]]) for node in nodes), index)
 
 
-def _draw_groups(fitted: Fitted, n_rows: int, evidence: Assignment, rng: np.random.Generator) -> pd.DataFrame:
+def _draw_groups(fitted: Fit, n_rows: int, evidence: Assignment, rng: np.random.Generator) -> pd.DataFrame:
     """Return what each row is conditional on. Only groups can be drawn, since the model knows their shares."""
     declared = fitted.schema.declarations
     context = fitted.schema.context
@@ -93,7 +94,7 @@ def _draw_groups(fitted: Fitted, n_rows: int, evidence: Assignment, rng: np.rand
 
 
 def _draw_given(
-    fitted: Fitted, given: pd.DataFrame, evidence: Assignment, nodes: Sequence[Hashable], rng: np.random.Generator
+    fitted: Fit, given: pd.DataFrame, evidence: Assignment, nodes: Sequence[Hashable], rng: np.random.Generator
 ) -> pd.DataFrame:
     """Return a draw of the nodes for each row of `given`, followed by that row."""
     known = _as_rows(fitted, given, evidence)
@@ -105,7 +106,7 @@ def _draw_given(
     return frame_of([*nodes, *given.columns], [*drawn, *(column.array for _, column in given.items())], given.index)
 
 
-def _as_rows(fitted: Fitted, given: pd.DataFrame, evidence: Assignment) -> Evidence:
+def _as_rows(fitted: Fit, given: pd.DataFrame, evidence: Assignment) -> Evidence:
     """Return the rows of `given`, each with all of the evidence."""
     known = given.copy()
     for node, state in evidence.items():

@@ -9,8 +9,9 @@ from ..engine.kernel.e_step import e_step
 from ..engine.kernel.jit import as_inner, compiled
 from ..engine.kernel.plan import Plan, Workspace
 from ..engine.kernel.vectors import MANY_LANES
-from ..engine.source import KernelInput, Source
-from ..engine.states import nudge
+from ..families.drafts import drafts_of
+from ..inference.likelihood import Likelihood
+from ..inference.source import LocalSource
 from ..support.arrays import Floats, Ints
 from ..support.workers import Workers
 from .update import RUN, Outcome, Rule, Runs, Slots, advance, make_slots
@@ -27,31 +28,40 @@ _REAL_GAIN = 0.1  # as a share of the precision
 class Estimate(NamedTuple):
     """Where one run ended."""
 
-    tables: Floats  # (entry,)
+    theta: Floats
     objective: float  # the log-likelihood plus the log prior, or -inf if the run failed
     log_likelihood: float
     history: Floats  # (pass,): the best objective so far, after each pass
     converged: bool
 
 
-def climb(data: Source, rule: Rule, starts: Floats, workers: Workers, weights: Floats | None = None) -> list[Estimate]:
-    """Run EM from each of `starts`, (run, entry), optionally with its own row of `weights`.
+def climb(
+    likelihood: Likelihood, rule: Rule, starts: Floats, workers: Workers, weights: Floats | None = None
+) -> list[Estimate]:
+    """Run EM from each of `starts`, (run, parameter), optionally with its own row of `weights`.
 
     A run's result does not depend on the other runs, or on the number of threads.
     """
-    tables, records = starts.copy(), np.zeros(len(starts), dtype=RUN)
-    n_shares = workers.n_threads if data.splits_by_run(len(starts), workers.n_threads) else 1
+    theta = starts.copy()
+    records = np.zeros(len(starts), dtype=RUN)
+    # Free tables need only their counts, so compiled code can iterate EM for them without returning to Python.
+    has_only_counts = not likelihood.specification.parametric and likelihood.steer is None
+    in_one_call = likelihood.source.in_one_call() if has_only_counts else None
+    n_shares = (
+        workers.n_threads
+        if likelihood.steer is None and likelihood.source.splits_by_run(len(starts), workers.n_threads)
+        else 1
+    )
 
     def climb_share(share: Ints) -> Floats:
         part = slice(share[0], share[-1] + 1)
-        runs = Runs(tables[part], records[part], np.zeros(1, dtype=np.int64))
-        kernel_input = data.kernel_input()
-        slots = make_slots(min(len(share), MANY_LANES if kernel_input else _SLOTS_IN_PYTHON), rule)
+        runs = Runs(theta[part], records[part], np.zeros(1, dtype=np.int64))
+        slots = make_slots(min(len(share), MANY_LANES if in_one_call else _SLOTS_IN_PYTHON), rule)
         own_weights = None if weights is None else weights[part]
-        if kernel_input:
-            log = np.concatenate(_drive_compiled(kernel_input, rule, runs, slots, own_weights, workers))
+        if in_one_call:
+            log = np.concatenate(_drive_compiled(in_one_call, rule, runs, slots, own_weights, workers))
         else:
-            log = np.concatenate(_drive_in_python(data, rule, runs, slots, own_weights, workers))
+            log = np.concatenate(_drive_in_python(likelihood, rule, runs, slots, own_weights, workers))
         log[:, 0] += share[0]
         return log
 
@@ -61,19 +71,22 @@ def climb(data: Source, rule: Rule, starts: Floats, workers: Workers, weights: F
     histories = np.split(objectives[np.argsort(run_of_pass, kind="stable")], ends[:-1])
     scores = records[["objective", "log_likelihood", "outcome"]].tolist()
     return [
-        Estimate(own_tables, objective, log_likelihood, history[1:], outcome == Outcome.CONVERGED)
-        for own_tables, (objective, log_likelihood, outcome), history in zip(tables, scores, histories, strict=True)
+        Estimate(own_theta, objective, log_likelihood, history[1:], outcome == Outcome.CONVERGED)
+        for own_theta, (objective, log_likelihood, outcome), history in zip(theta, scores, histories, strict=True)
     ]
 
 
-def leave_saddles(data: Source, rule: Rule, estimate: Estimate, rng: np.random.Generator, workers: Workers) -> Estimate:
+def leave_saddles(
+    likelihood: Likelihood, rule: Rule, estimate: Estimate, rng: np.random.Generator, workers: Workers
+) -> Estimate:
     """Under the default stopping rule, go on until the run ends on a maximum.
 
     EM cannot tell a saddle from a maximum, but after a nudge it returns only to a maximum.
     """
     while rule.precision and estimate.converged and (passes_left := rule.max_passes - len(estimate.history) - 1) > 0:
-        start = np.where(rule.free, nudge(data.tree, estimate.tables, _NUDGE, rng), estimate.tables)
-        [again] = climb(data, rule._replace(max_passes=passes_left), start[None], workers)
+        nudged = drafts_of(likelihood.specification).nudged(estimate.theta, _NUDGE, rng)
+        start = np.where(rule.free, nudged, estimate.theta)
+        [again] = climb(likelihood, rule._replace(max_passes=passes_left), start[None], workers)
         history = np.concatenate(
             [estimate.history, [estimate.objective], np.maximum(again.history, estimate.objective)]
         )
@@ -84,28 +97,34 @@ def leave_saddles(data: Source, rule: Rule, estimate: Estimate, rng: np.random.G
 
 
 def _drive_in_python(
-    data: Source, rule: Rule, runs: Runs, slots: Slots, weights: Floats | None, workers: Workers
+    likelihood: Likelihood, rule: Rule, runs: Runs, slots: Slots, weights: Floats | None, workers: Workers
 ) -> list[Floats]:
     active, logs = np.empty_like(slots.run), [np.empty((0, 2))]
     while n_active := advance(rule, runs, slots, active, logs[-1]):
         now = active[:n_active]
         own_weights = None if weights is None else weights[slots.run[now]]
-        slots.trial[now] = trials = data.make_valid(slots.trial[now])
-        slots.counts[now], slots.log_likelihood[now] = data.expect(trials, workers, own_weights)
+        ascent = likelihood.step(slots.trial[now], workers, own_weights, temperature=rule.temperature)
+        slots.counts[now] = np.hstack([ascent.counts, ascent.target])
+        slots.gradient[now] = ascent.gradient
+        slots.metric[now] = ascent.metric
+        slots.log_prior[now] = ascent.log_priors
+        # A run on its way to a spike fails, so that a search keeps only proper maxima.
+        fails = ascent.is_collapsed.any(axis=1) & (rule.max_passes > 0)
+        slots.log_likelihood[now] = np.where(fails, -np.inf, ascent.log_likelihoods)
         logs.append(np.empty((n_active, 2)))
         workers.report(n_active)
     return logs
 
 
 def _drive_compiled(
-    data: KernelInput, rule: Rule, runs: Runs, slots: Slots, weights: Floats | None, workers: Workers
+    source: LocalSource, rule: Rule, runs: Runs, slots: Slots, weights: Floats | None, workers: Workers
 ) -> list[Floats]:
     active, logs = np.empty_like(slots.run), [np.empty((0, 2))]
-    padded, n_passes, n_active = data.padded(weights), len(active), len(active)
+    padded, n_passes, n_active = source.padded(weights), len(active), len(active)
     while n_active:
-        n_lanes = data.n_lanes_for(n_active)
-        (plan,), workspace = data.layout(n_lanes)
-        fewest = data.lanes_pay_above + 1 if n_lanes > 1 else 1
+        n_lanes = source.planned.n_lanes_for(n_active)
+        (plan,), workspace = source.planned.layout(n_lanes)
+        fewest = source.planned.lanes_pay_above + 1 if n_lanes > 1 else 1
         log, started = np.empty((n_passes, 2)), time.perf_counter()
         n_active, n_done = _run_slice(plan, workspace, padded, rule, runs, slots, active, n_active, fewest, log)
         n_passes = int(np.clip(n_done * _SLICE_SECONDS / (time.perf_counter() - started), len(active), _LONGEST_SLICE))

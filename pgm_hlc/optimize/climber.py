@@ -3,24 +3,30 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..engine.source import Source
 from ..engine.tree import Tree
+from ..families.drafts import Drafts, drafts_of
+from ..families.specification import Specification
+from ..inference.likelihood import Likelihood
+from ..inference.source import Source
 from ..support.arrays import Floats
 from ..support.workers import Workers
 from .climb import Estimate, climb
-from .racing import tables_of
+from .racing import thetas_of
 from .tuning import SearchTuning
 from .update import PRECISION, Rule
+
+_ANNEALING_COUNT = 1e-3  # added to each count, so that no answer is ruled out early
 
 
 @dataclass(eq=False)
 class Climber:
-    data: Source
+    likelihood: Likelihood
     rule: Rule
-    given: Floats  # (entry,): the values of the entries that are not free
+    given: Floats  # a theta that holds the values of what is fixed
     rng: np.random.Generator
     workers: Workers
     max_passes: float  # the search's budget
@@ -30,7 +36,19 @@ class Climber:
 
     @property
     def tree(self) -> Tree:
-        return self.data.tree
+        return self.likelihood.specification.tree
+
+    @property
+    def specification(self) -> Specification:
+        return self.likelihood.specification
+
+    @property
+    def source(self) -> Source:
+        return self.likelihood.source
+
+    @cached_property
+    def drafts(self) -> Drafts:
+        return drafts_of(self.specification)
 
     @property
     def precision(self) -> float:
@@ -72,21 +90,21 @@ class Climber:
     def stochastic_em(self, starts: Floats, n_passes: int, temperature: float) -> Floats:
         """After Celeux and Diebolt (1985). At a temperature of 0.5 it roughly samples the tables' posterior."""
         temperature *= math.sqrt(self.precision / PRECISION)  # The precision is smaller for weights with a small sum.
-        return tables_of(self._run(self.rule.plain_steps(n_passes)._replace(temperature=temperature), starts))
+        return thetas_of(self._run(self.rule.plain_steps(n_passes)._replace(temperature=temperature), starts))
 
-    def anneal(self, tables: Floats, powers: Floats) -> Floats:
+    def anneal(self, theta: Floats, powers: Floats) -> Floats:
         """An EM step for each of `powers`, with the posteriors raised to that power (Ueda and Nakano 1998)."""
-        tree = self.tree
         for power in powers:
-            counts = self.data.expect(tree.raised(self._with_fixed(tables), power), self.workers).counts
-            tables = tree.normalize(tree.floored(counts[:, : tree.n_entries] + 1e-3))
-        self.n_passes += len(powers) * len(tables)
-        return tables
+            ascent = self.likelihood.step(self._with_fixed(theta), self.workers, power=power)
+            counts = ascent.counts + _ANNEALING_COUNT
+            theta = np.hstack([counts / self.specification.totals(counts), ascent.target])
+        self.n_passes += len(powers) * len(theta)
+        return theta
 
     def _run(self, rule: Rule, starts: Floats, weights: Floats | None = None) -> list[Estimate]:
-        estimates = climb(self.data, rule, self._with_fixed(starts), self.workers, weights)
+        estimates = climb(self.likelihood, rule, self._with_fixed(starts), self.workers, weights)
         self.n_passes += sum(len(estimate.history) + 1 for estimate in estimates)
         return estimates
 
-    def _with_fixed(self, tables: Floats) -> Floats:
-        return np.where(self.rule.free, tables, self.given)
+    def _with_fixed(self, theta: Floats) -> Floats:
+        return np.where(self.rule.free, theta, self.given)

@@ -1,6 +1,6 @@
 """Limited-memory BFGS for a maximum, with its control of the step size (Nocedal and Wright 2006, chapter 7).
 
-Nothing here knows what a coordinate means. The caller writes a point's position, gradient and diagonal metric into
+Nothing here knows what a coordinate means. The caller writes a point's position, gradient and metric into
 `Memory.point`, and then calls `remember`, `choose_direction` and `step`, or `backtrack` after a step that lost.
 """
 
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine.kernel.jit import inner, reordered
-from ..support.arrays import Floats
+from ..support.arrays import Floats, Ints
 
 _N_PAIRS = 8  # places for pairs. The one after the newest is scratch, so a direction rests on at most seven.
 _SMALLEST_STEP_SIZE = 0.02
@@ -22,11 +22,13 @@ Record = Any
 
 
 class Point(NamedTuple):
-    """The objective around one point. Each field has the shape (coordinate,)."""
+    """The objective around one point."""
 
-    position: Floats
-    gradient: Floats
-    metric: Floats  # the diagonal of a first guess at the inverse of minus the Hessian
+    position: Floats  # (coordinate,)
+    gradient: Floats  # (coordinate,)
+    # A first guess at the inverse of minus the Hessian: its diagonal up to `matrix_at[0]`, and then square matrices.
+    metric: Floats
+    matrix_at: Ints  # the coordinate at which each of those starts, and lastly the number of coordinates
 
 
 class Memory(NamedTuple):
@@ -40,13 +42,17 @@ class Memory(NamedTuple):
     curvature: Floats  # (slot, pair): s · y
     point: Point  # scratch, shared by the slots: the point that is being accepted
     coefficients: Floats  # (pair,): scratch for the two-loop recursion
+    product: Floats  # (coordinate,): scratch for a product with the metric
 
 
-def make_memory(n_slots: int, n_coordinates: int) -> Memory:
-    position, gradient, direction = np.zeros((3, n_slots, n_coordinates))
-    steps, changes = np.zeros((2, n_slots, _N_PAIRS, n_coordinates))
-    curvature, point = np.zeros((n_slots, _N_PAIRS)), Point(*np.zeros((3, n_coordinates)))
-    return Memory(position, gradient, direction, steps, changes, curvature, point, np.zeros(_N_PAIRS))
+def make_memory(n_slots: int, matrix_at: Ints) -> Memory:
+    size = matrix_at[-1]
+    position, gradient, direction = np.zeros((3, n_slots, size))
+    steps, changes = np.zeros((2, n_slots, _N_PAIRS, size))
+    curvature = np.zeros((n_slots, _N_PAIRS))
+    metric = np.zeros(matrix_at[0] + np.square(np.diff(matrix_at)).sum())
+    point = Point(np.zeros(size), np.zeros(size), metric, matrix_at)
+    return Memory(position, gradient, direction, steps, changes, curvature, point, np.zeros(_N_PAIRS), np.zeros(size))
 
 
 @inner
@@ -71,6 +77,7 @@ def choose_direction(run: Record, memory: Memory, slot: int) -> None:
     direction, gradient, metric = memory.direction[slot], memory.gradient[slot], memory.point.metric
     steps, changes, curvature = memory.steps[slot], memory.changes[slot], memory.curvature[slot]
     coefficients = memory.coefficients
+    n_diagonal = memory.point.matrix_at[0]
     was_too_short = run.step_size > 0 and dot(gradient, direction) > _STILL_RISING * run.slope
     run.step_size = min(2 * run.step_size, _LARGEST_STEP_SIZE) if was_too_short else 1.0
 
@@ -84,14 +91,33 @@ def choose_direction(run: Record, memory: Memory, slot: int) -> None:
     if run.n_pairs:  # The usual scaling of the first guess, but never below 1: the metric's own step is a safe one.
         newest = (run.n_pairs - 1) % _N_PAIRS
         change, length = changes[newest], _TINY
-        for at in range(len(change)):
+        for at in range(n_diagonal):
             length += change[at] * change[at] * metric[at]
+        length += times_matrices(memory.point, change, memory.product)
         scale = max(curvature[newest] / length, 1.0)
-    for at in range(len(direction)):
+    for at in range(n_diagonal):
         direction[at] *= scale * metric[at]
+    times_matrices(memory.point, direction, memory.product)
+    for at in range(n_diagonal, len(direction)):
+        direction[at] = scale * memory.product[at]
     for age in range(oldest, run.n_pairs):
         pair = age % _N_PAIRS
         _add_multiple(steps[pair], coefficients[pair] - dot(changes[pair], direction) / curvature[pair], direction)
+
+
+@inner
+def times_matrices(point: Point, vector: Floats, product: Floats) -> float:
+    """Write the product of the metric's square matrices with their part of `vector`, and return its dot with that."""
+    entry = point.matrix_at[0]
+    total = 0.0
+    for matrix in range(len(point.matrix_at) - 1):
+        for row in range(point.matrix_at[matrix], point.matrix_at[matrix + 1]):
+            product[row] = 0.0
+            for column in range(point.matrix_at[matrix], point.matrix_at[matrix + 1]):
+                product[row] += point.metric[entry] * vector[column]
+                entry += 1
+            total += product[row] * vector[row]
+    return total
 
 
 @inner

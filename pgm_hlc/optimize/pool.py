@@ -6,14 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from ..engine.states import nudge
 from ..support.arrays import Floats
 from .climb import Estimate
 from .climber import Climber
 from .moves import recombine
 from .racing import continue_chosen, ranked
+from .regions import divide, movable_latents
 from .repair import Strategy, race, repair, select
-from .sites import divide, movable_latents
 
 
 def pool(climber: Climber, strategy: Strategy, searches: list[list[Estimate]]) -> list[Estimate]:
@@ -23,7 +22,7 @@ def pool(climber: Climber, strategy: Strategy, searches: list[list[Estimate]]) -
     if strategy.cool and max(objectives) - float(np.median(objectives)) < tuning.widest_gap_to_cool * climber.precision:
         leaders += cool(climber, tuning.cooling_share * budget)
     climber.max_passes = (1 - tuning.nearby_share) * budget
-    if len(climber.tree.latents) > tuning.most_latents_to_evolve:
+    if len(climber.specification.latents) > tuning.most_latents_to_evolve:
         leaders = repair(climber, strategy, leaders)
     else:
         n_newcomers = min(int(budget / tuning.passes_per_newcomer), tuning.most_newcomers)
@@ -40,10 +39,10 @@ def cool(climber: Climber, n_passes: float) -> list[Estimate]:
     n_chains = tuning.chains_at_once * math.ceil(n_passes / (tuning.chains_at_once * longest))
     if n_passes < n_chains * shortest:
         return []
-    tables = climber.tree.random_tables(climber.rng, n_chains)
+    theta = climber.drafts.random_thetas(climber.rng, n_chains)
     for temperature in tuning.temperatures:
-        tables = climber.stochastic_em(tables, int(n_passes / n_chains / len(tuning.temperatures)), temperature)
-    return climber.climb_candidates(tables, tuning.fine_tol)
+        theta = climber.stochastic_em(theta, int(n_passes / n_chains / len(tuning.temperatures)), temperature)
+    return climber.climb_candidates(theta, tuning.fine_tol)
 
 
 def _evolve(climber: Climber, strategy: Strategy, members: list[Estimate]) -> list[Estimate]:
@@ -95,13 +94,15 @@ def _recent_gain(estimate: Estimate) -> float:
 
 def _breed(climber: Climber, strategy: Strategy, members: list[Estimate], place: int) -> Floats:
     """Starts for the offspring of one member, by recombination with others or by a move."""
-    rng, parent, n_offspring = climber.rng, members[place].tables, climber.tuning.n_offspring
+    rng, parent, n_offspring = climber.rng, members[place].theta, climber.tuning.n_offspring
     if strategy.picks_recombination(len(members), climber):
         mates = (place + rng.integers(1, len(members), n_offspring)) % len(members)
-        return np.array([recombine(climber, parent, members[mate].tables) for mate in mates])
-    sites, _ = divide(climber.tree, rng.permutation(movable_latents(climber.tree)), climber.tuning.site_distance)
+        return np.array([recombine(climber, parent, members[mate].theta) for mate in mates])
+    latents, _ = divide(
+        climber.tree, rng.permutation(movable_latents(climber.specification)), climber.tuning.site_distance
+    )
     move = strategy.moves[int(rng.integers(len(strategy.moves)))]
-    return move(climber, np.tile(parent, (n_offspring, 1)), sites)
+    return move(climber, parent, n_offspring, latents)
 
 
 def _search_nearby(climber: Climber, best: Estimate) -> Estimate:
@@ -109,9 +110,9 @@ def _search_nearby(climber: Climber, best: Estimate) -> Estimate:
     tuning, n_failures = climber.tuning, 0
     sizes = np.geomspace(*tuning.nearby_noise, tuning.nearby_starts)[:, None]
     while n_failures < tuning.nearby_failures and climber.can_go_on:
-        nudged = nudge(climber.tree, np.tile(best.tables, (len(sizes), 1)), sizes, climber.rng)
+        nudged = climber.drafts.nudged(np.tile(best.theta, (len(sizes), 1)), sizes, climber.rng)
         top = ranked(climber.climb_affordably(nudged, tuning.fine_tol))[0]
         n_failures += 1
         if climber.improves(top, best):
-            [best], n_failures = climber.converge(top.tables[None]), 0
+            [best], n_failures = climber.converge(top.theta[None]), 0
     return best

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ..engine.source import Source
+from ..inference.likelihood import Likelihood
 from ..support.arrays import Floats
 from ..support.workers import Workers
 from .climb import Estimate, climb
@@ -24,44 +24,46 @@ def continue_chosen(
     estimates = briefly(starts)
     places = choose(estimates)
     if places and fully:
-        for place, end in zip(places, fully(tables_of(estimates[place] for place in places)), strict=True):
+        for place, end in zip(places, fully(thetas_of(estimates[place] for place in places)), strict=True):
             estimates[place] = end._replace(history=np.concatenate([estimates[place].history, end.history]))
     return estimates, places
 
 
-def continue_best(data: Source, brief_rule: Rule, rule: Rule, starts: Floats, workers: Workers) -> Estimate:
+def continue_best(likelihood: Likelihood, brief_rule: Rule, rule: Rule, starts: Floats, workers: Workers) -> Estimate:
     """Run all starts under `brief_rule`, and the best of them on under `rule`."""
-    briefly, fully = (partial(climb, data, each, workers=workers) for each in (brief_rule, rule))
+    briefly, fully = (partial(climb, likelihood, each, workers=workers) for each in (brief_rule, rule))
     estimates, [winner] = continue_chosen(starts, briefly, lambda estimates: [place_of_best(estimates)], fully)
     return estimates[winner]
 
 
 def restart(
-    data: Source, rule: Rule, starts: Floats, initial_steps: int | None, workers: Workers
+    likelihood: Likelihood, rule: Rule, starts: Floats, initial_steps: int | None, workers: Workers
 ) -> list[tuple[list[Estimate], int]]:
-    """Multiple restart EM (Wang and Zhang 2006), for several searches at once. `starts` is (search, start, entry).
+    """Multiple restart EM (Wang and Zhang 2006), for several searches at once. `starts` is (search, start, parameter).
 
     Each start takes `initial_steps` plain steps, or runs to convergence if that is None. Returns, for each search,
     where its starts ended and which of them won.
     """
-    n_searches, n_starts, n_entries = starts.shape
+    n_searches, n_starts, size = starts.shape
     firsts = range(0, n_searches * n_starts, n_starts)
 
     def winners(estimates: list[Estimate]) -> list[int]:
         return [first + place_of_best(estimates[first : first + n_starts]) for first in firsts]
 
-    briefly = partial(climb, data, rule if initial_steps is None else rule.plain_steps(initial_steps), workers=workers)
-    fully = None if initial_steps is None else partial(climb, data, rule, workers=workers)
-    estimates, places = continue_chosen(starts.reshape(n_searches * n_starts, n_entries), briefly, winners, fully)
+    briefly = partial(
+        climb, likelihood, rule if initial_steps is None else rule.plain_steps(initial_steps), workers=workers
+    )
+    fully = None if initial_steps is None else partial(climb, likelihood, rule, workers=workers)
+    estimates, places = continue_chosen(starts.reshape(n_searches * n_starts, size), briefly, winners, fully)
     return [(estimates[first : first + n_starts], place - first) for first, place in zip(firsts, places, strict=True)]
 
 
 def successive_halving(
     starts: Floats, climb_for: Callable[[Floats, int], list[Estimate]], n_passes: int, n_kept: int
 ) -> Floats:
-    """Run all for `n_passes`, drop the worse half and double the passes, until at most `n_kept` tables are left."""
+    """Run all for `n_passes`, drop the worse half and double the passes, until at most `n_kept` models are left."""
     while len(starts) > n_kept:
-        starts, n_passes = tables_of(ranked(climb_for(starts, n_passes))[: len(starts) // 2]), 2 * n_passes
+        starts, n_passes = thetas_of(ranked(climb_for(starts, n_passes))[: len(starts) // 2]), 2 * n_passes
     return starts
 
 
@@ -73,5 +75,5 @@ def ranked(estimates: list[Estimate]) -> list[Estimate]:
     return sorted(estimates, key=lambda estimate: -estimate.objective)
 
 
-def tables_of(estimates: Iterable[Estimate]) -> Floats:
-    return np.array([estimate.tables for estimate in estimates])
+def thetas_of(estimates: Iterable[Estimate]) -> Floats:
+    return np.array([estimate.theta for estimate in estimates])

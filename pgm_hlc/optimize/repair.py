@@ -16,8 +16,8 @@ from ..support.arrays import Floats, Ints
 from .climb import Estimate
 from .climber import Climber
 from .moves import Move, recombine
-from .racing import ranked, successive_halving, tables_of
-from .sites import divide, movable_latents
+from .racing import ranked, successive_halving, thetas_of
+from .regions import divide, movable_latents
 from .starts import Starts
 
 
@@ -35,8 +35,8 @@ class Strategy:
 
     def failures_allowed(self, climber: Climber) -> float:
         """A latent with more states than there are distinct rows earns none: it has states to spare without a move."""
-        cards = climber.tree.card[movable_latents(climber.tree)]
-        cards = cards[cards <= climber.data.n_distinct_rows]
+        cards = climber.tree.card[movable_latents(climber.specification)]
+        cards = cards[cards <= climber.source.n_distinct_rows]
         return self.patience * self.n_leaders * float((cards**2).sum())
 
     def can_vary(self, n_leaders: int) -> bool:
@@ -58,14 +58,14 @@ def race(climber: Climber, strategy: Strategy, first_start: Floats | None = None
     leaders = select(climber, strategy.n_leaders, [], climber.climb_candidates(np.array(winners), tuning.coarse_tol))
     if not climber.is_slow_near(leaders[0]) or len(leaders) == 1:
         return leaders
-    refined = climber.climb_candidates(tables_of(leaders[1:]), tuning.fine_tol)
+    refined = climber.climb_candidates(thetas_of(leaders[1:]), tuning.fine_tol)
     return select(climber, strategy.n_leaders, leaders[:1], refined)
 
 
 def repair(climber: Climber, strategy: Strategy, leaders: list[Estimate]) -> list[Estimate]:
     """Move and recombine the leaders until patience runs out. Returns the best distinct maxima, highest first."""
     tree, rng, leaders = climber.tree, climber.rng, select(climber, strategy.n_leaders, leaders, [])
-    movable, visits, n_failures = movable_latents(tree), np.zeros(len(tree)), 0
+    movable, visits, n_failures = movable_latents(climber.specification), np.zeros(len(tree)), 0
     patience, tol = strategy.failures_allowed(climber), climber.tol_near(leaders[0])
     while n_failures < patience and climber.can_go_on and strategy.can_vary(len(leaders)):
         if strategy.picks_recombination(len(leaders), climber):
@@ -73,10 +73,10 @@ def repair(climber: Climber, strategy: Strategy, leaders: list[Estimate]) -> lis
             n_failures += strategy.n_candidates
         else:
             least_visited_first = movable[np.argsort(visits[movable] + rng.random(len(movable)))]
-            sites, region_of_node = divide(tree, least_visited_first, climber.tuning.site_distance)
-            visits[sites] += 1
-            candidates = [_move_a_leader(climber, strategy, leaders, sites, region_of_node, tol)]
-            n_failures += strategy.n_candidates * len(sites)
+            centres, region_of_node = divide(tree, least_visited_first, climber.tuning.site_distance)
+            visits[centres] += 1
+            candidates = [_move_a_leader(climber, strategy, leaders, centres, region_of_node, tol)]
+            n_failures += strategy.n_candidates * len(centres)
         best, leaders = leaders[0], select(climber, strategy.n_leaders, leaders, candidates)
         if climber.improves(leaders[0], best):
             n_failures = 0
@@ -89,7 +89,7 @@ def select(climber: Climber, n_leaders: int, leaders: list[Estimate], candidates
     if candidates and (not leaders or candidates[0].objective > leaders[0].objective + climber.precision):
         finalists = candidates[: climber.tuning.n_finalists]
         n_near = sum(candidate.objective >= candidates[0].objective - near for candidate in finalists)
-        candidates[:n_near] = climber.converge(tables_of(candidates[:n_near]))
+        candidates[:n_near] = climber.converge(thetas_of(candidates[:n_near]))
     selected: list[Estimate] = []
     for estimate in ranked(leaders + candidates):
         if not selected or selected[-1].objective - estimate.objective > near:
@@ -99,37 +99,38 @@ def select(climber: Climber, n_leaders: int, leaders: list[Estimate], candidates
 
 def _recombine_leaders(climber: Climber, strategy: Strategy, leaders: list[Estimate], tol: float) -> list[Estimate]:
     pairs = (climber.rng.choice(len(leaders), 2, replace=False) for _ in range(strategy.n_candidates))
-    starts = [recombine(climber, leaders[one].tables, leaders[other].tables) for one, other in pairs]
+    starts = [recombine(climber, leaders[one].theta, leaders[other].theta) for one, other in pairs]
     return climber.climb_candidates(np.array(starts), tol)
 
 
 def _move_a_leader(
-    climber: Climber, strategy: Strategy, leaders: list[Estimate], sites: list[int], region_of_node: Ints, tol: float
+    climber: Climber, strategy: Strategy, leaders: list[Estimate], centres: list[int], region_of_node: Ints, tol: float
 ) -> Estimate:
     """Only the best candidate, since a leader's many near copies would crowd out the other leaders."""
-    is_large = len(sites) > climber.tuning.few_sites
+    is_large = len(centres) > climber.tuning.few_sites
     leader = leaders[0 if is_large else int(len(leaders) * climber.rng.random() ** 2)]  # the better ones more often
-    candidates = climber.climb_candidates(_make_moves(climber, strategy, leader, sites), tol)
+    candidates = climber.climb_candidates(_make_moves(climber, strategy, leader, centres), tol)
     if is_large:
-        candidates += _combine_regions(climber, leader, tables_of(candidates), region_of_node)
+        candidates += _combine_regions(climber, leader, thetas_of(candidates), region_of_node)
     return ranked(candidates)[0]
 
 
-def _make_moves(climber: Climber, strategy: Strategy, current: Estimate, sites: list[int]) -> Floats:
+def _make_moves(climber: Climber, strategy: Strategy, current: Estimate, centres: list[int]) -> Floats:
     moves = [strategy.moves[place] for place in climber.rng.permutation(len(strategy.moves))[:2]]
     n_each = strategy.n_candidates // len(moves)
-    starts = np.concatenate([move(climber, np.tile(current.tables, (n_each, 1)), sites) for move in moves])
+    starts = np.concatenate([move(climber, current.theta, n_each, centres) for move in moves])
     return climber.rng.permutation(starts)  # mixed, to keep threads equally busy
 
 
 def _combine_regions(climber: Climber, current: Estimate, candidates: Floats, region_of_node: Ints) -> list[Estimate]:
     """The current fit with each region taken from the candidate that does most for it, or nothing if none helps."""
-    region_of_entry, combined = climber.tree.entries_of(region_of_node), current.tables.copy()
+    region_of_entry = region_of_node[climber.specification.node_of_parameter]
+    combined = current.theta.copy()
     for region in range(region_of_node.max() + 1):
         inside = region_of_entry == region
-        change = abs(candidates[:, inside] - current.tables[inside]).max(axis=1)
+        change = abs(candidates[:, inside] - current.theta[inside]).max(axis=1)
         if len(changed := candidates[change > climber.tuning.least_change]):
-            objectives = [trial.objective for trial in climber.climb(np.where(inside, changed, current.tables), 2)]
+            objectives = [trial.objective for trial in climber.climb(np.where(inside, changed, current.theta), 2)]
             if max(objectives) > current.objective + climber.precision:
                 combined[inside] = changed[np.argmax(objectives), inside]
-    return [] if np.array_equal(combined, current.tables) else climber.climb_candidates(combined[None])
+    return [] if np.array_equal(combined, current.theta) else climber.climb_candidates(combined[None])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine import cost
-from ..engine.source import Source
+from ..inference.likelihood import Likelihood
 from ..support.arrays import Floats
 from ..support.workers import Workers
 from .climb import Estimate
@@ -40,9 +40,9 @@ class Found(NamedTuple):
 class GlobalSearch:
     """The search for the highest maximum. docs/methods.md describes it."""
 
-    data: Source
+    likelihood: Likelihood
     rule: Rule
-    given: Floats  # (entry,): the values of the entries that are not free
+    given: Floats  # a theta that holds the values of what is fixed
     workers: Workers
     effort: float = 1.0
     starts: Sequence[str] = DEFAULT_STARTS
@@ -52,16 +52,16 @@ class GlobalSearch:
 
     def run(self, rng: np.random.Generator, first_start: Floats | None = None) -> list[Found]:
         """The independent searches in order and, if they disagree, the pooled one."""
-        tuning, row_share = self.tuning, share_to_search(self.data, self.tuning)
+        tuning, row_share = self.tuning, share_to_search(self.likelihood.source, self.tuning)
         budget = self.max_passes or self.effort * self._usual_budget(row_share)
         share = 1 - tuning.pooled_share if self.moves else 1
-        tally = _Tally(self, share * budget)
+        agreement = _Agreement(self, share * budget)
         seed = int(rng.integers(2**63))
 
         def search(number: int) -> None:
-            if not tally.is_closed:
-                climber = self._climber([seed, number], tuning.search_share * tally.budget)
-                climber.is_needed = lambda: not tally.is_closed
+            if not agreement.is_closed:
+                climber = self._climber([seed, number], tuning.search_share * agreement.budget)
+                climber.is_needed = lambda: not agreement.is_closed
                 n_leaders = tuning.n_leaders[min(number, len(tuning.n_leaders) - 1)]
                 strategy = self._strategy(n_leaders, tuning.n_candidates, tuning.patience)
                 start = None if number else first_start
@@ -69,19 +69,19 @@ class GlobalSearch:
                     leaders = search_subsample(climber, strategy, row_share, start)
                 else:
                     leaders = repair(climber, strategy, race(climber, strategy, start))
-                tally.enter(number, Found(leaders, climber.n_passes, pooled=False))
+                agreement.enter(number, Found(leaders, climber.n_passes, pooled=False))
 
         self.workers.map(search, range(tuning.most_searches))
-        if not self.moves or self.count_agreeing(tally.found) == len(tally.found):
-            return tally.found
-        charged = min(tally.n_passes, tally.budget) if tally.is_cheap else tally.n_passes
+        if not self.moves or self.count_agreeing(agreement.found) == len(agreement.found):
+            return agreement.found
+        charged = min(agreement.n_passes, agreement.budget) if agreement.is_cheap else agreement.n_passes
         left = max(budget - charged, tuning.least_pooled_share * budget)
-        if not tally.is_spent:  # the best is replicated, so the problem is not worth all that is left
-            left = min(left, tally.n_passes * tuning.pooled_share / share)
+        if not agreement.is_spent:  # the best is replicated, so the problem is not worth all that is left
+            left = min(left, agreement.n_passes * tuning.pooled_share / share)
         climber = self._climber([seed, tuning.most_searches], left)
         strategy = self._strategy(tuning.pooled_leaders, tuning.pooled_candidates, tuning.pooled_patience)
-        leaders = pool(climber, strategy, [found.leaders for found in tally.found])
-        return [*tally.found, Found(leaders, climber.n_passes, pooled=True)]
+        leaders = pool(climber, strategy, [found.leaders for found in agreement.found])
+        return [*agreement.found, Found(leaders, climber.n_passes, pooled=True)]
 
     def count_agreeing(self, found: Sequence[Found]) -> int:
         """How many independent searches reached the best value. The pooled one counts only if it alone did."""
@@ -93,14 +93,14 @@ class GlobalSearch:
     def _usual_budget(self, row_share: float) -> float:
         """In passes over all rows: as many as a fixed amount of work buys, or else the fewest that a search needs."""
         tuning = self.tuning
-        fewest: float = tuning.fewest_passes + tuning.passes_per_latent * len(self.data.tree.latents)
+        fewest: float = tuning.fewest_passes + tuning.passes_per_latent * len(self.likelihood.specification.latents)
         if row_share < 1:
             fewest = row_share * fewest / tuning.drawn_budget_share + tuning.finishing_passes
-        return max(cost.GLOBAL_SEARCH_BUDGET / (self.data.cost + cost.MOVES_PER_PASS), fewest)
+        return max(cost.GLOBAL_SEARCH_BUDGET / (self.likelihood.cost + cost.MOVES_PER_PASS), fewest)
 
     def _climber(self, seed: list[int], max_passes: float) -> Climber:
         rng = np.random.default_rng(seed)
-        return Climber(self.data, self.rule, self.given, rng, self.workers, max_passes, self.tuning)
+        return Climber(self.likelihood, self.rule, self.given, rng, self.workers, max_passes, self.tuning)
 
     def _strategy(self, n_leaders: int, n_candidates: int, patience: float) -> Strategy:
         moves = [MOVES[name] for name in self.moves if name in MOVES]
@@ -111,7 +111,7 @@ class GlobalSearch:
 
 
 @dataclass
-class _Tally:
+class _Agreement:
     """Counts searches in the order of their numbers, so that the threads' timing cannot change when it closes."""
 
     search: GlobalSearch

@@ -6,13 +6,13 @@ import numpy as np
 
 from ..support.arrays import Floats
 from .climber import Climber
-from .racing import tables_of
+from .racing import thetas_of
 
 Starts = Callable[[Climber, int], Floats]
 
 
 def random(climber: Climber, n_starts: int) -> Floats:
-    return climber.tree.random_tables(climber.rng, n_starts)
+    return climber.drafts.random_thetas(climber.rng, n_starts)
 
 
 def anchored(climber: Climber, n_starts: int) -> Floats:
@@ -20,21 +20,23 @@ def anchored(climber: Climber, n_starts: int) -> Floats:
 
     No two of its states can then mean the same, which is how random starts go wrong on a large tree.
     """
-    tree, rng = climber.tree, climber.rng
-    starts = tree.normalize(tree.raised(random(climber, n_starts), 0.1))
-    for latent in tree.latents:
+    tree, drafts, rng = climber.tree, climber.drafts, climber.rng
+    starts = drafts.random(rng, n_starts)
+    starts[:, : tree.n_entries] **= 0.1
+    starts = drafts.normalize(starts)
+    for latent in climber.specification.latents:
         if not (children := tree.children[latent]):
             continue
-        for tables in starts:
+        for draft in starts:
             seen = 1
             for child in rng.permutation(children).tolist():  # as many as it takes to tell the states apart
-                table = tree.table(tables, child)
+                table = tree.table(draft, child)
                 states = np.arange(len(table))
                 answers = rng.permutation(table.shape[1])[states // seen % table.shape[1]]
                 table[states, answers] += climber.tuning.anchor_weight
                 if (seen := seen * table.shape[1]) >= len(table):
                     break
-    return tree.normalize(starts)
+    return drafts.nearest(drafts.normalize(starts))
 
 
 def annealed(climber: Climber, n_starts: int) -> Floats:
@@ -45,10 +47,9 @@ def annealed(climber: Climber, n_starts: int) -> Floats:
 
 def subsampled(climber: Climber, n_starts: int) -> Floats:
     """Random starts, each refined on its own subsample (after Fayyad, Reina and Bradley 1998)."""
-    subsamples = climber.data.reweigh(climber.rng, n_starts, share=climber.tuning.subsample_share)
-    return (
-        tables_of(climber.climb(random(climber, n_starts), climber.tuning.subsample_passes, weights=subsamples)) + 0.01
-    )
+    subsamples = climber.source.reweigh(climber.rng, n_starts, share=climber.tuning.subsample_share)
+    refined = climber.climb(random(climber, n_starts), climber.tuning.subsample_passes, weights=subsamples)
+    return climber.drafts.smoothed(thetas_of(refined), 0.01)
 
 
 STARTS: dict[str, Starts] = {start.__name__: start for start in (random, anchored, annealed, subsampled)}

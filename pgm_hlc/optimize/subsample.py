@@ -6,29 +6,33 @@ Each search draws its own subsample and is judged on all rows. So a subsample th
 import math
 from dataclasses import replace
 
-from ..engine.source import Source
+from ..inference.source import Source
 from ..support.arrays import Floats
 from .climb import Estimate
 from .climber import Climber
-from .racing import ranked, tables_of
+from .racing import ranked, thetas_of
 from .repair import Strategy, race, repair, select
 from .tuning import SearchTuning
 
 
-def share_to_search(data: Source, tuning: SearchTuning) -> float:
+def share_to_search(source: Source, tuning: SearchTuning) -> float:
     """The share of the rows that each search should take, which is 1 unless a subsample saves most of the work."""
-    share = max(tuning.fewest_drawn_rows, tuning.drawn_rows_per_entry * data.tree.n_entries) / data.n_distinct_rows
-    return share if data.can_subsample and share <= tuning.largest_drawn_share else 1.0
+    n_needed = max(tuning.fewest_drawn_rows, tuning.drawn_rows_per_entry * source.specification.size)
+    share = n_needed / source.n_distinct_rows
+    return share if source.can_subsample and share <= tuning.largest_drawn_share else 1.0
 
 
 def search_subsample(climber: Climber, strategy: Strategy, share: float, first_start: Floats | None) -> list[Estimate]:
     """The best distinct maxima on all rows, highest first. Passes count as the share of a full one that they cost."""
-    tuning, data = climber.tuning, climber.data.subsample(climber.rng, share, climber.workers)
-    relative_cost = data.cost / climber.data.cost
-    scout = replace(climber, data=data, max_passes=tuning.drawn_budget_share * climber.max_passes / relative_cost)
-    leaders = tables_of(repair(scout, strategy, race(scout, strategy, first_start)))
+    tuning = climber.tuning
+    drawn = climber.likelihood.subsample(climber.rng, share, climber.workers)
+    relative_cost = drawn.cost / climber.likelihood.cost
+    scout = replace(
+        climber, likelihood=drawn, max_passes=tuning.drawn_budget_share * climber.max_passes / relative_cost
+    )
+    leaders = thetas_of(repair(scout, strategy, race(scout, strategy, first_start)))
     climber.n_passes += math.ceil(relative_cost * scout.n_passes)
 
     # An answer that the subsample lacks has the probability 0, so the starts are smoothed.
-    briefly = ranked(climber.climb(leaders + tuning.drawn_smoothing, tuning.drawn_trial_passes))
-    return select(climber, strategy.n_leaders, climber.converge(briefly[0].tables[None]) + briefly[1:], [])
+    briefly = ranked(climber.climb(climber.drafts.smoothed(leaders, tuning.drawn_smoothing), tuning.drawn_trial_passes))
+    return select(climber, strategy.n_leaders, climber.converge(briefly[0].theta[None]) + briefly[1:], [])

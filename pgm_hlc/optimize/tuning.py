@@ -68,7 +68,7 @@ class SearchTuning:
     patience: float = 0.1  # failed candidates in a row that end a search, per leader and pair of states of each latent
     recombination_share: float = 0.5  # of the rounds
     site_distance: int = 4  # the fewest edges between two latents that are moved at once
-    few_sites: int = 3  # With more sites than this, each region of a candidate is judged on its own,
+    few_sites: int = 3  # With more regions than this, each region of a candidate is judged on its own,
     least_change: float = 0.05  # if one of its probabilities has changed by more than this.
 
     # The moves

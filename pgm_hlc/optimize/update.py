@@ -4,8 +4,8 @@ Acceleration is L-BFGS in the metric in which the gradient is EM's own step, so 
 slow at. A quasi-Newton step that loses is shortened, and in the end replaced by the EM step, which never loses.
 
 `_update` and `lbfgs.py` know nothing of what the parameters mean. All that does is in the last section of this file,
-which hands the tables to `simplex.py`. For the coefficients after the tables, the `Source` gives EM's step, the
-gradient and the metric in the place of expected counts.
+which hands the free tables to `simplex.py`. For the coefficients after them, the `Likelihood` gives EM's step, the
+gradient and the metric.
 """
 
 import math
@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine.kernel.jit import compiled, inner
-from ..engine.tree import Tree
+from ..inference.likelihood import Likelihood
 from ..support.arrays import Bools, Floats, Ints
 from . import lbfgs, simplex
 from .lbfgs import Record
@@ -31,6 +31,10 @@ _NEGLIGIBLE_VIOLATION = 0.1
 _IDLE_GAIN, _IDLE_ROUNDING = 0.01, 1e-11  # shares of the precision, and of the objective
 
 _EM_STEPS_FIRST = 3
+# Where a coefficient heads for infinity, EM can promise a gain that no step delivers.
+_PATIENCE = 30
+# A quasi-Newton step moves a coefficient by at most this, plus half of its size. Coefficients are standardised.
+_LONGEST_STEP = 5.0
 _ROUNDING = 4e-15  # of the objective, relative
 
 
@@ -44,9 +48,10 @@ class Outcome(IntEnum):
 class Rule(NamedTuple):
     """What to maximise, how, and when to stop. A threshold of 0 is never met."""
 
-    distribution_at: Ints  # (distribution + 1,): where each distribution starts, and lastly where the tables end
-    free: Bools  # (entry,): whether it is estimated. A distribution is free or fixed as a whole.
-    prior: Floats  # (entry,): pseudo-counts, or empty for none
+    distribution_at: Ints  # (distribution + 1,): where each distribution starts, and lastly where the free tables end
+    metric_at: Ints  # as in `Likelihood`
+    free: Bools  # (parameter,): whether it is estimated. A distribution is free or fixed as a whole.
+    prior: Floats  # (probability,): the free tables' pseudo-counts, or empty for none
     accelerate: bool = True  # whether to take quasi-Newton steps
     max_passes: int = MAX_PASSES  # E-steps, after the one that scores the start
     precision: float = PRECISION  # a threshold on the estimated distance of the objective from its maximum
@@ -60,17 +65,23 @@ class Rule(NamedTuple):
         return self._replace(accelerate=False, max_passes=n_steps, precision=0.0, tol=0.0, atol=0.0)
 
 
-def make_rule(tree: Tree, free: Bools | None = None, prior: Floats | None = None) -> Rule:
-    """Accelerated EM to the default precision. Vary it with `_replace`."""
-    free = np.ones(tree.n_entries, dtype=bool) if free is None else free
-    prior = np.empty(0) if prior is None or not prior.any() else prior * free
-    return Rule(tree.distribution_at, free, prior)
+def make_rule(likelihood: Likelihood) -> Rule:
+    """Accelerated EM to the default precision, which keeps what is fixed and the prior. Vary it with `_replace`."""
+    specification = likelihood.specification
+    prior = specification.prior[specification.table_entries]
+    return Rule(
+        specification.distribution_at,
+        likelihood.metric_at,
+        specification.free,
+        prior if prior.any() else np.empty(0),
+        patience=_PATIENCE if specification.parametric else 0,
+    )
 
 
 RUN = np.dtype(
     [
-        ("objective", np.float64),  # the log-likelihood plus the log prior, at the last accepted tables
-        ("log_likelihood", np.float64),  # at the same tables
+        ("objective", np.float64),  # the log-likelihood plus the log prior, at the last accepted model
+        ("log_likelihood", np.float64),  # at the same model
         ("n_passes", np.int64),  # E-steps, after the one that scores the start
         ("outcome", np.int64),  # an `Outcome`
         ("mark", np.float64),  # the objective when the rule's patience last began
@@ -84,7 +95,7 @@ RUN = np.dtype(
 class Runs(NamedTuple):
     """A batch of runs of EM: those that wait, those under way and those that have ended."""
 
-    tables: Floats  # (run, entry): the start, and then the last accepted tables
+    theta: Floats  # (run, parameter): the start, and then the last accepted model
     records: NDArray[np.void]  # (run,): of type `RUN`
     n_started: Ints  # (1,): how many runs have been given a slot
 
@@ -93,22 +104,32 @@ class Slots(NamedTuple):
     """Memory for the runs under way. A run that ends hands its slot to the next that waits."""
 
     run: Ints  # (slot,): the run that holds the slot, or -1
-    trial: Floats  # (slot, entry): the tables for the next E-step
-    counts: (
-        Floats  # (slot, entry + 2 × coefficient): the expected counts, and the coefficients' step, gradient and metric
-    )
-    log_likelihood: Floats  # (slot,): and its log-likelihood
-    em_step: Floats  # (slot, entry): where the M-step leads from the last accepted tables
-    totals: Floats  # (entry,): scratch, shared by the slots. After an M-step, the count of the entry's distribution.
+    trial: Floats  # (slot, parameter): the model for the next E-step
+    counts: Floats  # (slot, parameter): its free tables' expected counts, and then where EM takes its coefficients
+    gradient: Floats  # (slot, coefficient)
+    metric: Floats  # (slot, entry of the coefficients' metric)
+    log_likelihood: Floats  # (slot,)
+    log_prior: Floats  # (slot,): that of the coefficients
+    em_step: Floats  # (slot, parameter): where the M-step leads from the last accepted model
+    totals: Floats  # (parameter,): scratch for all slots. After an M-step, the count of each entry's distribution.
     memory: lbfgs.Memory
 
 
 def make_slots(n_slots: int, rule: Rule) -> Slots:
-    n_entries = len(rule.free)
-    trial, em_step = np.zeros((2, n_slots, n_entries))
-    counts = np.zeros((n_slots, 3 * n_entries - 2 * rule.distribution_at[-1]))
-    memory = lbfgs.make_memory(n_slots, n_entries)
-    return Slots(np.full(n_slots, -1), trial, counts, np.zeros(n_slots), em_step, np.zeros(n_entries), memory)
+    size, first = len(rule.free), rule.distribution_at[-1]
+    memory = lbfgs.make_memory(n_slots, rule.metric_at)
+    return Slots(
+        run=np.full(n_slots, -1),
+        trial=np.zeros((n_slots, size)),
+        counts=np.zeros((n_slots, size)),
+        gradient=np.zeros((n_slots, size - first)),
+        metric=np.zeros((n_slots, len(memory.point.metric) - first)),
+        log_likelihood=np.zeros(n_slots),
+        log_prior=np.zeros(n_slots),
+        em_step=np.zeros((n_slots, size)),
+        totals=np.zeros(size),
+        memory=memory,
+    )
 
 
 @compiled
@@ -122,17 +143,17 @@ def advance(rule: Rule, runs: Runs, slots: Slots, active: Ints, log: Floats) -> 
         run = slots.run[slot]
         if run >= 0:
             record = runs.records[run]
-            record.outcome = _update(rule, record, runs.tables[run], slots, slot)
+            record.outcome = _update(rule, record, runs.theta[run], slots, slot)
             log[n_logged, 0], log[n_logged, 1] = run, record.objective
             n_logged += 1
             if record.outcome != Outcome.RUNNING:
                 slots.run[slot] = -1
-        if slots.run[slot] < 0 and runs.n_started[0] < len(runs.tables):
+        if slots.run[slot] < 0 and runs.n_started[0] < len(runs.theta):
             run = runs.n_started[0]
             runs.n_started[0] += 1
             runs.records[run].n_passes = -1
             slots.run[slot] = run
-            _make_valid(rule, runs.tables[run], runs.tables[run], slots.trial[slot], slots.totals)
+            _normalize(rule, runs.theta[run], runs.theta[run], slots.trial[slot], slots.totals)
         if slots.run[slot] >= 0:
             active[n_active] = slot
             n_active += 1
@@ -143,7 +164,7 @@ def advance(rule: Rule, runs: Runs, slots: Slots, active: Ints, log: Floats) -> 
 def _update(rule: Rule, run: Record, accepted: Floats, slots: Slots, slot: int) -> Outcome:
     """Accept or reject the slot's trial, decide whether to stop, and write the next trial."""
     trial, counts, em_step, memory = slots.trial[slot], slots.counts[slot], slots.em_step[slot], slots.memory
-    objective = slots.log_likelihood[slot] + _add_prior(rule, trial, counts)
+    objective = slots.log_likelihood[slot] + simplex.add_prior(rule.prior, trial, counts) + slots.log_prior[slot]
     run.n_passes += 1
     gain = objective - run.objective if run.n_passes else math.inf
 
@@ -159,7 +180,7 @@ def _update(rule: Rule, run: Record, accepted: Floats, slots: Slots, slot: int) 
         _m_step(rule, run, counts, accepted, em_step, slots.totals)
         em_gain = violation = 0.0
         if rule.accelerate or rule.precision:
-            em_gain, violation = _differentiate(rule, accepted, counts, em_step, slots.totals, memory.point)
+            em_gain, violation = _differentiate(rule, accepted, slots, slot)
             lbfgs.remember(run, memory, slot)
         if run.step_size:  # A quasi-Newton step may have been short, so it stops the run only if EM's step would too.
             gain = max(gain, em_gain)
@@ -178,9 +199,8 @@ def _update(rule: Rule, run: Record, accepted: Floats, slots: Slots, slot: int) 
             run.step_size = 0.0
 
     if rule.patience and rule.precision and run.n_passes % rule.patience == 0:
-        if run.n_passes and run.objective - run.mark < _IDLE_GAIN * rule.precision + _IDLE_ROUNDING * abs(
-            run.objective
-        ):
+        idle_gain = _IDLE_GAIN * rule.precision + _IDLE_ROUNDING * abs(run.objective)
+        if run.n_passes and run.objective - run.mark < idle_gain:
             return Outcome.CONVERGED
         run.mark = run.objective
 
@@ -204,7 +224,7 @@ def _largest_change(before: Floats, after: Floats) -> float:
 
 
 @inner
-def _make_valid(rule: Rule, values: Floats, fixed: Floats, tables: Floats, totals: Floats) -> None:
+def _normalize(rule: Rule, values: Floats, fixed: Floats, tables: Floats, totals: Floats) -> None:
     """Write the model that `values` stand for. Every start, M-step and quasi-Newton step ends here."""
     simplex.normalize(rule.distribution_at, rule.free, values, fixed, tables, totals)
     for entry in range(rule.distribution_at[-1], len(tables)):
@@ -212,30 +232,21 @@ def _make_valid(rule: Rule, values: Floats, fixed: Floats, tables: Floats, total
 
 
 @inner
-def _add_prior(rule: Rule, tables: Floats, counts: Floats) -> float:
-    return simplex.add_prior(rule.prior, tables, counts)
-
-
-@inner
 def _m_step(rule: Rule, run: Record, counts: Floats, accepted: Floats, em_step: Floats, totals: Floats) -> None:
     if rule.temperature:
         simplex.add_noise(counts[: rule.distribution_at[-1]], rule.temperature, run.objective)
-    _make_valid(rule, counts, accepted, em_step, totals)
+    _normalize(rule, counts, accepted, em_step, totals)
 
 
 @inner
-def _differentiate(
-    rule: Rule, accepted: Floats, counts: Floats, em_step: Floats, totals: Floats, point: lbfgs.Point
-) -> tuple[float, float]:
-    """Fill in every coordinate of `point`. Return the predicted gain of EM's step, and the violation at the bounds."""
-    first = rule.distribution_at[-1]
-    em_gain, violation = simplex.differentiate(accepted[:first], em_step, totals, point)
-    n_coefficients = len(accepted) - first
-    for entry in range(first, len(accepted)):
-        slope, metric = counts[entry + n_coefficients], counts[entry + 2 * n_coefficients]
-        point.position[entry], point.gradient[entry], point.metric[entry] = accepted[entry], slope, metric
-        em_gain += slope * slope * metric
-    return em_gain, violation
+def _differentiate(rule: Rule, accepted: Floats, slots: Slots, slot: int) -> tuple[float, float]:
+    """Fill in `memory.point`. Return the predicted gain of EM's step, and the violation at the bounds."""
+    first, point = rule.distribution_at[-1], slots.memory.point
+    em_gain, violation = simplex.differentiate(accepted[:first], slots.em_step[slot], slots.totals, point)
+    lbfgs.copy(accepted[first:], point.position[first:])
+    lbfgs.copy(slots.gradient[slot], point.gradient[first:])
+    lbfgs.copy(slots.metric[slot], point.metric[first:])
+    return em_gain + lbfgs.times_matrices(point, point.gradient, slots.memory.product), violation
 
 
 @inner
@@ -247,4 +258,10 @@ def _adjust_direction(rule: Rule, accepted: Floats, em_step: Floats, position: F
 def _from_coordinates(rule: Rule, accepted: Floats, trial: Floats, totals: Floats) -> None:
     """Turn the position in `trial` into a model, in place."""
     simplex.square(trial[: rule.distribution_at[-1]])
-    _make_valid(rule, trial, accepted, trial, totals)
+    _normalize(rule, trial, accepted, trial, totals)
+    for matrix in range(len(rule.metric_at) - 1):  # Coefficients that the metric couples keep their direction.
+        excess = 1.0
+        for at in range(rule.metric_at[matrix], rule.metric_at[matrix + 1]):
+            excess = max(excess, abs(trial[at] - accepted[at]) / (_LONGEST_STEP + abs(accepted[at]) / 2))
+        for at in range(rule.metric_at[matrix], rule.metric_at[matrix + 1]):
+            trial[at] = accepted[at] + (trial[at] - accepted[at]) / excess

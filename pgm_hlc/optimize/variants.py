@@ -1,13 +1,14 @@
 """The surrogate of a tree, and how updates other than the M-step drive the engine."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ..engine.source import Expectation, Source
-from ..engine.tree import FLOOR, Tree
+from ..engine.tree import FLOOR
+from ..families.specification import Specification
+from ..inference.likelihood import Likelihood
 from ..support.arrays import Floats
-from ..support.workers import Workers
 from .surrogate import Update
-from .update import Rule
 
 _TINY = 1e-150
 
@@ -18,14 +19,15 @@ class EntryChart:
     Each distribution has one direction that changes nothing. In all others the complete-data information is 1.
     """
 
-    def __init__(self, tree: Tree, centre: Floats, counts: Floats) -> None:
+    def __init__(self, specification: Specification, centre: Floats, counts: Floats) -> None:
         centre = np.maximum(centre, FLOOR)
-        self.tree, self._log_centre = tree, np.log(centre)
-        self._scale = np.sqrt(tree.totals(counts) * centre) + _TINY
+        self.totals = specification.totals
+        self._log_centre = np.log(centre)
+        self._scale = np.sqrt(self.totals(counts) * centre) + _TINY
 
     def log_tables(self, theta: Floats) -> Floats:
         logs = self._log_centre + theta / self._scale
-        normalized: Floats = logs - self.tree.totals(logs, np.logaddexp)
+        normalized: Floats = logs - self.totals(logs, np.logaddexp)
         return normalized
 
     def coordinates(self, tables: Floats) -> Floats:
@@ -41,7 +43,9 @@ class TreeSurrogate:
     """The expected counts times the logarithms of the entries."""
 
     def __init__(self, chart: EntryChart, counts: Floats) -> None:
-        self._chart, self._counts, self.totals = chart, counts, chart.tree.totals(counts)
+        self._chart = chart
+        self._counts = counts
+        self.totals = chart.totals(counts)
 
     def value(self, theta: Floats) -> float:
         return float(self._counts @ self._chart.log_tables(theta))
@@ -50,35 +54,24 @@ class TreeSurrogate:
         return self._chart.gradient(self._counts - self.totals * np.exp(self._chart.log_tables(theta)))
 
     def maximizer(self) -> Floats:
-        return self._chart.coordinates(self._chart.tree.normalize(self._counts + _TINY))
+        counts = self._counts + _TINY
+        return self._chart.coordinates(counts / self._chart.totals(counts))
 
 
-class SteeredData(Source):
-    """Data whose counts are replaced by those for which the M-step lands where `update` does.
+def steered(likelihood: Likelihood, update: Update) -> Likelihood:
+    """The likelihood of a tree of free tables, with counts for which the M-step lands where `update` does.
 
     Both have the same fixed points, so the drivers, the acceleration and the stopping rules serve any update.
     The optimum is unknown during a fit, so each step whitens the logits at its own start.
     """
+    specification = likelihood.specification
+    prior = specification.prior[specification.table_entries]
 
-    def __init__(self, data: Source, rule: Rule, update: Update) -> None:
-        self.tree, self.total_weight, self.cost = data.tree, data.total_weight, data.cost
-        self.n_distinct_rows = data.n_distinct_rows
-        self._data, self._update, self._free = data, update, rule.free
-        self._prior = rule.prior if len(rule.prior) else np.zeros(len(rule.free))
-
-    def reweigh(self, rng: np.random.Generator, n_models: int, share: float) -> Floats:
-        return self._data.reweigh(rng, n_models, share)
-
-    def expect(self, tables: Floats, workers: Workers, weights: Floats | None = None) -> Expectation:
-        found = self._data.expect(tables, workers, weights)
-        for model in np.flatnonzero(np.isfinite(found.log_likelihoods)):
-            found.counts[model] = self._steer(tables[model], found.counts[model])
-        return found
-
-    def _steer(self, tables: Floats, counts: Floats) -> Floats:
-        counts = (counts + self._prior) * self._free
-        chart = EntryChart(self.tree, tables, counts)
+    def steer(tables: Floats, counts: Floats) -> Floats:
+        counts = (counts + prior) * specification.free
+        chart = EntryChart(specification, tables, counts)
         surrogate = TreeSurrogate(chart, counts)
-        target = np.exp(chart.log_tables(self._update(surrogate, np.zeros_like(tables))))
-        steered: Floats = surrogate.totals * target - self._prior  # which the M-step adds again
-        return steered
+        target = np.exp(chart.log_tables(update(surrogate, np.zeros_like(tables))))
+        return np.asarray(surrogate.totals * target - prior)  # which the M-step adds again
+
+    return replace(likelihood, steer=steer)

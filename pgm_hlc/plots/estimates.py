@@ -10,7 +10,6 @@ from ..analysis.inputs import Inputs, choose_latent
 from ..analysis.uncertainty import Uncertainty
 from ..core.blocks import Joint
 from ..engine.tree import FLOOR, NO_PARENT
-from ..families.poisson import Poisson
 from ..model.overview import Overview
 from ..support.arrays import Bools, Floats
 from ..support.progress import start_workers
@@ -42,9 +41,9 @@ def profiles_at(overview: Overview, latent: int, children: Sequence[int], parame
     """For each child, (model, class, state): its probabilities or, in one column, its mean, pooled over the groups."""
     fitted, population = overview.fitted, overview.population
     schema, tree = fitted.schema, fitted.schema.specification.tree
-    if fitted.averages is not None:  # A table's average over the covariates moves with the table at their means.
-        ratios = np.where(tree.is_probability, fitted.averages / np.maximum(fitted.parameters, FLOOR), 1)
-        parameters = tree.normalize(parameters * ratios)
+    theta, parameters = parameters, schema.specification.tables(parameters)
+    if fitted.averages is not None:  # A table's average over the covariates moves with the table at their centre.
+        parameters = tree.normalize(parameters * fitted.averages / np.maximum(fitted.tables, FLOOR))
 
     def shares(node: int) -> Floats:
         path = [node]
@@ -57,7 +56,7 @@ def profiles_at(overview: Overview, latent: int, children: Sequence[int], parame
 
     def profile(name: Hashable, group: int) -> Floats:
         if measure := population.measures[group].get(schema.number[name]):
-            means = measure.family.moments(parameters[:, measure.site.coefficients], measure.site.scales)[0]
+            means = measure.family.moments(theta[:, measure.block.coefficients], measure.block.units.scales)[0]
             return means[..., [measure.place]]
         table, parent = tree.table(parameters, schema.copies_of(name)[group]), schema.parents[name]
         return tree.table(parameters, schema.copies_of(parent)[group]) @ table if isinstance(parent, Joint) else table
@@ -78,8 +77,8 @@ def find_intervals(
 
     Each value is of one of the `columns`. As in `standard_errors`, a count's interval is on the log scale.
     """
-    [estimates] = function(inputs.tables[None])
-    is_count = [isinstance(inputs.schema.declarations.family_of(name), Poisson) for name in columns]
+    [estimates] = function(inputs.theta[None])
+    is_count = [inputs.schema.declarations.family_of(name).link("mean") == "log" for name in columns]
     with start_workers(-1, False, "") as workers:
         _, *ends = Uncertainty(inputs, workers).intervals(
             lambda models: function(models).reshape(len(models), -1),
@@ -94,7 +93,7 @@ def find_intervals(
 def look_up_intervals(overview: Overview, children: Sequence[int], errors: pd.DataFrame, values: Floats) -> Floats:
     """The same from a result of `standard_errors`, which has none for values that are pooled over groups or rows."""
     fitted, n_groups = overview.fitted, len(overview.population.group_shares)
-    own = fitted.quantities.tabulate(fitted.parameters)
+    own = fitted.parameters()
     if len(errors) != len(own) or not np.allclose(errors["estimate"], own["estimate"]):
         raise ValueError("errors belongs to another model. Pass the whole result of standard_errors(model, data).")
     own = own.assign(lower=errors["lower"].to_numpy(), upper=errors["upper"].to_numpy())

@@ -93,7 +93,7 @@ def plot_profile_lines(
         return np.stack([profiles[point.child] @ point.weights for point in points], axis=2)
 
     low, high = np.transpose([(point.low, point.high) for point in points])
-    values, intervals = (values_at(overview.fitted.parameters[None])[0, :MOST_CLASSES] - low) / (high - low), None
+    values, intervals = (values_at(overview.fitted.theta[None])[0, :MOST_CLASSES] - low) / (high - low), None
     if data is not None:
         inputs, owners = read_inputs(model, data, sample_weight, weight_type), [overview.names[p.child] for p in points]
         is_share = np.array([point.kind == "probability" for point in points])

@@ -84,7 +84,7 @@ def plot_profiles(
     def values_at(parameters: Floats) -> Floats:
         return np.concatenate(profiles_at(overview, node, children, parameters), axis=2)
 
-    [values] = values_at(overview.fitted.parameters[None])
+    [values] = values_at(overview.fitted.theta[None])
     owners = np.repeat(children, tree.card[children])
     is_share = np.array([not overview.is_numeric(child) for child in owners])
     intervals = None if errors is None else look_up_intervals(overview, children, errors, values)

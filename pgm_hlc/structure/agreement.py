@@ -8,14 +8,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from .ascent import Ascent, score_of
-from .fit import Fit
+from .fit import FittedTree
 from .task import Task
 
 Result = TypeVar("Result")
 
 
 class Verdict(NamedTuple):
-    best: Fit
+    best: FittedTree
     n_searches: int
     n_agreeing: int  # how many of them reached the best score. The pooled one counts only if it alone did.
 
@@ -23,13 +23,15 @@ class Verdict(NamedTuple):
 class Searches:
     """The work is shared out before each stage begins, so the threads cannot change the result."""
 
-    def __init__(self, task: Task, budget: float, rng: np.random.Generator, offer: Callable[[Fit], object]) -> None:
+    def __init__(
+        self, task: Task, budget: float, rng: np.random.Generator, offer: Callable[[FittedTree], object]
+    ) -> None:
         self._task, self._tuning, self._budget, self._rng, self._offer = task, task.tuning, budget, rng, offer
-        self._found: list[Fit] = []
+        self._found: list[FittedTree] = []
         self._failed: set[int] = set()  # the edits that need no second try
         self._work = 0.0
 
-    def run(self, start: Fit | None, effort: float, first_limit: float = math.inf) -> Verdict:
+    def run(self, start: FittedTree | None, effort: float, first_limit: float = math.inf) -> Verdict:
         """The first search begins at `start`, if there is one. Only `first_limit` bounds its work, not the budget."""
         tuning, n_needed = self._tuning, max(round(self._tuning.n_agreeing * effort), 2)
         self._search(1, first_limit, start)
@@ -44,18 +46,18 @@ class Searches:
         best = self._pool(effort, is_settled=self._mostly_agree())
         return Verdict(best, len(self._found), max(self._count_agreeing(best), 1))
 
-    def _search(self, n_searches: int, limit: float, start: Fit | None = None) -> None:
+    def _search(self, n_searches: int, limit: float, start: FittedTree | None = None) -> None:
         numbers = range(len(self._found), len(self._found) + n_searches)
         self._found += self._side_by_side([partial(Ascent.search, number=n, start=start, until=limit) for n in numbers])
 
-    def _pool(self, effort: float, is_settled: bool) -> Fit:
+    def _pool(self, effort: float, is_settled: bool) -> FittedTree:
         """Kick the best trees, with parts of each other among the kicks, and drop the worst as the work runs out."""
         tuning, members, began = self._tuning, self._distinct(self._found), self._work
         patience = effort * len(members[0].cards) * (tuning.patience_if_settled if is_settled else tuning.patience)
         donors, n_failures = members[: 2 * tuning.n_kept], 0
         allowance = (self._budget - began) / tuning.n_rounds
 
-        def kick(member: Fit, limit: float, most_kicks: float, ascent: Ascent) -> tuple[Fit, int]:
+        def kick(member: FittedTree, limit: float, most_kicks: float, ascent: Ascent) -> tuple[FittedTree, int]:
             n_kicks, ascent.tried = 0, self._failed.copy()
             while ascent.work < limit and n_kicks < most_kicks:
                 member, n_kicks = ascent.kick(member, donors, 2 * limit), n_kicks + 1
@@ -88,9 +90,9 @@ class Searches:
         self._failed.update(*tried)
         return list(results)
 
-    def _distinct(self, fits: list[Fit]) -> list[Fit]:
+    def _distinct(self, fits: list[FittedTree]) -> list[FittedTree]:
         """Best first. Of those with about the same score, the earliest stands for all."""
-        kept: list[Fit] = []
+        kept: list[FittedTree] = []
         for fit in fits:
             if all(abs(fit.score - other.score) > self._task.least_gain for other in kept):
                 kept.append(fit)
@@ -99,6 +101,6 @@ class Searches:
     def _mostly_agree(self) -> bool:
         return self._count_agreeing() >= max(2 / 3 * len(self._found), 2)
 
-    def _count_agreeing(self, best: Fit | None = None) -> int:
+    def _count_agreeing(self, best: FittedTree | None = None) -> int:
         least = (best or max(self._found, key=score_of)).score - self._tuning.same_score - self._task.least_gain
         return sum(fit.score > least for fit in self._found)

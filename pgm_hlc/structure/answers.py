@@ -8,10 +8,9 @@ import numpy as np
 
 from ..core.distributed import Partition
 from ..engine.observations import Observations, concatenate
-from ..engine.partitions import Partitioned, PartitionedData, PlannedPart
 from ..families.specification import Specification
-from ..inference.source import make_source
-from ..optimize.likelihood import Likelihood
+from ..inference.likelihood import Likelihood
+from ..inference.partitions import Partitioned, PartitionedSource, PlannedPart
 from ..support.arrays import Floats
 from ..support.workers import Workers
 from .columns import Columns
@@ -78,7 +77,7 @@ class Answers:
         if isinstance(self._parts, Part):
             return Likelihood.of(specification, *_in_order(order, self._columns, self._parts), workers)
         parts = self._parts.keep(partial(_plan, specification, order, self._columns))
-        return Likelihood(specification, PartitionedData(specification.tree, parts))
+        return Likelihood(PartitionedSource(specification, parts))
 
     def _collect(self, function: Callable[[Part], Result]) -> list[Result]:
         return [function(self._parts)] if isinstance(self._parts, Part) else self._parts.collect(function)
@@ -107,4 +106,4 @@ def _in_order(order: list[int], columns: Columns, part: Part) -> tuple[Observati
 
 
 def _plan(specification: Specification, order: list[int], columns: Columns, part: Part) -> PlannedPart:
-    return PlannedPart(part.number, partial(make_source, specification), *_in_order(order, columns, part))
+    return PlannedPart(part.number, specification, *_in_order(order, columns, part))

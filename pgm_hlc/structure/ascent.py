@@ -9,7 +9,7 @@ import numpy as np
 
 from ..engine import cost
 from .edits import Edit, Screened, apply, compatible, prune
-from .fit import AcceptedEdit, Fit
+from .fit import AcceptedEdit, FittedTree
 from .initial import group_columns, independent, islands, link
 from .messages import Messages
 from .operators import LIKELY, LONG_SHOTS, Context, Operator, add_state
@@ -32,7 +32,7 @@ _START_NOISE, _KICK_NOISE = 0.1, 0.3  # on the logarithms of the similarities by
 class Ascent:
     """It has its own random numbers, counts its own work, and remembers the edits that failed."""
 
-    def __init__(self, task: Task, rng: np.random.Generator, offer: Callable[[Fit], object]) -> None:
+    def __init__(self, task: Task, rng: np.random.Generator, offer: Callable[[FittedTree], object]) -> None:
         """`offer` gets every model that is fitted, so that a search can be stopped at any time."""
         self._task, self._tuning, self._rng, self._offer = task, task.tuning, rng, offer
         self.work = 0.0
@@ -43,7 +43,7 @@ class Ascent:
         self._keys: dict[Edit, int] = {}  # likewise, of each that was screened last
         self._context: Context | None = None
 
-    def search(self, number: int, start: Fit | None = None, until: float = np.inf) -> Fit:
+    def search(self, number: int, start: FittedTree | None = None, until: float = np.inf) -> FittedTree:
         """Climb from `start`, or else from the kind of tree whose turn it is. `until` bounds the work."""
         size = self._tuning.group_sizes[number % len(self._tuning.group_sizes)]
         if start:
@@ -52,13 +52,13 @@ class Ascent:
             self._grouped(size, _START_NOISE if number else 0.0) if size else self.flat(until=until), until
         )
 
-    def _grouped(self, group_size: float, noise: float) -> Fit:
+    def _grouped(self, group_size: float, noise: float) -> FittedTree:
         """Groups of columns with a latent each, in a tree."""
         task = self._task
         groups = group_columns(task, list(range(len(task.leaves))), group_size, self._rng, noise)
         return self.refit(link(self._islands(groups), task))
 
-    def flat(self, most_classes: float = np.inf, until: float = np.inf) -> Fit:
+    def flat(self, most_classes: float = np.inf, until: float = np.inf) -> FittedTree:
         """Add classes while they pay."""
         fit = best = self.refit(independent(self._task, next(self._names)))
         while max(fit.cards.values()) < min(most_classes, max(best.cards.values()) + 2) and self.work < until:
@@ -70,12 +70,12 @@ class Ascent:
 
     def climb(
         self,
-        fit: Fit,
+        fit: FittedTree,
         latents: Collection[int] | None = None,
         banned: str = "",
-        home: Fit | None = None,
+        home: FittedTree | None = None,
         until: float = np.inf,
-    ) -> Fit:
+    ) -> FittedTree:
         """Apply edits, first at the given latents and then near the changes, until none helps.
 
         It also ends when it is back `home`, or is unlikely to catch up with that.
@@ -99,7 +99,7 @@ class Ascent:
                 fit, touched = edited, touched | pending
         return fit
 
-    def settle(self, fit: Fit, until: float = np.inf) -> Fit:
+    def settle(self, fit: FittedTree, until: float = np.inf) -> FittedTree:
         """Screening is random, so look everywhere again until that finds next to nothing."""
         while True:
             self.tried.clear()
@@ -107,7 +107,7 @@ class Ascent:
             if fit.score <= before.score + self._task.penalty or self.work > until:
                 return fit
 
-    def kick(self, fit: Fit, donors: Sequence[Fit], until: float = np.inf) -> Fit:
+    def kick(self, fit: FittedTree, donors: Sequence[FittedTree], until: float = np.inf) -> FittedTree:
         """Change the tree in a random place and climb again. Returns the better of the two trees."""
         graft_share, regroup_share = self._tuning.kick_shares
         donor, draw, banned = self._pick(donors), self._rng.random(), ""
@@ -131,7 +131,7 @@ class Ascent:
         found = self.climb(kicked, _changed(fit, kicked), banned, home=fit, until=until)
         return found if found.score > fit.score + self._task.least_gain else fit
 
-    def refit(self, fit: Fit, moves: Sequence[AcceptedEdit] = ()) -> Fit:
+    def refit(self, fit: FittedTree, moves: Sequence[AcceptedEdit] = ()) -> FittedTree:
         task, refitted = self._task, fit.copy()
         pace = self._tuning.refitting._replace(tol=self._tuning.refitting.tol * max(len(fit.cards) / 8, 1))
         found = fit.layout.race(fit.statistics()[None], pace, task.workers)
@@ -142,7 +142,7 @@ class Ascent:
         self._offer(refitted)
         return refitted
 
-    def _islands(self, groups: list[list[int]], n_more_states: int = 0) -> Fit:
+    def _islands(self, groups: list[list[int]], n_more_states: int = 0) -> FittedTree:
         card = int(np.clip(np.median(self._task.leaves.cards), 2, 4)) + n_more_states
         forest, work = islands(self._task, groups, card, self._names, self._rng)
         self.work += work + cost.PER_EDIT * len(groups)
@@ -151,7 +151,7 @@ class Ascent:
     def _pick(self, options: Sequence[Option]) -> Option:
         return options[int(self._rng.integers(len(options)))]
 
-    def _part_around(self, fit: Fit, centre: int) -> list[int]:
+    def _part_around(self, fit: FittedTree, centre: int) -> list[int]:
         """A few latents near one, or else the smaller side of one of its edges."""
         if self._rng.random() < 0.5 or not fit.joints[centre]:
             return self._region(fit, centre, int(self._rng.integers(1, min(len(fit.cards) // 3, 8) + 2)))
@@ -162,7 +162,7 @@ class Ascent:
         is_smaller = 2 * len(far_side) < len(fit.cards)
         return [latent for latent in fit.cards if (latent in far_side) == is_smaller]
 
-    def _region(self, fit: Fit, centre: int, size: int) -> list[int]:
+    def _region(self, fit: FittedTree, centre: int, size: int) -> list[int]:
         """Some connected latents."""
         region, border = [centre], list(fit.joints[centre])
         while border and len(region) < size:
@@ -170,7 +170,7 @@ class Ascent:
             border += [other for other in fit.joints[region[-1]] if other not in region]
         return region
 
-    def _graft(self, fit: Fit, donor: Fit, region: list[int]) -> Fit:
+    def _graft(self, fit: FittedTree, donor: FittedTree, region: list[int]) -> FittedTree:
         """Copy some latents of another model, with their columns, in place of those that had them."""
         forest, names = fit.copy(len(donor.means)), {latent: next(self._names) for latent in region}
         taken = {column for latent in region for column in donor.columns[latent]}
@@ -188,7 +188,9 @@ class Ascent:
         self.work += self._cost_of_messages(linked)
         return self.refit(linked, [AcceptedEdit("regroup", sorted(taken), np.nan, np.nan)])
 
-    def _screen(self, fit: Fit, latents: Collection[int], operators: Sequence[Operator] = LIKELY) -> list[Screened]:
+    def _screen(
+        self, fit: FittedTree, latents: Collection[int], operators: Sequence[Operator] = LIKELY
+    ) -> list[Screened]:
         """Screen the edits at some latents, best first."""
         task = self._task
         if self._context is None or self._context.fit is not fit:
@@ -218,20 +220,20 @@ class Ascent:
         self.tried.add(key)
         return is_fresh
 
-    def _apply(self, fit: Fit, chosen: Sequence[Screened]) -> Fit:
+    def _apply(self, fit: FittedTree, chosen: Sequence[Screened]) -> FittedTree:
         moves = [AcceptedEdit(each.edit.kind, each.edit.columns(fit), each.gain, np.nan) for each in chosen]
         return self.refit(apply(fit, chosen), moves)
 
-    def _cost_of_messages(self, fit: Fit) -> float:
+    def _cost_of_messages(self, fit: FittedTree) -> float:
         n_features, n_rows = fit.leaves.features.shape
         return cost.of_messages(n_rows, n_features, sum(fit.cards.values()), len(fit.cards))
 
 
-def score_of(fit: Fit) -> float:
+def score_of(fit: FittedTree) -> float:
     return fit.score
 
 
-def _changed(before: Fit, after: Fit) -> set[int]:
+def _changed(before: FittedTree, after: FittedTree) -> set[int]:
     """The latents that are new, or differ in their states, columns or neighbours."""
     return {
         latent

@@ -15,8 +15,9 @@ from ..data.codes import Labels
 from ..data.frames import States
 from ..engine.observations import Observations
 from ..engine.tree import NO_PARENT, Tree
-from ..families.family import Family, LeafFamily, Site
+from ..families.family import Family
 from ..families.gaussian import Gaussian, is_spike
+from ..families.specification import NumericColumn
 from ..support.arrays import Floats, Ints
 from .pouches import LEAST_DEVIATION
 
@@ -84,22 +85,24 @@ class Columns:
             declared = Declarations({node: self.families[node] for node in nodes if node in self.families}, joint=joint)
         return Schema.of(parents, {**self.states, **classes}, set(classes), declared, self.context)
 
-    def parameters(self, schema: Schema, tables: Floats, pouches: Sequence[Pouch]) -> Floats:
+    def theta(self, schema: Schema, tables: Floats, pouches: Sequence[Pouch]) -> Floats:
         """The vector that the schema's specification lays out."""
-        parameters = np.resize(tables, schema.specification.tree.n_entries)
+        specification = schema.specification
+        theta = specification.with_tables(specification.uniform, tables)
         pouch_of = {column: pouch for pouch in pouches for column in pouch.columns}
-        for family, columns, site in self._terms(schema):
+        for first, columns in self._sets(schema, theta):
             pouch = pouch_of[columns[0]]
             order = [pouch.columns.index(column) for column in columns]
             means, covariances = pouch.means[:, order], pouch.covariances[:, order][:, :, order]
-            parameters[site.coefficients] = family.project(family.from_moments(means, covariances, site.scales))
-        return parameters
+            coefficients = first.family.from_moments(means, covariances, first.block.units.scales)
+            theta[first.block.coefficients] = first.family.project(coefficients)
+        return theta
 
-    def pouches(self, schema: Schema, parameters: Floats) -> tuple[Pouch, ...]:
-        """The reverse of `parameters`."""
+    def pouches(self, schema: Schema, theta: Floats) -> tuple[Pouch, ...]:
+        """The reverse of `theta`."""
         return tuple(
-            Pouch(columns, *family.moments(parameters[site.coefficients], site.scales))
-            for family, columns, site in self._terms(schema)
+            Pouch(columns, *first.family.moments(first.coefficients, first.block.units.scales))
+            for first, columns in self._sets(schema, theta)
         )
 
     def has_spike(self, pouches: Sequence[Pouch]) -> bool:
@@ -113,10 +116,8 @@ class Columns:
                     return True
         return False
 
-    def _terms(self, schema: Schema) -> list[tuple[LeafFamily, list[int], Site]]:
+    def _sets(self, schema: Schema, theta: Floats) -> list[tuple[NumericColumn, list[int]]]:
+        """The first column of each set of numeric columns, and the numbers of all of them."""
         numeric = [self.number[name] for name in schema.declarations.numeric]
-        return [
-            (block.family, [numeric[row] for row in site.inputs], site)  # type: ignore[misc]
-            for block in schema.specification.terms
-            for site in block.sites[0]
-        ]
+        firsts = (column for column in schema.specification.numeric_columns(theta, group=0) if column.place == 0)
+        return [(first, [numeric[row] for row in first.inputs]) for first in firsts]

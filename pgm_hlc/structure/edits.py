@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..support.arrays import Floats
-from .fit import Fit
+from .fit import FittedTree
 from .layout import Layout
 
 Edge = tuple[int, int]  # the lower latent first
@@ -41,7 +41,7 @@ class Edit:
                 if node != new:
                     self.joined.append(edge(node, new))
 
-    def columns(self, fit: Fit) -> list[int]:
+    def columns(self, fit: FittedTree) -> list[int]:
         """Where the edit is, in terms that outlast the latents."""
         return sorted(self.moves or (column for latent in self.path for column in fit.columns[latent]))
 
@@ -77,7 +77,7 @@ def compatible(ranked: Sequence[Screened]) -> list[Screened]:
     return chosen
 
 
-def apply(fit: Fit, chosen: Sequence[Screened]) -> Fit:
+def apply(fit: FittedTree, chosen: Sequence[Screened]) -> FittedTree:
     edited = fit.copy(max(place.card for screened in chosen for place in screened.patch.places.values()))
     for screened in chosen:
         edit = screened.edit
@@ -95,7 +95,7 @@ def apply(fit: Fit, chosen: Sequence[Screened]) -> Fit:
     return edited
 
 
-def prune(fit: Fit) -> None:
+def prune(fit: FittedTree) -> None:
     """Remove the latents that lead to no column, in place."""
     while dead_ends := [n for n, columns in fit.columns.items() if not columns and len(fit.joints[n]) < 2]:
         for latent in dead_ends:

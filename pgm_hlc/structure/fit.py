@@ -62,7 +62,7 @@ class Tabled(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class FittedTree:
     leaves: Leaves
     columns: dict[int, list[int]]  # of each latent
     sizes: dict[int, Floats]  # each latent's distribution

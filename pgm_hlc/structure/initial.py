@@ -9,17 +9,17 @@ from scipy.spatial.distance import squareform
 
 from ..conditions import state_limit
 from ..support.arrays import Floats
-from .fit import Fit, blank_means
+from .fit import FittedTree, blank_means
 from .layout import Layout
 from .messages import Messages
 from .screening import tilts_at
 from .task import Task
 
 
-def independent(task: Task, latent: int) -> Fit:
+def independent(task: Task, latent: int) -> FittedTree:
     """The flat model with a single class."""
     leaves = task.leaves
-    return Fit(
+    return FittedTree(
         leaves, {latent: list(range(len(leaves)))}, {latent: np.ones(1)}, {latent: {}}, leaves.means[None].copy()
     )
 
@@ -43,10 +43,10 @@ def group_columns(
 
 def islands(
     task: Task, groups: list[list[int]], card: int, names: Iterator[int], rng: np.random.Generator
-) -> tuple[Fit, float]:
+) -> tuple[FittedTree, float]:
     """A latent class model for each group, not yet joined, and the work that it took."""
     leaves, tuning = task.leaves, task.tuning
-    fit, work = Fit(leaves, {}, {}, {}, blank_means(leaves, card)), 0.0
+    fit, work = FittedTree(leaves, {}, {}, {}, blank_means(leaves, card)), 0.0
     for columns in groups:
         latent = next(names)
         own_card = min(card, task.max_states, state_limit([*leaves.cards[columns].tolist(), card]))
@@ -62,7 +62,7 @@ def islands(
     return fit, work
 
 
-def link(forest: Fit, task: Task) -> Fit:
+def link(forest: FittedTree, task: Task) -> FittedTree:
     """Join the trees of a forest by the edges that gain most (Chow and Liu 1968), as far as the posteriors tell."""
     apart, latents, reached = forest.copy(), list(forest.sizes), set[int]()
     for latent in latents:

@@ -16,7 +16,7 @@ from ..engine.pairs import mutual_information
 from ..support.arrays import Floats, offsets
 from ..support.workers import Workers
 from . import leaves as leaf_model
-from .fit import Fit
+from .fit import FittedTree
 from .leaves import LEAST_PROBABILITY, TINY_PRIOR, Singles, aligned
 
 _STATES_AT_ONCE = 96
@@ -32,7 +32,7 @@ class Evidence(NamedTuple):
 class Messages:
     """A message is log P(the data on the sender's side | the receiver's state), up to a constant for each row."""
 
-    def __init__(self, fit: Fit, workers: Workers) -> None:
+    def __init__(self, fit: FittedTree, workers: Workers) -> None:
         self._fit, self._workers, self._weights = fit, workers, fit.leaves.weights
         self._sent: dict[tuple[int, int], tuple[Singles, float]] = {}
         self._evidence: dict[tuple[int, int], Evidence] = {}

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..support.arrays import Floats
 from ..support.workers import Workers
-from .fit import Fit
+from .fit import FittedTree
 from .leaves import Leaves, Singles
 
 _ROWS_AT_ONCE = 2048
@@ -69,7 +69,7 @@ class Moments:
         return self._n_answered[self._gaps_of[features]][:, self._gaps_of]
 
 
-def implied_scores(fit: Fit) -> dict[int, Floats]:
+def implied_scores(fit: FittedTree) -> dict[int, Floats]:
     """For each latent, (state, feature): the mean score of every column, near or far."""
     leaves, places = fit.leaves, fit.layout.places
     own_scores = (leaves.standardizer @ leaves.if_answered(fit.means).T).T

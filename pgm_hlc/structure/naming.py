@@ -11,21 +11,25 @@ from pgmpy.factors.discrete import TabularCPD
 from ..conditions import check_hlc
 from ..core.context import NO_CONTEXT
 from ..core.declarations import Declarations, read_declarations
-from ..core.fit import Fitted, find_fitted
+from ..core.fit import Fit
 from ..core.pgmpy_io import (
     DEFAULT_LATENT_CARD,
     check_nodes,
     read_cardinalities,
     read_cpd_table,
     read_cpds,
+    read_distributions,
+    read_fit,
     read_parents,
     read_states,
+    write_cpds,
+    write_tables,
 )
 from ..core.record import FitRecord
 from ..core.schema import Schema
-from ..engine.states import sort_states
 from ..engine.tree import FLOOR, Tree
-from ..families.steps import project
+from ..families.drafts import drafts_of
+from ..families.states import sort_states
 from ..inference.criteria import penalties
 from ..model.hlc import HLCModel
 from ..model.latent_tree import LatentTreeModel
@@ -87,10 +91,13 @@ def _read_groups(groups: Sequence[Collection[Hashable]] | None, columns: list[Ha
 
 def read_start(start: DAG, goal: Goal) -> Tabled:
     """The user's tree, with its tables where it has them and random ones elsewhere."""
-    columns, fitted = goal.columns.names, find_fitted(start)
+    columns = goal.columns.names
     _check_start(start, goal.columns)
     parents, latents, cpds, cards = read_parents(start), start.latents, read_cpds(start), read_cardinalities(start)
-    cpds = cpds if fitted is None else fitted.own_tables
+    fitted = read_fit(start) if len(read_distributions(start)) > len(cpds) else None
+    if fitted is not None:
+        nodes = list(filter(fitted.schema.has_own_table, fitted.parents))
+        cpds = dict(zip(nodes, write_tables(fitted.schema, fitted.distribution.tables(), nodes), strict=True))
     if unmatched := (parents.keys() - latents) ^ set(columns):
         raise ValueError(f"The leaves of start must be the columns, but {listing(unmatched)} is only in one of them.")
     if split := [
@@ -117,10 +124,11 @@ def read_start(start: DAG, goal: Goal) -> Tabled:
     model = Tabled(schema.tree, tables, names, has_free_tables=not goal.columns.families)
     if not goal.columns.families:
         return model.regular()
-    pouches = goal.columns.pouches(fitted.schema, fitted.parameters) if fitted else _random_pouches(model, goal.columns)
+    pouches = goal.columns.pouches(fitted.schema, fitted.theta) if fitted else _random_pouches(model, goal.columns)
     schema = goal.columns.schema(model.tree, names, pouches)
-    [parameters] = project(schema.specification, goal.columns.parameters(schema, tables, pouches)[None])
-    return model._replace(tables=parameters[: len(tables)], pouches=pouches)
+    return model._replace(
+        tables=schema.specification.tables(goal.columns.theta(schema, tables, pouches)), pouches=pouches
+    )
 
 
 def _check_start(start: DAG, columns: Columns) -> None:
@@ -139,7 +147,7 @@ def _check_start(start: DAG, columns: Columns) -> None:
 
 def _random_pouches(model: Tabled, columns: Columns) -> tuple[Pouch, ...]:
     schema = columns.schema(model.tree, model.names, ())
-    return columns.pouches(schema, schema.specification.tree.random_tables(np.random.default_rng(0), 1)[0])
+    return columns.pouches(schema, drafts_of(schema.specification).random_thetas(np.random.default_rng(0), 1)[0])
 
 
 def _copy_table(cpd: TabularCPD, schema: Schema, table: Floats) -> None:
@@ -162,13 +170,15 @@ def as_model(fit: Tabled, columns: Columns, record: FitRecord) -> LatentTreeMode
     tree, tables, origin = reroot_tree(fit.tree, fit.tables, _central_latent(fit.tree))
     schema = columns.schema(tree, [fit.names[node] for node in origin], fit.pouches)
     provenances = fit._replace(tree=tree).provenances(schema, record)
-    parameters = sort_states(schema.specification.tree, columns.parameters(schema, tables, fit.pouches), tree.latents)
+    marginals = tree.marginals(tables)
+    sizes = {latent: marginals[latent] for latent in tree.latents.tolist()}
+    theta = sort_states(schema.specification, columns.theta(schema, tables, fit.pouches), sizes)
     model = (LatentTreeModel if columns.numeric else HLCModel)(
         [(parent, node) for node, parent in schema.parents.items() if parent is not None],
         schema.latents,
         **schema.declarations.keywords,
     )
-    model.add_cpds(*Fitted(schema, parameters, provenances).cpds(schema.nodes))
+    model.add_cpds(*write_cpds(Fit(schema, theta, provenances), schema.nodes))
     return model
 
 

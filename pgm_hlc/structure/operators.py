@@ -8,10 +8,10 @@ from itertools import islice, pairwise
 import numpy as np
 
 from ..conditions import state_limit
-from ..engine.states import merge_costs
+from ..families.drafts import merge_costs
 from ..support.arrays import Floats
 from .edits import Edit, Guess, edge
-from .fit import Fit
+from .fit import FittedTree
 from .messages import Messages
 from .misfit import implied_scores
 from .task import Task
@@ -21,7 +21,7 @@ from .task import Task
 class Context:
     """The current model, and all else that an operator needs to propose edits to it."""
 
-    fit: Fit
+    fit: FittedTree
     messages: Messages
     task: Task
     rng: np.random.Generator
@@ -226,7 +226,7 @@ LONG_SHOTS: tuple[Operator, ...] = (merge_latents, move_node_far, pair_columns)
 OPERATORS = LIKELY + LONG_SHOTS
 
 
-def _is_larger(fit: Fit, one: int, other: int) -> bool:
+def _is_larger(fit: FittedTree, one: int, other: int) -> bool:
     return (fit.cards[one], fit.degree(one), one) > (fit.cards[other], fit.degree(other), other)
 
 

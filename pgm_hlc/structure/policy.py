@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.pgmpy_io import specify
+from ..core.fit import specify
 from ..engine import cost
 from ..optimize.climb import climb
+from ..optimize.update import make_rule
 from ..support.workers import Workers
 from .agreement import Searches
 from .answers import Answers
 from .ascent import Ascent, score_of
-from .fit import Fit, Tabled
+from .fit import FittedTree, Tabled
 from .initial import independent
 from .scored_step import GAUSSIAN
 from .task import Goal
@@ -49,7 +50,7 @@ class StructureSearch:
         task = self._task
         flat = Ascent(task, self._rng, self._offer).flat(_FIRST_CLASSES)
         budget = max(self._budget * (1 if self._share == 1 else 0.5), cost.LEAST_TREE_SEARCH_BUDGET)
-        first = start and Fit.from_tables(task.leaves, start)
+        first = start and FittedTree.from_tables(task.leaves, start)
         best, n_searches, n_agreeing = Searches(task, budget, self._rng, self._offer).run(first, self._effort)
         best = max(best, flat, key=score_of) if flat.score > best.score + task.least_gain else best
         grown = self._grow(self._recut(best))
@@ -69,7 +70,7 @@ class StructureSearch:
             return learned._replace(model=start, score=given.score, log_likelihood=given.log_likelihood)
         return learned
 
-    def _recut(self, fit: Fit) -> Fit:
+    def _recut(self, fit: FittedTree) -> FittedTree:
         """Climb again with cliques that follow the tree: first its siblings, and then its pouches.
 
         The first cliques were guessed. They can part the columns of a pouch, or lose its rows to others' gaps.
@@ -84,12 +85,12 @@ class StructureSearch:
             goal = replace(self._goal, kin=fit.parent_of | {column: own[0] for own in joined for column in own})
             task = goal.on(self._part.rows, self._part.weights)
             ascent = Ascent(task, self._rng, self._offer)
-            found = ascent.settle(ascent.refit(Fit.from_tables(task.leaves, model)), self._budget / 4)
+            found = ascent.settle(ascent.refit(FittedTree.from_tables(task.leaves, model)), self._budget / 4)
             if found.score > fit.score - task.least_gain:
                 fit, self._goal = found, goal
         return fit
 
-    def _grow(self, fit: Fit) -> Fit:
+    def _grow(self, fit: FittedTree) -> FittedTree:
         """Climb on ever larger samples, until the rows, the memory or the work run out."""
         tuning, work_left = self._goal.tuning, self._effort * cost.SAMPLE_GROWTH_BUDGET
         while self._share < 1:
@@ -103,7 +104,7 @@ class StructureSearch:
             self._share, model = self._answers.share_for(int(wanted)), fit.tabled()
             part = self._answers.draw(self._share, self._rng)
             task = self._goal.on(part.rows, part.weights)
-            self._best = fit = Fit.from_tables(task.leaves, model)
+            self._best = fit = FittedTree.from_tables(task.leaves, model)
             ascent = Ascent(task, self._rng, self._offer)
             fit = ascent.settle(ascent.refit(fit), work_left)
             work_left -= ascent.work
@@ -111,30 +112,32 @@ class StructureSearch:
                 break
         return fit
 
-    def _offer(self, fit: Fit) -> None:
+    def _offer(self, fit: FittedTree) -> None:
         with self._lock:
             self._best = max(self._best, fit, key=score_of)
 
 
 def fit_to_all(model: Tabled, answers: Answers, goal: Goal) -> Learned:
     """EM in double precision. If that ends in a spike, the model stays as it is."""
-    tree, schema = model.tree, goal.columns.schema(model.tree, model.names, model.pouches)
+    schema = goal.columns.schema(model.tree, model.names, model.pouches)
     specification = specify(schema, model.provenances(schema))
     likelihood = answers.likelihood(specification, model.columns, goal.workers)
-    data, start = likelihood.data, goal.columns.parameters(schema, model.tables, model.pouches)
-    n_passes = int(np.clip(math.ceil(cost.LAST_FIT_BUDGET / data.cost), *_LAST_PASSES))
-    [estimate] = climb(data, likelihood.rule._replace(max_passes=n_passes, tol=1e-5), start[None], goal.workers)
+    start = goal.columns.theta(schema, model.tables, model.pouches)
+    n_passes = int(np.clip(math.ceil(cost.LAST_FIT_BUDGET / likelihood.cost), *_LAST_PASSES))
+    [estimate] = climb(
+        likelihood, make_rule(likelihood)._replace(max_passes=n_passes, tol=1e-5), start[None], goal.workers
+    )
     if not math.isfinite(estimate.objective):
         return scored(model, answers, goal, goal.workers)
     model = model._replace(
-        tables=estimate.tables[: tree.n_entries], pouches=goal.columns.pouches(schema, estimate.tables)
+        tables=specification.tables(estimate.theta), pouches=goal.columns.pouches(schema, estimate.theta)
     )
     return Learned(model, estimate.log_likelihood - goal.penalty * specification.n_parameters, estimate.log_likelihood)
 
 
 def scored(model: Tabled, answers: Answers, goal: Goal, workers: Workers) -> Learned:
     schema = goal.columns.schema(model.tree, model.names, model.pouches)
-    data = answers.likelihood(schema.specification, model.columns, workers).statistics
-    parameters = goal.columns.parameters(schema, model.tables, model.pouches)
-    log_likelihood = float(data.expect(parameters[None], workers).log_likelihoods[0])
+    data = answers.likelihood(schema.specification, model.columns, workers).source
+    theta = goal.columns.theta(schema, model.tables, model.pouches)
+    log_likelihood = float(data.expect(theta[None], workers).log_likelihoods[0])
     return Learned(model, log_likelihood - goal.penalty * schema.specification.n_parameters, log_likelihood)

@@ -15,7 +15,7 @@ from . import wide
 from .agreement import Searches
 from .answers import Answers
 from .ascent import Ascent
-from .fit import Fit, Tabled
+from .fit import FittedTree, Tabled
 from .initial import independent
 from .leaves import Leaves
 from .policy import Learned, fit_to_all, scored
@@ -57,7 +57,7 @@ class PredictiveSearch:
         goal, rng, part = self._goal, self._rng, self._part
         limit = _SMALL_TREE_SHARE * self._budget
         budget = max(min(limit, self._effort * cost.tree_search_budget(len(goal.cards))), cost.LEAST_TREE_SEARCH_BUDGET)
-        first = start and Fit.from_tables(self._task.leaves, start)
+        first = start and FittedTree.from_tables(self._task.leaves, start)
         self._small = Searches(self._task, budget, rng, self._offer).run(first, self._effort, max(limit, budget)).best
 
         everything = wide.shuffled(goal, part.rows, part.weights, rng)
@@ -70,7 +70,7 @@ class PredictiveSearch:
         else:
             task = goal.on(part.rows, part.weights)
             ascent = Ascent(task, rng, lambda _: None)
-            small = ascent.settle(ascent.refit(Fit.from_tables(task.leaves, self._small.tabled())), budget)
+            small = ascent.settle(ascent.refit(FittedTree.from_tables(task.leaves, self._small.tabled())), budget)
             model = small.tabled(_WEAK_PRIOR).regular()
             model = fit_to_all(model, self._answers, goal).model
         self._final = model, score
@@ -149,8 +149,8 @@ class PredictiveSearch:
     def _by_row(self, model: Tabled) -> Floats:
         columns = self._goal.columns
         schema = columns.schema(model.tree, model.names, model.pouches)
-        distribution = Distribution(schema.specification, columns.parameters(schema, model.tables, model.pouches))
+        distribution = Distribution(schema.specification, columns.theta(schema, model.tables, model.pouches))
         return distribution.log_likelihoods(columns.in_order(model.columns, self._held_out[0]))
 
-    def _offer(self, fit: Fit) -> None:
+    def _offer(self, fit: FittedTree) -> None:
         self._small = fit if fit.score > self._small.score else self._small

@@ -5,14 +5,14 @@ import numpy as np
 from ..engine import cost
 from ..support.arrays import Floats
 from .edits import Edit, Guess, Screened
-from .fit import Fit, count_parameters
+from .fit import FittedTree, count_parameters
 from .layout import NO_TILTS, Layout, Place
 from .leaves import Leaves, Singles
 from .messages import Messages
 from .task import Task
 
 
-def screen(edit: Edit, fit: Fit, messages: Messages, task: Task, noise: Singles) -> Screened:
+def screen(edit: Edit, fit: FittedTree, messages: Messages, task: Task, noise: Singles) -> Screened:
     """Fit the edit's patch of the tree, with every table outside it held as it is.
 
     The rest of the tree enters as fixed evidence at the latents that are not opened. `noise` is standard normal.
@@ -76,7 +76,7 @@ def tilts_at(layout: Layout, place: Place, strengths: Floats, leaves: Leaves, no
     return tilts
 
 
-def _starts(patch: Layout, guess: Guess | None, fit: Fit, messages: Messages) -> Floats:
+def _starts(patch: Layout, guess: Guess | None, fit: FittedTree, messages: Messages) -> Floats:
     """Each table's statistics as the old model implies them, through the guess."""
     guessed, origin, maps, _ = guess or (None, 0, np.empty(1), None)
     starts, total = np.empty((len(maps), patch.n_entries)), fit.leaves.total_weight

@@ -7,7 +7,7 @@ import numpy as np
 from ..engine.kernel.tiles import TILE
 from ..engine.observations import Observations
 from ..support.arrays import Floats
-from .fit import Fit, blank_means
+from .fit import FittedTree, blank_means
 from .initial import group_columns, spanning_tree
 from .layout import Layout
 from .leaves import Leaves
@@ -25,7 +25,7 @@ class Shape(NamedTuple):
 
 
 class Trained(NamedTuple):
-    fit: Fit  # its score is the held-out log-likelihood
+    fit: FittedTree  # its score is the held-out log-likelihood
     prior: float
     n_epochs: int
     work: float
@@ -66,15 +66,17 @@ def train(task: Task, held_out: Leaves, shape: Shape, width: int, prior: float, 
         scores.append(max(score, scores[-1]))
         if len(scores) > tuning.idle_epochs + 1 and scores[-1] - scores[-1 - tuning.idle_epochs] < -_IDLE_GAIN * score:
             break
-    fit = Fit(leaves, shape.columns, {}, {latent: {} for latent in cards}, blank_means(leaves, width), scores[-1])
+    fit = FittedTree(
+        leaves, shape.columns, {}, {latent: {} for latent in cards}, blank_means(leaves, width), scores[-1]
+    )
     fit.take(layout, best)
     return Trained(fit, prior, int(np.argmax(scores)), work)
 
 
-def go_on(task: Task, trained: Trained, rng: np.random.Generator) -> Fit:
+def go_on(task: Task, trained: Trained, rng: np.random.Generator) -> FittedTree:
     """Train half as long again, on the task's rows."""
     old = trained.fit
-    fit = Fit(task.leaves, old.columns, old.sizes, old.joints, old.means)
+    fit = FittedTree(task.leaves, old.columns, old.sizes, old.joints, old.means)
     statistics, refitted = fit.statistics(), fit.copy()
     averages = [_epoch(task, fit.layout, statistics, trained.prior, rng)[0] for _ in range(trained.n_epochs // 2 + 2)]
     refitted.take(fit.layout, (averages[-1] + averages[-2]) / 2)

@@ -34,7 +34,7 @@ def run_restarts(
     starts = estimation.draw_starts(np.random.default_rng(seed), n_runs * restarts.n_starts)
     starts = starts.reshape(n_runs, restarts.n_starts, -1)
     for run, (estimates, winner) in enumerate(
-        restart(estimation.data, estimation.rule, starts, restarts.initial_steps, workers)
+        restart(estimation.likelihood, estimation.rule, starts, restarts.initial_steps, workers)
     ):
         passes = sum(len(estimate.history) for estimate in estimates)
         yield Run(method, run, estimates[winner].log_likelihood, passes, estimates[winner].converged)

@@ -155,10 +155,10 @@ def local_maxima(
     with start_workers(n_jobs, show_progress and em.show_progress, "Local maxima") as workers:
         estimation = read_estimation(em, model, data, sample_weight, workers)
         starts = estimation.draw_starts(rng, n_runs + 1)[1:]  # the first holds init_cpds
-        estimates, nudges = climb(estimation.data, estimation.rule, starts, workers), rng.spawn(n_runs)
+        estimates, nudges = climb(estimation.likelihood, estimation.rule, starts, workers), rng.spawn(n_runs)
 
         def finish(run: int) -> Estimate:
-            return leave_saddles(estimation.data, estimation.rule, estimates[run], nudges[run], workers)
+            return leave_saddles(estimation.likelihood, estimation.rule, estimates[run], nudges[run], workers)
 
         runs = tabulate(workers.map(finish, range(n_runs)), "run")
     if runs["failed"].all():

@@ -25,8 +25,8 @@ from pgm_hlc import (
     log_likelihood,
     study,
 )
-from pgm_hlc.engine.partitions import PartitionedData
 from pgm_hlc.estimators.estimation import read_estimation
+from pgm_hlc.inference.partitions import PartitionedSource
 from pgm_hlc.support.workers import Workers
 from pgm_hlc_adapters import dask as adapter
 from pgm_hlc_adapters.dask import distribute
@@ -163,11 +163,12 @@ def test_a_full_fit_reaches_the_local_maximum(estimator, data, rows):
 
 
 def test_reweighting_sends_no_row_weights_and_is_the_same_in_every_pass(data, rows):
-    source, rng = read_estimation(TreeEM(), TREE, data, None, Workers()).data, np.random.default_rng(0)
-    tables, recipes = source.tree.random_tables(rng, 200), source.reweigh(rng, 200, share=0.25)
+    source = read_estimation(TreeEM(), TREE, data, None, Workers()).likelihood.source
+    rng = np.random.default_rng(0)
+    tables, recipes = source.specification.tree.random_tables(rng, 200), source.reweigh(rng, 200, share=0.25)
     assert recipes.shape == (200, 2)
-    counts = source.expect(tables, Workers(), recipes).counts
-    assert_array_equal(source.expect(tables[7:8], Workers(), recipes[7:8]).counts, counts[7:8])
+    counts = source.expect(tables, Workers(), recipes).statistics
+    assert_array_equal(source.expect(tables[7:8], Workers(), recipes[7:8]).statistics, counts[7:8])
     # A subsample of a quarter, scaled up, has a total with mean n and variance 4 n.
     totals, n = counts[:, :2].sum(axis=1), rows["weight"].sum()
     assert_allclose(totals.mean(), n, rtol=0.02)
@@ -245,7 +246,7 @@ def test_a_general_model_fits_and_predicts_on_the_cluster(kind, client):
 
 
 def test_a_fit_outlives_a_killed_worker(data, rows, client, monkeypatch):
-    expect, n_passes, killed = PartitionedData.expect, itertools.count(1), []
+    expect, n_passes, killed = PartitionedSource.expect, itertools.count(1), []
 
     def kill_at_the_fifth_pass(source, *arguments):
         if next(n_passes) == 5:
@@ -255,7 +256,7 @@ def test_a_fit_outlives_a_killed_worker(data, rows, client, monkeypatch):
             psutil.Process(killed[0]).kill()
         return expect(source, *arguments)
 
-    monkeypatch.setattr(PartitionedData, "expect", kill_at_the_fifth_pass)
+    monkeypatch.setattr(PartitionedSource, "expect", kill_at_the_fifth_pass)
     found, expected = fit_both(TreeEM(accelerate=False, tol=1e-3, seed=0), data, rows)
     assert found.converged_
     assert_same_steps(found, expected)

@@ -11,8 +11,10 @@ from scipy.special import expit
 from pgm_hlc import LatentTreeModel, Sample, datasets, log_likelihood
 from pgm_hlc.analysis import covariate_effects, distal_outcomes, standard_errors
 from pgm_hlc.analysis.inputs import read_inputs
+from pgm_hlc.core.pgmpy_io import write_cpds
+from pgm_hlc.inference.likelihood import Likelihood
 from pgm_hlc.optimize.climb import climb
-from pgm_hlc.optimize.likelihood import Likelihood
+from pgm_hlc.optimize.update import make_rule
 from pgm_hlc.support.workers import Workers
 
 from ..families.cases import FRAME, BruteForce, fitted
@@ -24,9 +26,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::pgm_hlc.LeftOutWarning")
 def polished(model, data):
     inputs, workers = read_inputs(model, data, None, None), Workers()
     likelihood = Likelihood.of(inputs.specification, *inputs.merged(), workers)
-    [estimate] = climb(likelihood.data, likelihood.rule._replace(precision=1e-9), inputs.tables[None], workers)
+    [estimate] = climb(likelihood, make_rule(likelihood)._replace(precision=1e-9), inputs.theta[None], workers)
     model = model.copy()
-    model.cpds = replace(inputs.fitted, parameters=estimate.tables, provenances={}).cpds(list(model))
+    model.cpds = write_cpds(replace(inputs.fitted, theta=estimate.theta, provenances={}), list(model))
     return model
 
 

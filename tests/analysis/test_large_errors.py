@@ -14,8 +14,8 @@ from pgm_hlc.analysis import curvature, identification, standard_errors
 from pgm_hlc.analysis.inputs import read_inputs
 from pgm_hlc.analysis.kruskal import meets_kruskal_condition
 from pgm_hlc.analysis.rank import generic_rank
-from pgm_hlc.optimize import inverse, preconditioner
-from pgm_hlc.optimize.preconditioner import approximate_root
+from pgm_hlc.inference import inverse, preconditioner
+from pgm_hlc.inference.preconditioner import approximate_root
 
 from ..engine.test_e_step import SERIAL
 from ..families import cases

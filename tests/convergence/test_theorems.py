@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from pgm_hlc import HLCModel
 from pgm_hlc import convergence as cv
+from pgm_hlc.families.drafts import drafts_of
 from pgm_hlc.model.evidence import read_tables
 from pgm_hlc.study import strong_dependence_model
 
@@ -109,6 +110,6 @@ def test_labels_are_aligned_to_the_optimum():
     model = strong_dependence_model(3, height=2, seed=0)
     schema, tables = read_tables(model)
     for latent in schema.tree.latents:
-        for entries in schema.tree.by_state(latent):
+        for entries in drafts_of(schema.specification).by_state(latent):
             tables[entries] = np.roll(tables[entries], 1, axis=0)
     assert_allclose(cv.TreePopulation(model).coordinates(HLCModel.from_tables(schema, tables)), 0, atol=1e-12)

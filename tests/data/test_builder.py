@@ -17,7 +17,7 @@ from pgm_hlc import (
 )
 from pgm_hlc.core.builder import build_schema
 from pgm_hlc.core.declarations import Declarations
-from pgm_hlc.core.fit import read_fitted
+from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.data.frames import StateChoice
 from pgm_hlc.families.loglinear import Ordinal
 
@@ -107,7 +107,7 @@ def test_waves_that_are_coded_differently_are_refused(form, first, second):
 def test_waves_may_lack_answers_or_declare_them():
     rows = PANEL.copy()
     rows.loc[3, "a1"], rows.loc[4, "a2"], rows.loc[:99, "b2"] = 7, 8, 2
-    states = read_fitted(fit(chain(), rows)).schema.states
+    states = read_fit(fit(chain(), rows)).schema.states
     assert (states["a1"], states["b1"]) == ([0, 1, 7, 8], [0, 1, 2])
     shifted = PANEL.assign(a2=PANEL["a2"] + 1)
     fit(chain(), shifted, state_names={"a1": [0, 1, 2]})
@@ -187,5 +187,5 @@ def test_poly_does_not_depend_on_the_scale_of_sampling_weights_or_on_the_parts()
     rows = ROWS.assign(w=800.0)
     model = LatentTreeModel.latent_class(ITEMS, 2, covariates="poly(age, 2)")
     for data in Sample(rows, "w", "sampling"), split(rows, [0, 150, len(rows)], "w", "sampling"):
-        matrix = read_fitted(fit(model, data)).schema.designs["Class"].matrix(rows)
+        matrix = read_fit(fit(model, data)).schema.designs["Class"].matrix(rows)
         assert_allclose(matrix.T @ matrix, np.eye(2), atol=1e-9)

@@ -6,13 +6,15 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from pgm_hlc import Specification
 from pgm_hlc.core.pgmpy_io import read_network
 from pgm_hlc.data.frames import StateChoice, encode
-from pgm_hlc.engine import source as data_module
+from pgm_hlc.engine import planned
 from pgm_hlc.engine.kernel.vectors import MANY_LANES
 from pgm_hlc.engine.messages import MessagePass
-from pgm_hlc.engine.source import LocalData
+from pgm_hlc.engine.observations import Observations
 from pgm_hlc.engine.tree import Tree
+from pgm_hlc.inference.source import LocalSource
 from pgm_hlc.support.workers import Workers
 
 from .. import oracle
@@ -42,26 +44,30 @@ def random_codes(rng, tree, n_rows, gaps=0.1):
     return np.where(rng.random(codes.shape) < gaps, -1, codes).astype(np.int16)
 
 
-def expect_in_lanes(data, batch, n_lanes, weights=None):
+def source_of(tree, codes, weights):
+    return LocalSource(Specification.of(tree), *Observations(codes).merged(tree, weights), SERIAL)
+
+
+def expect_in_lanes(source, batch, n_lanes, weights=None):
     """Whatever the processor's own vectors hold: the compiler splits those that are too wide for it."""
-    with mock.patch.object(data, "n_lanes_for", return_value=n_lanes):
-        return data.expect(batch, SERIAL, weights)
+    with mock.patch.object(source.planned, "n_lanes_for", return_value=n_lanes):
+        return source.expect(batch, SERIAL, weights)
 
 
 def check_against_textbook(tree, batch, codes, weights):
-    data = LocalData.from_rows(tree, codes, weights, SERIAL)
-    together, *others = (expect_in_lanes(data, batch, n_lanes) for n_lanes in LANES)
+    source = source_of(tree, codes, weights)
+    together, *others = (expect_in_lanes(source, batch, n_lanes) for n_lanes in LANES)
     for other in others:
         assert all(map(np.array_equal, together, other))
     for model, tables in enumerate(batch):
         counts, log_likelihood = oracle.textbook_e_step(tree, tables, codes, weights)
-        np.testing.assert_allclose(together.counts[model], counts, rtol=1e-8, atol=1e-10)
+        np.testing.assert_allclose(together.statistics[model], counts, rtol=1e-8, atol=1e-10)
         assert together.log_likelihoods[model] == pytest.approx(log_likelihood, rel=1e-12, abs=1e-10)
         passed = MessagePass(tree, tables, codes)
-        np.testing.assert_allclose(together.counts[model], passed.expected_counts(weights), rtol=1e-8, atol=1e-10)
+        np.testing.assert_allclose(together.statistics[model], passed.expected_counts(weights), rtol=1e-8, atol=1e-10)
         assert weights @ passed.row_log_likelihoods == pytest.approx(log_likelihood, rel=1e-12, abs=1e-10)
-        alone = expect_in_lanes(data, tables[None], 1)
-        assert np.array_equal(alone.counts[0], together.counts[model])
+        alone = expect_in_lanes(source, tables[None], 1)
+        assert np.array_equal(alone.statistics[0], together.statistics[model])
         assert alone.log_likelihoods[0] == together.log_likelihoods[model]
 
 
@@ -71,10 +77,10 @@ def test_counts_equal_enumeration(seed):
     data, weights = oracle.random_data(network, seed), np.random.default_rng(seed).random(30) * 3
     schema, tables = read_network(network)
     codes, _ = encode(data, schema.columns, StateChoice(schema.states))
-    found = LocalData.from_rows(schema.tree, codes, weights, SERIAL).expect(tables[None], SERIAL)
+    found = source_of(schema.tree, codes, weights).expect(tables[None], SERIAL)
     assert found.log_likelihoods[0] == pytest.approx(weights @ oracle.row_log_likelihoods(network, data), abs=1e-10)
     for node, counts in oracle.expected_counts(network, data, weights).items():
-        np.testing.assert_allclose(schema.tree.table(found.counts[0], schema.number[node]), counts, atol=1e-11)
+        np.testing.assert_allclose(schema.tree.table(found.statistics[0], schema.number[node]), counts, atol=1e-11)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -115,27 +121,27 @@ def test_a_chain_thousands_deep():
     check_against_textbook(tree, tree.random_tables(rng, 1), random_codes(rng, tree, 5), np.ones(5))
 
 
-def test_blocks_sum_the_same_on_any_number_of_threads(monkeypatch):
-    monkeypatch.setattr(data_module, "_BLOCK_ROWS", (10, 10))
+def test_batches_sum_the_same_on_any_number_of_threads(monkeypatch):
+    monkeypatch.setattr(planned, "_BATCH_ROWS", (10, 10))
     rng = np.random.default_rng(0)
     tree = random_tree(rng, 4, 15, 4)
     batch, codes = tree.random_tables(rng, 5), random_codes(rng, tree, 503)
     check_against_textbook(tree, batch, codes, np.ones(503))
-    data = LocalData.from_rows(tree, codes, np.ones(503), SERIAL)
-    assert data.n_shards > 3
+    source = source_of(tree, codes, np.ones(503))
+    assert len(source.planned) > 3
     with Workers(3) as workers:
-        assert np.array_equal(data.expect(batch, workers).counts, data.expect(batch, SERIAL).counts)
+        assert np.array_equal(source.expect(batch, workers).statistics, source.expect(batch, SERIAL).statistics)
 
 
 @pytest.mark.parametrize("n_lanes", [1, *LANES])
 def test_each_model_can_have_its_own_row_weights(n_lanes):
     rng, tree = np.random.default_rng(0), ternary_tree(2)
-    data = LocalData.from_rows(tree, random_codes(rng, tree, 99), np.ones(99), SERIAL)
-    batch, weights = tree.random_tables(rng, 9), rng.poisson(1, (9, len(data.weights))).astype(float)
-    found = expect_in_lanes(data, batch, n_lanes, weights)
+    source = source_of(tree, random_codes(rng, tree, 99), np.ones(99))
+    batch, weights = tree.random_tables(rng, 9), rng.poisson(1, (9, len(source.weights))).astype(float)
+    found = expect_in_lanes(source, batch, n_lanes, weights)
     for model in range(9):
-        counts, log_likelihood = oracle.textbook_e_step(tree, batch[model], data.codes, weights[model])
-        np.testing.assert_allclose(found.counts[model], counts, rtol=1e-10)
+        counts, log_likelihood = oracle.textbook_e_step(tree, batch[model], source.rows.codes, weights[model])
+        np.testing.assert_allclose(found.statistics[model], counts, rtol=1e-10)
         assert found.log_likelihoods[model] == pytest.approx(log_likelihood, rel=1e-12)
 
 

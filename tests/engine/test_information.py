@@ -6,8 +6,8 @@ from pgm_hlc import Specification
 from pgm_hlc.engine.observations import Observations
 from pgm_hlc.engine.rows import row_log_likelihoods
 from pgm_hlc.engine.tree import Tree
-from pgm_hlc.optimize.fisher import Information, count_eigenvalues_above
-from pgm_hlc.optimize.likelihood import Likelihood
+from pgm_hlc.inference.information import Information, count_eigenvalues_above
+from pgm_hlc.inference.likelihood import Likelihood
 from pgm_hlc.support.workers import Workers
 
 # A forest, with an observed node between two latents.
@@ -16,7 +16,7 @@ RNG = np.random.default_rng(0)
 TABLES = TREE.normalize(RNG.uniform(0.2, 1, TREE.n_entries))
 CODES = np.array([RNG.integers(-1, card, 60) for card in TREE.card[TREE.observed]], dtype=np.int16)
 WEIGHTS = RNG.uniform(0.5, 3, 60)
-FREE = Specification(TREE, range(len(TREE)), np.ones(TREE.n_entries, dtype=bool), np.zeros(TREE.n_entries))
+FREE = Specification.of(TREE)
 
 
 @pytest.fixture

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from pgm_hlc import Specification
 from pgm_hlc.engine.messages import MessagePass
-from pgm_hlc.engine.source import LocalData
+from pgm_hlc.engine.planned import PlannedRows, split_rows, total_of
 from pgm_hlc.engine.tree import Tree
 from pgm_hlc.support.workers import Workers
 
-from .test_e_step import expect_in_lanes, flat_tree, random_codes
+from .test_e_step import flat_tree, random_codes
 
 
 def random_forest(rng, n_nodes=6):
@@ -45,7 +46,9 @@ def test_the_pass_equals_enumeration(seed):
     tree, weights = random_forest(rng), rng.random(20)
     [tables], codes = tree.random_tables(rng, 1), random_codes(rng, tree, 20, gaps=0.3)
     if seed % 2:  # zeros make some rows impossible
-        tables = tree.normalize(tables * ((tables > 0.25) | (tables == tree.totals(tables, np.maximum))))
+        tables = tree.normalize(
+            tables * ((tables > 0.25) | (tables == Specification.of(tree).totals(tables, np.maximum)))
+        )
     given = {node: rng.integers(tree.card[node]) for node in tree.latents if rng.random() < 0.3}
     evidence = random_evidence(rng, tree, np.flatnonzero(rng.random(len(tree)) < 0.3), 20)
     likelihoods, posteriors, counts = enumerate_rows(tree, tables, codes, weights, given, evidence)
@@ -64,19 +67,31 @@ def test_thousands_of_leaves_do_not_underflow():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_the_kernel_with_evidence_equals_enumeration(seed, monkeypatch):
-    if seed % 2:  # each block takes its own rows of the evidence
-        monkeypatch.setattr("pgm_hlc.engine.source._BLOCK_ROWS", (6, 6))
+def test_the_kernel_with_potentials_equals_enumeration(seed, monkeypatch):
+    monkeypatch.setattr(PlannedRows, "n_lanes_for", lambda *_: (1, 4, 8)[seed % 3])
     rng = np.random.default_rng(seed)
     tree, weights = random_forest(rng), rng.random(21)
-    batch, codes = tree.random_tables(rng, 3), random_codes(rng, tree, 21)
-    evidence = random_evidence(rng, tree, [0, *(node for node in tree.latents if rng.random() < 0.6)], 21)
-    data = LocalData(tree, codes, weights, Workers(), evidence)
-    found = expect_in_lanes(data, batch, n_lanes=(1, 4, 8)[seed % 3])
-    for tables, counts, log_likelihood in zip(batch, *found, strict=True):
-        likelihoods, _, expected = enumerate_rows(tree, tables, codes, weights, {}, evidence)
-        assert_allclose(counts, expected, rtol=1e-10)
-        assert log_likelihood == pytest.approx(weights @ np.log(likelihoods), rel=1e-12)
+    models, codes = tree.random_tables(rng, 5), random_codes(rng, tree, 21)
+    nodes = sorted({0, *(int(node) for node in tree.latents if rng.random() < 0.6)})
+    evidence = [random_evidence(rng, tree, nodes, 21) for _ in models]
+    logs = {node: np.log([own[node] for own in evidence]) for node in nodes}
+
+    batches = split_rows(21, 6 if seed % 2 else 21)
+    planned = PlannedRows(tree, codes, [[batch] for batch in batches], Workers(), nodes)
+    parts, masses = [], []
+    for number, batch in enumerate(batches):
+        own = {node: logs[node][..., batch.rows].copy() for node in nodes}
+        part, mass = planned.expect_with_potentials(number, models, own, weights[None, batch.rows])
+        parts.append(part)
+        masses.append(mass)
+
+    found = total_of(parts)
+    for model, tables in enumerate(models):
+        likelihoods, posteriors, counts = enumerate_rows(tree, tables, codes, weights, {}, evidence[model])
+        assert_allclose(found.statistics[model], counts, rtol=1e-10)
+        assert found.log_likelihoods[model] == pytest.approx(weights @ np.log(likelihoods), rel=1e-12)
+        for node in nodes:
+            assert_allclose(np.hstack([mass[node][model] for mass in masses]), posteriors[node] * weights, rtol=1e-10)
 
 
 def test_edge_joints_equal_enumeration():

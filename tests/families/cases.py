@@ -86,7 +86,7 @@ class BruteForce:
         table = table.assign(**{name: value for name, value in defaults.items() if name not in table})
         keys = table[["node", "kind", "group", "parent_state", "state", "term"]].itertuples(index=False, name=None)
         self.model, self.values = model, dict(zip(keys, table["estimate"], strict=True))
-        self.sets = {tuple(node) for node in table["node"] if isinstance(node, tuple)}
+        self.sets = {node for node in table.loc[table["kind"] == "probability", "node"] if isinstance(node, tuple)}
         for node, covariances in table[table["kind"] == "covariance"].groupby("node", sort=False):
             if not any(node in each for each in self.sets):
                 self.sets.add((node, *covariances["state"].unique()))

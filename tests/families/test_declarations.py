@@ -222,7 +222,6 @@ def test_an_edit_that_outdates_the_keywords_is_neither_fitted_nor_saved(edit, tm
         (lambda: flat(ITEMS, 2, group=["region", "sex"]), "group must be the name of one column"),
         (lambda: flat(ITEMS, 2, nested_in=["school"], upper_classes=2), "nested_in must be the name of one column"),
         (lambda: flat(ITEMS, 2, covariates=3), "a formula or a list of columns, not 3"),
-        (lambda: fitted("mixed tree").copy().fit(FRAME, TreeEM(fixed="x")), "No table can be given or fixed for 'x'"),
     ],
 )
 def test_a_misused_keyword_is_named(build, message):

@@ -87,7 +87,7 @@ class LabelFactor(EnumeratedFactor):
     def values(self):
         logits = np.log(self.read(self.name, "probability"))
         centres = self.centres
-        if any(each["kind"] == "intercept" for each in self.estimates[self.name]):
+        if self.terms:
             logits = np.pad(self.read(self.name, "intercept"), [(0, 0), (0, 0), (1, 0)])
             centres = dict.fromkeys(self.terms, 0)
         slopes = [each for each in self.estimates[self.name] if each["kind"] == "slope"]

@@ -79,7 +79,7 @@ def test_an_unknown_type_is_refused_before_writing(path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda file: file.update(version=3), "Upgrade"),
+        (lambda file: file.update(version=4), "Upgrade"),
         (lambda file: file.pop("format"), "not a pgm-hlc model file"),
         (lambda file: file.pop("edges"), "'edges' is missing"),
         (lambda file: file["edges"].append(["H", "z"]), "every node exactly once"),

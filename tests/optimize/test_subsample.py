@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from pgm_hlc import GlobalSearchEM, LatentTreeModel, log_likelihood
-from pgm_hlc.engine.source import draw_rows
+from pgm_hlc.inference.source import _draw_rows
 from pgm_hlc.optimize.tuning import SearchTuning
 
 N_ROWS = 4000
@@ -20,7 +20,7 @@ def survey():
 
 def test_a_subsample_weighs_its_share_of_light_and_heavy_rows_and_keeps_a_small_group():
     weights, groups = np.tile([1.0] * 9 + [500.0], 20_000), np.repeat([0, 1], [199_900, 100])
-    rows, drawn = draw_rows(weights, groups, np.random.default_rng(0), 0.05)
+    rows, drawn = _draw_rows(weights, groups, np.random.default_rng(0), 0.05)
     for kind in (1, 500):
         is_chosen = (weights == kind) & (groups == 0)
         assert drawn[is_chosen[rows]].sum() == pytest.approx(0.05 * weights[is_chosen].sum(), rel=0.04)

@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from pgm_hlc import Specification
 from pgm_hlc.engine.observations import Observations
 from pgm_hlc.engine.rows import row_log_likelihoods, sample
-from pgm_hlc.engine.source import LocalData
 from pgm_hlc.engine.tree import Tree
+from pgm_hlc.inference.source import LocalSource
 from pgm_hlc.structure.ascent import Ascent
 from pgm_hlc.structure.columns import Columns
 from pgm_hlc.structure.edits import apply, compatible
-from pgm_hlc.structure.fit import Fit, Tabled
+from pgm_hlc.structure.fit import FittedTree, Tabled
 from pgm_hlc.structure.messages import Messages
 from pgm_hlc.structure.misfit import implied_scores
 from pgm_hlc.structure.operators import OPERATORS, Context
@@ -44,7 +45,7 @@ class Problem:
         names = np.arange(-5, N_COLUMNS)
         tree = Tree(np.array(parents), np.append(rng.integers(2, 4, 5), cards), names >= 0)
         self.model = Tabled(tree, tree.random_tables(rng, 1)[0], names.tolist())
-        self.fit = Fit.from_tables(self.task.leaves, self.model)
+        self.fit = FittedTree.from_tables(self.task.leaves, self.model)
 
     def score(self, fit):
         model = fit.tabled()
@@ -63,8 +64,9 @@ class Problem:
 def test_a_step_of_the_kernel_is_the_engines_em_step(seed):
     problem = Problem(seed)
     fit, model = problem.fit, problem.fit.tabled()
-    data = LocalData(model.tree, problem.codes[model.columns], problem.weights, Workers())
-    [counts], [log_likelihood] = data.expect(model.tables[None], Workers())
+    rows = Observations(problem.codes[model.columns])
+    source = LocalSource(Specification.of(model.tree), rows, problem.weights, Workers())
+    [counts], [log_likelihood] = source.expect(model.tables[None], Workers())
 
     statistics, found = fit.layout.expect(fit.layout.parameters(fit.statistics(), prior=1e-9), Workers())
     stepped = fit.copy()
@@ -82,7 +84,7 @@ def test_a_model_explains_the_pairs_of_its_own_rows_and_not_a_copied_column():
     codes[0, :2000], codes[5, 1000:2000] = -1, -1
     codes[17] = codes[1] % 2
     task = problem.task.on(Observations(codes), np.ones(5000))
-    fit = Fit.from_tables(task.leaves, problem.model)
+    fit = FittedTree.from_tables(task.leaves, problem.model)
     columns, scores = fit.columns[-5], implied_scores(fit)[-5]
     own = scores[:, fit.leaves.features_of(columns)[1:]]
     misfit = task.moments.misfit(columns, (own.T * fit.sizes[-5]) @ scores)

@@ -5,7 +5,7 @@ import pytest
 from threadpoolctl import ThreadpoolController
 
 from pgm_hlc import LatentTreeSearch, analysis, datasets
-from pgm_hlc.optimize import fisher
+from pgm_hlc.inference import information
 from pgm_hlc.support import blas
 from pgm_hlc.support.blas import blas_threads_for
 from pgm_hlc.support.workers import Workers
@@ -69,13 +69,13 @@ def test_only_large_matrices_get_half_of_the_threads(blas_threads):
 
 
 def test_standard_errors_factorise_on_one_thread_unless_the_matrix_is_large(blas_threads, monkeypatch):
-    seen, factorise = [], fisher.lapack.dsytrf
+    seen, factorise = [], information.lapack.dsytrf
 
     def spy(*arguments, **options):
         seen.append(blas_threads())
         return factorise(*arguments, **options)
 
-    monkeypatch.setattr(fisher.lapack, "dsytrf", spy)
+    monkeypatch.setattr(information.lapack, "dsytrf", spy)
     analysis.standard_errors(*fitted_survey("values", 2))
     assert set.union(*seen) == {1}
     monkeypatch.setattr(blas, "_LARGE_ORDER", 5)

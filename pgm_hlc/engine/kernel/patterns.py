@@ -5,7 +5,7 @@ A message depends only on the data below it, so it is computed once per pattern,
 which is also computed once per pattern, and then stands in for them as one input of their parent.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -73,10 +73,8 @@ def distinct_rows(codes: Codes, cards: Ints) -> tuple[Ints, Ints]:
     return example, distinct_of_row
 
 
-def find_steps(
-    tree: Tree, codes: Codes, evidence: Mapping[int, Floats], with_potentials: Collection[int] = (), group: int = 0
-) -> list[Step]:
-    """The root step of each of a group's trees, for a block of rows. `evidence` is (row, state) for some latents."""
+def find_steps(tree: Tree, codes: Codes, with_potentials: Collection[int] = (), group: int = 0) -> list[Step]:
+    """The root step of each of a group's trees, for a block of rows."""
     tree, first_node = tree.single, group * len(tree.single)
     n_rows = codes.shape[1]
     leaf_patterns = (codes - MISSING).astype(np.int32)
@@ -95,8 +93,6 @@ def find_steps(
                 )
                 continue
             inputs.append(_evidence(node, np.vstack([np.ones(card), np.eye(card)]), pattern_of_row))
-        elif node in evidence:
-            inputs.append(_evidence(node, evidence[node], np.arange(n_rows, dtype=np.int32)))
         elif not inputs:
             inputs.append(_evidence(node, np.ones((1, card)), np.zeros(n_rows, dtype=np.int32)))
         inputs = _bundle(inputs, min(_MOST_BUNDLE_PATTERNS, n_rows // _ROWS_PER_BUNDLE_PATTERN))

@@ -77,8 +77,8 @@ def pack_tables(tree: Tree, n_lanes: int) -> Packing:
     table_size = np.where(is_leaf, 0, tree.parent_card * size)
     table_at = tree.for_sharers(offsets((table_size + tree.card * parent_size) * tree.owns_table))
     transposed_at = table_at[:-1] + table_size
-    node = tree.node_of_entry[: tree.n_probabilities]
-    parent_state, state = np.divmod(np.arange(tree.n_probabilities) - tree.table_at[node], tree.card[node])
+    node = tree.node_of_entry
+    parent_state, state = np.divmod(tree.entries - tree.table_at[node], tree.card[node])
     by_parent = table_at[node] + parent_state * size[node] + state * n_lanes
     by_state = transposed_at[node] + state * parent_size[node] + parent_state * n_lanes
     return Packing(table_at, transposed_at, np.where(is_leaf[node], by_state, by_parent), by_state, is_leaf[node])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..support.arrays import Floats
-from .fisher import Information
+from .information import Information
 from .preconditioner import approximate_root
 
 Product = Callable[[Floats], Floats]  # of a symmetric matrix with some columns

@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 
 from ..engine.tree import NO_PARENT, Tree
 from ..support.arrays import Floats, Ints
-from .fisher import Information
+from .information import Information
 
 _MOST_NEARBY = 1000  # coordinates within reach of a latent. It takes about as many products.
 _MOST_REACH = 4  # in edges
@@ -30,7 +30,7 @@ def approximate_root(information: Information) -> sparse.csr_array:
     if len(chart.free) < len(chart):
         return identity
     owners, adjacency = _inner_nodes(tree)
-    owner_of = owners[tree.node_of_entry[chart.free]]
+    owner_of = owners[chart.specification.node_of_parameter[chart.free]]
     # (inner node, coordinate): those of its own table and of its leaves'
     owned = sparse.csr_array((np.ones(len(chart)), (owner_of, np.arange(len(chart)))), (adjacency.shape[0], len(chart)))
     near = _within_reach(adjacency, owned.sum(axis=1))

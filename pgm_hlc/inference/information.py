@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
+from scipy.special import xlogy
 
 from ..engine.tree import FLOOR, SMALL_SAMPLE
-from ..families import steps
 from ..support.arrays import Bools, Floats
 from ..support.blas import blas_threads_for
 from ..support.workers import Workers
@@ -23,30 +23,52 @@ _DIRECTIONS_PER_BATCH = 32
 
 
 class Information:
-    """The slope and the curvature at `tables` of what the fit maximised: the log-likelihood, plus any prior's term."""
+    """The slope and the curvature at `theta` of what the fit maximised: the log-likelihood, plus any log prior.
+
+    Attributes
+    ----------
+    objective
+        The value there.
+    counts
+        For each entry of the tree's tables, the expected count plus the pseudo-count.
+    interior
+        Whether each of those counts is clear of 0.
+    chart, score
+        The coordinates, and the gradient in them.
+    """
 
     def __init__(
-        self, likelihood: Likelihood, tables: Floats, workers: Workers, boundary_count: float = BOUNDARY_COUNT
+        self, likelihood: Likelihood, theta: Floats, workers: Workers, boundary_count: float = BOUNDARY_COUNT
     ) -> None:
-        specification, data = likelihood
-        self.specification = specification
-        self._data, self._workers, tree = data, workers, data.tree
-        self._prior, tables = specification.prior[: tree.n_probabilities], tree.normalize(tree.floored(tables))
-        statistics, [log_likelihood] = data.expect(tables[None], workers)
-        step = steps.m_step(specification, tables[None], statistics)
-        self.objective = float(log_likelihood + self._prior @ np.log(tables[: tree.n_probabilities]))
-        # What the M-step normalises: the expected counts or, in a constrained table, the fitted ones.
-        self.counts: Floats = np.where(tree.is_probability, step.targets[0] + specification.prior, 1)
-        self.interior: Bools = self.counts >= boundary_count * min(data.total_weight / SMALL_SAMPLE, 1)
-        totals = np.add.reduceat(statistics[0, : tree.n_probabilities] + self._prior, tree.distribution_at[:-1])
-        self.chart = Chart(specification, tables, np.maximum(totals, FLOOR), self.interior, step.metric[0])
-        self.score: Floats = self._scores(tables[None], statistics)[0]
+        self.specification = specification = likelihood.specification
+        self._likelihood = likelihood
+        self._workers = workers
+        end = specification.n_probabilities
+        probabilities = np.maximum(theta[:end], FLOOR)
+        theta = np.append(probabilities / specification.totals(probabilities), theta[end:])
 
-    def _scores(self, tables: Floats, statistics: Floats) -> Floats:
-        specification = self.specification
-        counts = steps.table_counts(specification, tables, statistics) + self._prior
-        gradient = steps.m_step(specification, tables, statistics).gradient if specification.terms else counts[:, :0]
-        return self.chart.scores(tables, counts, gradient)
+        statistics, [log_likelihood] = likelihood.source.expect(theta[None], workers)
+        with_prior = statistics[0] + np.pad(specification.prior, (0, statistics.shape[1] - len(specification.prior)))
+        tables = specification.tables(theta)
+        self.objective = float(log_likelihood + xlogy(specification.prior, tables).sum())
+        self.counts: Floats = with_prior[: len(tables)]
+
+        n_rows = likelihood.source.total_weight
+        least_count = boundary_count * min(n_rows / SMALL_SAMPLE, 1)
+        self.interior: Bools = self.counts >= least_count
+        free_counts = self.counts[specification.table_entries]
+        totals = np.maximum(np.add.reduceat(free_counts, specification.distribution_at[:-1]), FLOOR)
+        axes = [
+            block.family.axes(theta[block.coefficients], with_prior[block.statistics], least_count)
+            for block in specification.parametric
+        ]
+        self.chart = Chart(specification, theta, totals, free_counts >= least_count, axes, n_rows)
+        self.score: Floats = self._scores(theta[None], statistics)[0]
+
+    def _scores(self, theta: Floats, statistics: Floats) -> Floats:
+        entries = self.specification.table_entries
+        counts = statistics.take(entries, axis=1) + self.specification.prior[entries]
+        return self.chart.scores(theta, counts, self._likelihood.gradient(theta, statistics))
 
     @cached_property
     def step_gain(self) -> float:
@@ -62,9 +84,10 @@ class Information:
     @cached_property
     def of_prior(self) -> Floats:
         """The prior's part of `observed`: that of complete data with the pseudo-counts as counts."""
-        tree, end = self.chart.tree, self.chart.tree.n_probabilities
-        jacobian = self.chart.jacobian[:end]
-        scaled = sparse.diags_array(tree.totals(self._prior) / self.chart.tables[:end]) @ jacobian
+        chart = self.chart
+        jacobian = chart.jacobian
+        totals = chart.tree.totals(self.specification.prior)
+        scaled = sparse.diags_array(totals / np.maximum(chart.tables, FLOOR)) @ jacobian
         return np.asarray((jacobian.T @ scaled).toarray())
 
     def whitened_times(self, columns: Floats) -> Floats:
@@ -79,10 +102,11 @@ class Information:
             batch = slice(start, start + _DIRECTIONS_PER_BATCH)
             reach = np.abs(directions[batch]).max(axis=1, keepdims=True)
             steps = _STEP * directions[batch] / np.where(reach > 0, reach, 1)
-            tables = self.chart.moved(np.concatenate([-steps, steps]))
-            behind, ahead = np.split(self._scores(tables, self._data.expect(tables, self._workers).counts), 2)
+            theta = self.chart.moved(np.concatenate([-steps, steps]))
+            statistics = self._likelihood.source.expect(theta, self._workers).statistics
+            behind, ahead = np.split(self._scores(theta, statistics), 2)
             products[batch] = (behind - ahead) * reach / (2 * _STEP)
-            self._workers.report(len(tables))
+            self._workers.report(len(theta))
 
         self._workers.map(multiply, range(0, len(directions), _DIRECTIONS_PER_BATCH))
         return products

@@ -1,4 +1,4 @@
-"""Data in parts that stay in other processes. Functions and tables go out, and counts come back."""
+"""Data in parts that stay in other processes. Functions and models go out, and counts come back."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,16 +6,16 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
+from ..engine import cost
+from ..engine.observations import Observations
+from ..engine.planned import Expectation, total_of
+from ..families.specification import Specification
 from ..support.arrays import Floats
 from ..support.workers import Workers
-from . import cost
-from .observations import Observations
-from .source import Expectation, Source, total_of
-from .tree import Tree
+from .source import LocalSource, Source
 
 Part_co = TypeVar("Part_co", covariant=True)
 Result = TypeVar("Result")
-MakeSource = Callable[[Observations, Floats, Workers], Source]
 
 _SEEDS = 2**53  # each fits a float exactly
 
@@ -36,35 +36,40 @@ class Partitioned(Protocol[Part_co]):
 class PlannedPart:
     """The distinct rows of one partition, ready for the E-step."""
 
-    def __init__(self, number: int, make_source: MakeSource, rows: Observations, weights: Floats) -> None:
-        self.number, self.data = number, make_source(rows, weights, Workers())
-        self._make_source, self._rows, self._weights = make_source, rows, weights
+    def __init__(self, number: int, specification: Specification, rows: Observations, weights: Floats) -> None:
+        self.number = number
+        self.source = LocalSource(specification, rows, weights, Workers())
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A part that moves to another process, or to disk, is planned again."""
-        return type(self), (self.number, self._make_source, self._rows, self._weights)
+        return type(self), (self.number, self.source.specification, self.source.rows, self.source.weights)
 
     def __sizeof__(self) -> int:
         """The size of the rows. A scheduler would otherwise think a part small, and move it between workers."""
-        return sum(each.nbytes for each in (self._rows.codes, self._rows.numbers, self._weights) if each is not None)
+        arrays = self.source.rows.codes, self.source.rows.numbers, self.source.weights
+        return sum(each.nbytes for each in arrays if each is not None)
 
     def sizes(self) -> tuple[float, int, float]:
-        return self.data.total_weight, self.data.n_distinct_rows, self.data.cost
+        return self.source.total_weight, self.source.n_distinct_rows, self.source.cost
 
-    def expect(self, tables: Floats, recipes: Floats | None) -> Expectation:
+    def for_specification(self, specification: Specification) -> "PlannedPart":
+        return PlannedPart(self.number, specification, self.source.rows, self.source.weights)
+
+    def expect(self, theta: Floats, recipes: Floats | None, power: float) -> Expectation:
         """`recipes` is (model, 2): the seed and the share from which to draw each model's row weights."""
         weights = None if recipes is None else np.concatenate([self._draw_weights(*recipe) for recipe in recipes])
-        return self.data.expect(tables, Workers(), weights)
+        return self.source.expect(theta, Workers(), weights, power)
 
     def _draw_weights(self, seed: float, share: float) -> Floats:
-        return self.data.reweigh(np.random.default_rng([int(seed), self.number]), 1, share)
+        return self.source.reweigh(np.random.default_rng([int(seed), self.number]), 1, share)
 
 
-class PartitionedData(Source):
+class PartitionedSource(Source):
     """A `Source` whose rows are elsewhere."""
 
-    def __init__(self, tree: Tree, parts: Partitioned[PlannedPart]) -> None:
-        self.tree, self._parts = tree, parts
+    def __init__(self, specification: Specification, parts: Partitioned[PlannedPart]) -> None:
+        self.specification = specification
+        self._parts = parts
         total_weights, row_counts, costs = zip(*parts.collect(PlannedPart.sizes), strict=True)
         self.total_weight: float = sum(total_weights)
         self.n_distinct_rows: int = sum(row_counts)
@@ -74,6 +79,10 @@ class PartitionedData(Source):
         """A seed and the share for each model, from which each part draws the same weights in every pass."""
         return np.column_stack([rng.integers(_SEEDS, size=n_models), np.full(n_models, share)])
 
-    def expect(self, tables: Floats, workers: Workers, weights: Floats | None = None) -> Expectation:
+    def for_specification(self, specification: Specification, workers: Workers) -> Source:
+        parts = self._parts.keep(partial(PlannedPart.for_specification, specification=specification))
+        return PartitionedSource(specification, parts)
+
+    def expect(self, theta: Floats, workers: Workers, weights: Floats | None = None, power: float = 1) -> Expectation:
         workers.report()
-        return total_of(self._parts.collect(partial(PlannedPart.expect, tables=tables, recipes=weights)))
+        return total_of(self._parts.collect(partial(PlannedPart.expect, theta=theta, recipes=weights, power=power)))

@@ -1,0 +1,256 @@
+"""The distributions of one model as a fit of another, for warm starts, fixed nodes and the meaning of classes.
+
+The other model may have other rows, and so other answers, groups, scales and covariates. It may declare more or less.
+So tables go by label, and all other parameters by name in the data's own units.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..families.family import Block, Whitening
+from ..support.arrays import Floats
+from .blocks import Joint
+from .fit import Fit
+from .pgmpy_io import Cpd, NodeDistribution, read_states
+from .quantities import QuantityName, name_parameters
+from .schema import Schema
+
+_SAME = 1e-7  # relative for a natural parameter, and absolute for a probability
+_ROUNDING = 1e-14  # of a distribution's sum
+
+Cpds = Mapping[Hashable, Cpd]
+
+
+class Transferred(NamedTuple):
+    fit: Fit  # whose other nodes are uniform
+    found: list[Hashable]  # the nodes whose CPD suits their place in the tree
+    changed: list[Hashable]  # those of them that the schema could give only a similar distribution
+
+
+def transfer(cpds: Cpds, schema: Schema, frame: pd.DataFrame | None, kept: Collection[Hashable] = ()) -> Transferred:
+    """Under covariates, `frame` has some of the rows. An ordinal column that is `kept` may have any table."""
+    specification = schema.specification
+    cpds = {node: cpd for node, cpd in cpds.items() if _suits(cpd, schema)}
+    given = _given_tables(cpds, schema)
+    tables = _combine(given, schema)
+    theta = specification.with_tables(specification.uniform, tables)
+
+    changed = {node for node, cpd in cpds.items() if not _has_same_scope(cpd, schema)}
+    for block in specification.terms:  # The other blocks are whole with their tables.
+        changed |= _copy_parameters(cpds, schema, frame, block, theta)
+
+    fit = Fit(schema, theta)
+    as_tables = {
+        node
+        for node in _find_changed_tables(given, fit)
+        if node in kept and schema.has_own_table(node) and schema.declarations.family_of(node).is_ordered
+    }
+    fit = fit.with_free_tables(as_tables, tables) if as_tables else fit
+    # Under covariates a table is that at their centre, which moves with the rows.
+    changed |= {node for node in _find_changed_tables(given, fit) if node not in schema.context.designs}
+    return Transferred(fit, list(cpds), [node for node in cpds if {node, schema.table_owner(node)} & changed])
+
+
+def _suits(cpd: Cpd, schema: Schema) -> bool:
+    """Whether it has the node's parent, with the same classes, and the same kind of values."""
+    node, *above = cpd.variables
+    parent = schema.parents[schema.table_owner(node)]
+    if above != ([] if parent is None else [parent]):
+        return False
+    is_numeric = isinstance(cpd, NodeDistribution) and cpd.fit.schema.declarations.family_of(node).is_numeric
+    has_same_classes = parent is None or set(read_states(cpd)[parent]) == set(schema.states[parent])
+    return has_same_classes and is_numeric == schema.declarations.family_of(node).is_numeric
+
+
+def _has_same_scope(cpd: Cpd, schema: Schema) -> bool:
+    """Whether the node has the same answers, family, companions and covariates, and no group that it lacked."""
+    node = cpd.variable
+    if set(read_states(cpd)[node]) != set(schema.states[node]):
+        return False
+    owner, design = schema.table_owner(node), schema.context.designs.get(node)
+    if not isinstance(cpd, NodeDistribution):
+        return owner == node and design is None
+    before = cpd.fit.schema
+    family, earlier_family = schema.declarations.family_of(node), before.declarations.family_of(node)
+    if before.table_owner(node) != owner or (family.is_numeric and family.name != earlier_family.name):
+        return False
+    if before.number[owner] in before.specification.varying and not (
+        schema.number[owner] in schema.specification.varying
+        and before.declarations.group == schema.declarations.group
+        and set(schema.context.groups) <= set(before.context.groups)
+    ):
+        return False
+    earlier_design = before.context.designs.get(node)
+    if design is None or earlier_design is None:
+        return design is earlier_design
+    known = earlier_design.categories
+    has_known_labels = all(set(labels) <= set(known.get(name, ())) for name, labels in design.categories.items())
+    return design.formula == earlier_design.formula and has_known_labels
+
+
+def _given_tables(cpds: Cpds, schema: Schema) -> dict[Hashable, Floats]:
+    """The (group, parent state, state) tables of the nodes that hold one, in the schema's order."""
+    tables = {}
+    for owner in dict.fromkeys(map(schema.table_owner, cpds)):
+        if not isinstance(owner, Joint):
+            tables[owner] = _read_tables(cpds[owner], owner, schema)
+            continue
+        members = [cpds.get(member) for member in owner.members]
+        first = members[0]
+        is_whole = all(cpd is not None for cpd in members)
+        if is_whole and isinstance(first, NodeDistribution) and owner in first.fit.schema.number:
+            tables[owner] = _read_tables(first, owner, schema)
+        else:  # The items start out independent.
+            margins = [
+                np.ones((1, 1, len(schema.states[member]))) if cpd is None else _read_tables(cpd, member, schema)
+                for member, cpd in zip(owner.members, members, strict=True)
+            ]
+            tables[owner] = _normalized(reduce(_outer_product, margins))
+    return tables
+
+
+def _read_tables(cpd: Cpd, node: Hashable, schema: Schema) -> Floats:
+    """Those of the CPD's node, or of its joint node. An answer that is new gets the probability 0."""
+    labels = read_states(cpd)
+    if isinstance(cpd, NodeDistribution):
+        before = cpd.fit.schema
+        tree, copies = before.specification.tree, before.copies_of(before.table_owner(node))
+        tables = np.array([tree.table(cpd.fit.tables, copies[group]) for group in _old_groups(before, schema)])
+        if before.table_owner(node) != node:
+            tables = tables @ before.specification.constants[before.number[node]]
+        labels[node] = list(before.states[node])
+    else:
+        tables = np.asarray(cpd.get_values(), dtype=np.float64).T[None]
+    for parent in cpd.variables[1:]:
+        tables = tables[:, [labels[parent].index(state) for state in schema.states[parent]]]
+    place = {state: number for number, state in enumerate(labels[node])}
+    padded = np.concatenate([tables, np.zeros((*tables.shape[:2], 1))], axis=2)
+    return _normalized(padded[..., [place.get(state, -1) for state in schema.states[node]]])
+
+
+def _old_groups(before: Schema, schema: Schema) -> list[int]:
+    """For each group, the earlier one with its label. A new group is compared with the first."""
+    groups = list(before.context.groups)
+    return [groups.index(group) if group in groups else 0 for group in schema.context.groups] or [0]
+
+
+def _outer_product(left: Floats, right: Floats) -> Floats:
+    product = left[..., :, None] * right[..., None, :]
+    return product.reshape(*product.shape[:2], -1)
+
+
+def _normalized(tables: Floats) -> Floats:
+    """A distribution is kept to the last bit unless it misses a sum of 1. One that has lost all answers is uniform."""
+    totals = tables.sum(axis=-1, keepdims=True)
+    scaled = np.divide(tables, totals, out=np.full(tables.shape, 1 / tables.shape[-1]), where=totals > 0)
+    return np.where(abs(scaled - tables) < _ROUNDING, tables, scaled)
+
+
+def _combine(given: Mapping[Hashable, Floats], schema: Schema) -> Floats:
+    """All tables: uniform where none is given, and the mean where tied nodes are given different ones."""
+    specification = schema.specification
+    tree = specification.tree
+    by_place = defaultdict(list)
+    for node, tables in given.items():
+        for group, copy in enumerate(schema.copies_of(node)):
+            by_place[tree.table_at[copy]].append((copy, tables[group % len(tables)]))
+    combined = specification.tables(specification.uniform).copy()
+    for (copy, table), *others in by_place.values():
+        differences = [other - table for _, other in others]
+        tree.table(combined, copy)[:] = table + sum(differences) / (len(others) + 1)
+    return combined
+
+
+def _find_changed_tables(given: Mapping[Hashable, Floats], fit: Fit) -> list[Hashable]:
+    tree = fit.schema.specification.tree
+    return [
+        node
+        for node, tables in given.items()
+        if abs(np.array([tree.table(fit.tables, copy) for copy in fit.schema.copies_of(node)]) - tables).max() > _SAME
+    ]
+
+
+def _copy_parameters(
+    cpds: Cpds, schema: Schema, frame: pd.DataFrame | None, block: Block, theta: Floats
+) -> set[Hashable]:
+    """Write the block's natural parameters into `theta`, and return the nodes that did not get just their own."""
+    changed: set[Hashable] = set()
+    wanted_by_sharer = {}
+    for sharer, numbers in enumerate(block.members):
+        nodes = tuple(schema.nodes[number] for number in numbers)
+        earlier: dict[QuantityName, float] = {}
+        for cpd in map(cpds.get, nodes):
+            if isinstance(cpd, NodeDistribution):
+                earlier |= _earlier_parameters(cpd, schema, frame, block)
+        if not earlier:
+            changed.update(nodes)
+            continue
+        names = name_parameters(schema, block, sharer)
+        if set(names) != earlier.keys():
+            changed.update(nodes)
+        # A table's logits make sense only all together, whereas a mean does without a covariance.
+        if not len(block.tables) or all(name in earlier for name in names if name.kind != "effect"):
+            pairs = zip(names, block.natural(theta), strict=True)
+            wanted_by_sharer[nodes] = np.array([earlier.get(name, value) for name, value in pairs])
+    if wanted_by_sharer:
+        values = np.mean(list(wanted_by_sharer.values()), axis=0)
+        theta[block.coefficients] = block.family.from_natural(values, block.shape, block.units)
+    for nodes, wanted in wanted_by_sharer.items():
+        if not np.allclose(block.natural(theta), wanted, rtol=_SAME, atol=_SAME * np.median(abs(wanted))):
+            changed.update(nodes)
+    return changed
+
+
+def _earlier_parameters(
+    cpd: NodeDistribution, schema: Schema, frame: pd.DataFrame | None, target: Block
+) -> dict[QuantityName, float]:
+    """The natural parameters of a fitted node, named with the groups and the covariates that `target` has."""
+    node, before = cpd.variable, cpd.fit.schema
+    if len(target.tables) and any(list(schema.states[each]) != own for each, own in cpd.state_names.items()):
+        return {}  # They compare with another first state.
+    group_pairs = _pair_groups(before, schema, target)
+    found: dict[QuantityName, float] = {}
+    for block in before.specification.terms:
+        for sharer in (place for place, numbers in enumerate(block.members) if before.number[node] in numbers):
+            block = replace(
+                block, units=block.units._replace(whitening=_translated(node, before, schema, target, frame))
+            )
+            for name, value in zip(name_parameters(before, block, sharer), block.natural(cpd.fit.theta), strict=True):
+                if name.node == node:
+                    found |= dict.fromkeys(_new_names(name, schema, group_pairs), value)
+    return found
+
+
+def _pair_groups(before: Schema, schema: Schema, target: Block) -> list[tuple[Any, Any]]:
+    """The labels of the groups that `target` describes, each with that of the earlier group to take it from."""
+    old_labels = list(before.context.groups) or [None]
+    if target.group is None and len(target.tables) <= 1:
+        return [(None, old_labels[0])]
+    pairs = zip(schema.context.groups, _old_groups(before, schema), strict=True)
+    return [(label, old_labels[old]) for group, (label, old) in enumerate(pairs) if target.serves(group)]
+
+
+def _new_names(name: QuantityName, schema: Schema, group_pairs: Sequence[tuple[Any, Any]]) -> list[QuantityName]:
+    """The parameters that take an earlier one's value."""
+    if name.term is None:
+        return [name._replace(group=new) for new, old in group_pairs if name.group is None or name.group == old]
+    if name.parent_state is None and name.node in schema.declarations.direct_effects_by_class:
+        return [name._replace(group=None, parent_state=state) for state in schema.states[schema.parents[name.node]]]
+    return [name._replace(group=None)]  # All groups share a slope.
+
+
+def _translated(
+    node: Hashable, before: Schema, schema: Schema, target: Block, frame: pd.DataFrame | None
+) -> Whitening | None:
+    """The earlier fit's whitened covariates, in terms of the present ones. A formula's columns depend on the rows."""
+    if target.units.whitening is None or frame is None:
+        return None
+    names, matrix, offset = target.units.whitening
+    factor, shift = schema.context.designs[node].translation_from(before.context.designs[node], frame)
+    return Whitening(names, factor @ matrix, factor @ offset + shift)

@@ -1,0 +1,92 @@
+"""The order of a latent's classes, which the likelihood leaves open. The functions here only renumber a model."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from ..support.arrays import Bools, Floats, Ints
+from .drafts import drafts_of
+from .specification import Specification
+
+
+def class_sizes(
+    specification: Specification, marginals: list[Floats], latent: int, group_shares: Sequence[float] | None = None
+) -> Floats:
+    """A latent's marginal, averaged over the latents that are tied to it. By default the groups count equally."""
+    tied = specification.tied_to(latent)
+    if len(tied) == 1:
+        return marginals[latent]
+    weights = None if group_shares is None else [group_shares[node // len(specification.nodes)] for node in tied]
+    return np.asarray(np.average([marginals[node] for node in tied], axis=0, weights=weights))
+
+
+def reorder_states(specification: Specification, theta: Floats, orders: Mapping[int, Ints]) -> Floats:
+    """`orders` lists the present places of some latents' classes in their new order. Tied latents follow."""
+    theta = theta.copy()
+    for latent, order in orders.items():
+        _reorder(specification, theta, latent, order)
+    return theta
+
+
+def sort_states(specification: Specification, theta: Floats, sizes: Mapping[int, Floats]) -> Floats:
+    """Put the classes of some latents, which have these `sizes`, from the largest to the smallest."""
+    orders = {latent: np.argsort(-own, kind="stable") for latent, own in sizes.items()}
+    return reorder_states(specification, theta, orders)
+
+
+def match_states(
+    specification: Specification, theta: Floats, latents: Iterable[int], reference: Floats, known: Bools | None = None
+) -> Floats:
+    """Number the classes of `latents` as the `reference` theta does, judged by its `known` nodes or else by all."""
+    drafts = drafts_of(specification)
+    theta = theta.copy()
+    draft, reference = drafts.of(theta), drafts.of(reference)
+    is_known = np.ones(len(draft), dtype=bool) if known is None else known[drafts.node_of_entry]
+    latents = sorted({int(specification.first_tied[latent]) for latent in latents}, reverse=True)
+    # The table of a latent child compares only once that child is in order. In a chain of tied latents it never is.
+    is_open = np.isin(specification.first_tied, latents)
+    for latent in latents:  # children first
+        own, below = drafts.by_state(latent)
+        nodes = drafts.node_of_entry[below[0]]
+        telling = below[:, is_known[below[0]] & ~is_open[nodes]]
+        entries = telling if telling.size else own
+        order = _closest_order(drafts.positions(reference, entries), drafts.positions(draft, entries))
+        _reorder(specification, theta, latent, order)
+        for each in own, below:
+            draft[each] = draft[each[order]]
+        is_open[specification.tied_to(latent)] = False
+    return theta
+
+
+def align_states(specification: Specification, theta: Floats, pairs: Iterable[tuple[int, int]]) -> Floats:
+    """Number the classes of the first latent of each pair like those of the second.
+
+    The two have corresponding children, as one latent has in two groups or waves, but no shared table that ties them.
+    """
+    drafts, tree = drafts_of(specification), specification.tree
+    theta = theta.copy()
+    for latent, model in pairs:
+        if model in specification.tied_to(latent):
+            continue
+        draft = drafts.of(theta)
+        children = zip(drafts.profile_entries(latent), drafts.profile_entries(model), strict=False)
+        alike = [(own, other) for own, other in children if own.shape == other.shape]
+        if alike:
+            own, targets = (drafts.positions(draft, np.hstack(entries)) for entries in zip(*alike, strict=True))
+            _reorder(specification, theta, latent, _closest_order(targets, own))
+        elif tree.parent[latent] == model and tree.card[latent] == tree.card[model]:
+            joint = tree.edge_joints(draft)[latent]  # With no item to compare, as many rows as can be stay.
+            _reorder(specification, theta, latent, linear_sum_assignment(joint, maximize=True)[1])
+    return theta
+
+
+def _closest_order(targets: Floats, profiles: Floats) -> Ints:
+    order: Ints = linear_sum_assignment(cdist(targets, profiles, "sqeuclidean"))[1]
+    return order
+
+
+def _reorder(specification: Specification, theta: Floats, latent: int, order: Ints) -> None:
+    for places in drafts_of(specification).theta_by_state(latent):
+        theta[places] = theta[places[order]]

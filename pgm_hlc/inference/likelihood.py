@@ -1,0 +1,187 @@
+"""A source together with its families' M-steps: all that a fit, or an analysis of curvature, may know of either."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..engine import cost
+from ..engine.observations import Observations
+from ..engine.planned import Expectation
+from ..families.specification import Specification
+from ..support.arrays import Bools, Floats, Ints, offsets
+from ..support.workers import Workers
+from .source import LocalSource, Source
+
+# From a model's theta and its free tables' counts, the counts for which the M-step lands where another update does.
+Steer = Callable[[Floats, Floats], Floats]
+
+
+class Ascent(NamedTuple):
+    """The way up from each of a batch of models."""
+
+    log_likelihoods: Floats  # (model,)
+    counts: Floats  # (model, probability): the free tables' expected counts, to which the update adds their prior
+    log_priors: Floats  # (model,): those of the other blocks
+    target: Floats  # (model, coefficient): where EM goes
+    gradient: Floats  # (model, coefficient): of the log-likelihood plus the log prior
+    metric: Floats  # (model, entry): the square matrices that `Likelihood.metric_at` lays out
+    is_collapsed: Bools  # (model, parametric block): whether it is on its way to a spike
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    source: Source
+    steer: Steer | None = None
+    # Set when any trial has collapsed, on a subsample too.
+    has_collapsed: threading.Event = field(default_factory=threading.Event)
+
+    @classmethod
+    def of(cls, specification: Specification, rows: Observations, weights: Floats, workers: Workers) -> Self:
+        """For distinct rows, sorted by group or cluster."""
+        return cls(LocalSource(specification, rows, weights, workers))
+
+    @property
+    def specification(self) -> Specification:
+        return self.source.specification
+
+    @property
+    def cost(self) -> float:
+        """That of one pass, in the units of `engine.cost`."""
+        return self.source.cost + (cost.NUMPY_PER_PASS if self.specification.parametric else 0)
+
+    def subsample(self, rng: np.random.Generator, share: float, workers: Workers) -> Self:
+        return replace(self, source=self.source.subsample(rng, share, workers))
+
+    @cached_property
+    def metric_at(self) -> Ints:
+        """The places in theta at which the metric's square matrices start, and lastly the end of theta."""
+        specification = self.specification
+        widths = [width for block in specification.parametric for width in block.family.metric_widths(block.shape)]
+        return specification.n_probabilities + offsets(np.array(widths, dtype=np.int64))
+
+    def step(
+        self, theta: Floats, workers: Workers, weights: Floats | None = None, power: float = 1, temperature: float = 0
+    ) -> Ascent:
+        """An E-step and the M-steps. `temperature` is the noise of stochastic EM, on the roots of the counts."""
+        # A quasi-Newton trial can be wild. It then scores -inf or NaN, and is rejected.
+        with np.errstate(all="ignore"):
+            return self.ascent(theta, self.source.expect(theta, workers, weights, power), temperature)
+
+    def ascent(self, theta: Floats, expectation: Expectation, temperature: float = 0) -> Ascent:
+        """The M-steps, given the E-step at `theta`."""
+        specification = self.specification
+        statistics, log_likelihoods = expectation
+        counts = statistics.take(specification.table_entries, axis=1)
+        is_scored = np.isfinite(log_likelihoods)
+        if self.steer is not None:
+            for model in np.flatnonzero(is_scored):
+                counts[model] = self.steer(theta[model], counts[model])
+
+        if not is_scored.all():  # Their results do not count, but must not make a decomposition fail.
+            theta = np.where(is_scored[:, None], theta, specification.uniform)
+            statistics = np.where(is_scored[:, None], statistics, 0)
+        statistics = self._with_noise(self._with_prior(statistics), log_likelihoods, temperature)
+        target, gradient = np.empty((2, *theta.shape))
+        metric = np.empty((len(theta), self._metric_starts[-1]))
+        is_collapsed = np.zeros((len(theta), len(specification.parametric)), dtype=bool)
+        for batch, metric_places in zip(specification.batches, self._metric_places, strict=True):
+            own = statistics[:, batch.statistics]
+            step = batch.family.step(theta[:, batch.coefficients], own)
+            target[:, batch.coefficients] = step.target
+            gradient[:, batch.coefficients] = step.gradient
+            metric[:, metric_places] = step.metric
+            is_collapsed[:, batch.places] = batch.family.is_collapsed(step.target, own, batch.resolutions)
+
+        first = specification.n_probabilities
+        target = np.where(specification.free[first:], target[:, first:], theta[:, first:])
+        gradient = gradient[:, first:] * self._gradient_factors
+        is_collapsed &= self._is_estimated & is_scored[:, None]
+        if is_collapsed.any():
+            self.has_collapsed.set()
+        metric /= self._metric_copies
+        return Ascent(log_likelihoods, counts, self._log_priors(theta), target, gradient, metric, is_collapsed)
+
+    def gradient(self, theta: Floats, statistics: Floats) -> Floats:
+        """`ascent(...).gradient` alone."""
+        specification = self.specification
+        statistics = self._with_prior(statistics)
+        gradient = np.empty(theta.shape)
+        for batch in specification.batches:
+            own = statistics[:, batch.statistics]
+            gradient[:, batch.coefficients] = batch.family.gradient(theta[:, batch.coefficients], own)
+        return gradient[:, specification.n_probabilities :] * self._gradient_factors
+
+    def _with_prior(self, statistics: Floats) -> Floats:
+        if not len(self._entries_with_prior):
+            return statistics
+        prior = self.specification.prior
+        return statistics + np.pad(prior, (0, statistics.shape[1] - len(prior)))
+
+    def _with_noise(self, statistics: Floats, log_likelihoods: Floats, temperature: float) -> Floats:
+        """Each model's score seeds its noise, so that a run needs no generator. The update adds the free tables'."""
+        entries = self._derived_entries
+        if not temperature or not len(entries):
+            return statistics
+        noise = [np.random.default_rng(seed).standard_normal(len(entries)) for seed in log_likelihoods.view(np.uint64)]
+        statistics = statistics.copy()
+        statistics[:, entries] = (np.sqrt(statistics[:, entries]) + temperature * np.array(noise)) ** 2
+        return statistics
+
+    def _log_priors(self, theta: Floats) -> Floats:
+        entries = self._entries_with_prior
+        if not len(entries):
+            return np.zeros(len(theta))
+        logs = np.log(self.specification.tables(theta, floor=np.finfo(float).tiny)[:, entries])
+        return np.asarray(np.vecdot(logs, self.specification.prior[entries]))
+
+    @cached_property
+    def _derived_entries(self) -> Ints:
+        """The entries of the tables that coefficients give."""
+        specification = self.specification
+        return np.flatnonzero(specification.tree.entries_of(specification.has_table & ~specification.free_tables))
+
+    @cached_property
+    def _entries_with_prior(self) -> Ints:
+        return self._derived_entries[self.specification.prior[self._derived_entries] > 0]
+
+    @cached_property
+    def _is_estimated(self) -> Bools:
+        return np.array([not block.is_fixed for block in self.specification.parametric], dtype=bool)
+
+    @cached_property
+    def _gradient_factors(self) -> Floats:
+        """A shared coefficient's gradient is the sum over its equal copies. A fixed one has none."""
+        specification = self.specification
+        n_copies = _count_places([batch.coefficients for batch in specification.batches], specification.size)
+        return np.asarray(n_copies * specification.free)[specification.n_probabilities :]
+
+    @cached_property
+    def _metric_copies(self) -> Floats:
+        """Its information is such a sum too."""
+        return _count_places(self._metric_places, self._metric_starts[-1])
+
+    @cached_property
+    def _metric_starts(self) -> Ints:
+        return offsets(np.diff(self.metric_at) ** 2)
+
+    @cached_property
+    def _metric_places(self) -> list[Ints]:
+        """For each batch, where the metric that its family gives goes."""
+        places = []
+        for batch in self.specification.batches:
+            widths = np.array(batch.family.metric_widths(batch.shape))
+            within = batch.family.layout(batch.shape) if (widths == 1).all() else np.arange(widths @ widths)
+            firsts = batch.coefficients.reshape(len(batch.places), -1).min(axis=1)
+            places.append(np.add.outer(self._metric_starts[np.searchsorted(self.metric_at, firsts)], within))
+        return places
+
+
+def _count_places(places: list[Ints], size: int) -> Floats:
+    flat = np.concatenate([np.empty(0, dtype=np.int64), *(each.ravel() for each in places)])
+    return np.bincount(flat, minlength=size).astype(np.float64)

@@ -147,7 +147,7 @@ class Drafts:
     def _in_draft(self, coefficients: Ints) -> Ints:
         """The places in a draft of those (class, coefficient) coefficients that it has."""
         places = self.tree.n_entries + np.cumsum(self._is_kept) - 1
-        return places.take(coefficients[:, self._is_kept[coefficients[0]]])
+        return np.asarray(places[coefficients[:, self._is_kept[coefficients[0]]]])
 
     def merge_costs(self, draft: Floats, latent: int, sizes: Floats) -> Floats:
         """`merge_costs` for a latent, whose profiles are the distributions of all its children."""

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, Self, Union, get_args, get_origin, get_type_hints
 
-from pgm_hlc.core.declarations import Declarations, family_named
+from pgm_hlc.core.declarations import family_named
 from pgm_hlc.support.atomic import FilePath
 from pgm_hlc.support.limits import MAX_MODEL_BYTES
 from pgm_hlc.support.options import option
@@ -170,12 +170,12 @@ class Entry(_Section):
     @property
     def is_ordered(self) -> bool:
         """Whether it is declared to have labels whose order matters."""
-        return self.family == "ordinal"
+        return self.family is not None and family_named(self.family).is_ordered
 
     @property
     def is_numeric(self) -> bool:
         """Whether it is declared a measurement or a count."""
-        return self.family is not None and bool(Declarations({self.family: family_named(self.family)}).numeric)
+        return self.family is not None and family_named(self.family).is_numeric
 
     @property
     def may_hold_numbers(self) -> bool:

@@ -30,7 +30,7 @@ _TYPE_NAMES = {str: "text in quotes", int: "a whole number", float: "a number", 
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Section:
+class _StatedSettings:
     """A setting that is None or empty is not stated, and is left to the file or to a guess."""
 
     missing: Sequence[Label] = ()
@@ -66,7 +66,7 @@ class _Section:
             sums["labels"] = {**rest.get("labels", {}), **own["labels"]}
         return type(self)(**rest | own | sums)
 
-    def without_codes(self, other: _Section) -> Self:
+    def without_codes(self, other: _StatedSettings) -> Self:
         """Without the codes on which `other` says the opposite."""
         return replace(
             self,
@@ -76,7 +76,7 @@ class _Section:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout(_Section):
+class Layout(_StatedSettings):
     """How a table lies in its file: the `[table]` of a codebook.
 
     Parameters
@@ -118,7 +118,7 @@ class Layout(_Section):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry(_Section):
+class Entry(_StatedSettings):
     """What one column means: a `[columns.NAME]` of a codebook.
 
     Parameters

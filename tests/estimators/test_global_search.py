@@ -4,13 +4,14 @@ import pytest
 from pgmpy.parameter_estimator import DiscreteBayesianEstimator
 
 from pgm_hlc import GlobalSearchEM, HLCModel, TreeEM, UnreplicatedWarning, datasets
-from pgm_hlc.optimize.starts import STARTS
 from pgm_hlc.optimize.tuning import SearchTuning
 from pgm_hlc.study import strong_dependence_model
 
 from .. import oracle
 from ..references import POLCA_MAXIMA
 from .test_tree_em import VALUES, by_node, flat, leaf_cpd
+
+STARTS = ("random", "anchored", "annealed", "subsampled")
 
 pytestmark = pytest.mark.filterwarnings("ignore::pgm_hlc.UnreplicatedWarning")
 
@@ -28,20 +29,33 @@ def test_finds_and_replicates_polcas_maximum(name, n_classes):
     assert search.total_passes_ == search.runs_["n_iter"].sum()
 
 
-@pytest.mark.parametrize("starts", [None, ["random"]], ids=["default", "by repairs alone"])
-def test_a_tall_tree_reaches_the_maximum_near_the_truth(starts):
+@pytest.mark.parametrize(
+    ("settings", "is_reached"),
+    [
+        pytest.param({}, True, id="default"),
+        pytest.param({"moves": []}, True, id="by the default starts alone"),
+        pytest.param({"starts": ["anchored"], "moves": []}, True, id="by anchored starts alone"),
+        pytest.param({"starts": ["annealed"], "moves": []}, True, id="by annealed starts alone"),
+        pytest.param({"starts": ["random"], "moves": []}, False, id="not by random starts alone"),
+        pytest.param({"starts": ["random"], "max_passes": 20_000}, True, id="by repairs alone"),
+    ],
+)
+def test_a_tall_tree_reaches_the_maximum_near_the_truth(settings, is_reached):
+    """Random starts end hundreds below it, which shows that the problem needs the others."""
     model = strong_dependence_model(5, height=5, seed=1)
     data = model.simulate(300, seed=1)
-    search = GlobalSearchEM(seed=0, starts=starts, max_passes=20_000, effort=0.5).fit(model, data)
-    assert search.log_likelihood_ > maximum_near_the_truth(model, data) - 0.1
+    search = GlobalSearchEM(**{"seed": 0, "effort": 0.5, "max_passes": 4000, **settings}).fit(model, data)
+    assert (search.log_likelihood_ > maximum_near_the_truth(model, data) - 0.1) == is_reached
 
 
-@pytest.mark.parametrize("start", STARTS)
-def test_each_kind_of_start_works_alone(start):
+def test_each_kind_of_start_works_alone():
     model = strong_dependence_model(3, height=2, seed=2)
     data = model.simulate(1000, seed=2)
-    search = GlobalSearchEM(seed=0, starts=[start], moves=[]).fit(model, data)
-    assert search.log_likelihood_ == pytest.approx(maximum_near_the_truth(model, data), abs=2e-3)
+    searches = {start: GlobalSearchEM(seed=0, starts=[start], moves=[]).fit(model, data) for start in STARTS}
+    reached = {start: search.log_likelihood_ for start, search in searches.items()}
+    assert reached == pytest.approx(dict.fromkeys(STARTS, maximum_near_the_truth(model, data)), abs=2e-3)
+    # Under one seed, two names for the same kind of start would take the same path.
+    assert len({tuple(search.history_) for search in searches.values()}) == len(STARTS)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -89,8 +89,7 @@ def split_support(
     inputs = read_inputs(model, data, sample_weight, weight_type)
     schema, rows = inputs.schema, inputs.rows
     tree, columns = schema.tree, list(schema.columns)
-    states = {name: schema.states[name] for name in columns if name not in declared.numeric}
-    searched = Columns(columns, states, schema.declarations.families, schema.context)
+    searched = Columns.of(schema)
     goal = read_goal(searched, rows.n, criterion, max_states, groups, Workers(), StructureTuning())
     part = Part.of(rows.observations, searched, rows.weights)
     replicate = partial(replicate_splits, part, goal, read_amount("effort", effort, positive=True))

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from ..core.distributed import Partition
+from ..data.parts import Partition
 from ..engine.observations import Observations, concatenate
 from ..families.specification import Specification
 from ..inference.likelihood import Likelihood
@@ -84,7 +84,7 @@ class Answers:
 
 
 def read_part(columns: Columns, scale: float, partition: Partition) -> Part | None:
-    rows = partition.sample.rows(columns.labels)
+    rows = partition.rows(columns.alone.reader)
     return Part.of(rows.observations, columns, scale * rows.weights, partition.number) if len(rows) else None
 
 

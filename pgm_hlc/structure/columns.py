@@ -1,21 +1,21 @@
 """The columns of a search, and a model of them as the engine fits it."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import networkx as nx
 import numpy as np
 
-from ..core.context import NO_CONTEXT, Context
-from ..core.declarations import NOTHING_DECLARED, Declarations
-from ..core.encoder import Encoder
+from ..core.blocks import Parents
+from ..core.declarations import Declarations, declare
 from ..core.schema import Schema
-from ..data.codes import Labels
+from ..data.columns import Labels, Numbers
 from ..data.frames import States
 from ..engine.observations import Observations
-from ..engine.tree import NO_PARENT, Tree
-from ..families.family import Family
+from ..engine.tree import Tree
+from ..families.family import Family, Scale
 from ..families.gaussian import Gaussian, is_spike
 from ..families.specification import NumericColumn
 from ..support.arrays import Floats, Ints
@@ -32,37 +32,48 @@ class Pouch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """A column's number is its place in `names`. The rows' numbers are in the order of `families`."""
+    """The search's view of a schema that has no latents yet. A column's number is its place in `names`."""
 
-    names: list[Hashable]
-    states: States  # of those that are not numeric
-    families: Mapping[Hashable, Family] = field(default_factory=dict)
-    context: Context = NO_CONTEXT
+    alone: Schema  # in which every column is a root
 
-    @cached_property
+    @classmethod
+    def of(cls, model: Schema) -> Self:
+        """Return the columns of a model, in the order in which it reads them."""
+        column_of = {name: model.column_of[name] for name in model.columns}
+        return cls(
+            Schema.of_columns(dict.fromkeys(column_of), column_of, (), Declarations(model.declarations.families))
+        )
+
+    @property
+    def names(self) -> list[Hashable]:
+        return self.alone.nodes
+
+    @property
     def number(self) -> dict[Hashable, int]:
-        return {name: place for place, name in enumerate(self.names)}
+        return self.alone.number
+
+    @property
+    def families(self) -> Mapping[Hashable, Family]:
+        """Those of the columns that are not categorical."""
+        return self.alone.declarations.families
 
     @cached_property
     def numeric(self) -> list[int]:
-        return [self.number[name] for name in Declarations(self.families).numeric]
+        """The measurements and counts, in the order of the rows' numbers."""
+        return [self.number[name] for name in self.alone.declarations.numeric]
 
     @cached_property
+    def scales(self) -> dict[Hashable, Scale]:
+        return {name: column.scale for name, column in self.alone.column_of.items() if isinstance(column, Numbers)}
+
+    @property
+    def forest(self) -> Tree:
+        return self.alone.tree
+
+    @property
     def cards(self) -> Ints:
         """A measurement or a count has one state."""
-        return np.array([len(self.states.get(name, [None])) for name in self.names])
-
-    @cached_property
-    def labels(self) -> Labels:
-        if self.numeric:
-            states = {name: self.states.get(name, [None]) for name in self.names}
-            return Encoder(self.names, states, Declarations(self.families), self.context, None)
-        return Labels(self.names, self.states)
-
-    @cached_property
-    def forest(self) -> Tree:
-        """The columns alone."""
-        return Tree(np.full(len(self.names), NO_PARENT), self.cards, np.ones(len(self.names), dtype=bool))
+        return self.forest.card
 
     def in_order(self, columns: list[int], rows: Observations) -> Observations:
         """The rows as a model with its columns in this order reads them."""
@@ -79,11 +90,15 @@ class Columns:
         latent_names = iter(classes)
         nodes = [next(latent_names) if number < 0 else self.names[number] for number in numbers]
         parents = dict(zip(nodes, [None, *(nodes[parent] for parent in tree.parent[1:])], strict=True))
-        declared = NOTHING_DECLARED
-        if self.families:
-            joint = tuple(tuple(self.names[n] for n in each.columns) for each in pouches if len(each.columns) > 1)
-            declared = Declarations({node: self.families[node] for node in nodes if node in self.families}, joint=joint)
-        return Schema.of(parents, {**self.states, **classes}, set(classes), declared, self.context)
+        joint = [[self.names[column] for column in pouch.columns] for pouch in pouches if len(pouch.columns) > 1]
+        return self.under(parents, classes, joint)
+
+    def under(self, parents: Parents, classes: States, joint: Sequence[Sequence[Hashable]] = ()) -> Schema:
+        """Return the schema of a tree over the columns. `classes` has the states of its latents."""
+        graph = nx.DiGraph([(parent, node) for node, parent in parents.items() if parent is not None])
+        declared = declare(graph, classes, families=self.families or None, joint=joint or None)
+        column_of = {**self.alone.column_of, **{latent: Labels(states) for latent, states in classes.items()}}
+        return Schema.of_columns(parents, column_of, set(classes), declared)
 
     def theta(self, schema: Schema, tables: Floats, pouches: Sequence[Pouch]) -> Floats:
         """The vector that the schema's specification lays out."""
@@ -110,7 +125,7 @@ class Columns:
         for pouch in pouches:
             names = [self.names[column] for column in pouch.columns]
             if isinstance(self.families[names[0]], Gaussian):
-                _, deviation, resolution = np.transpose([self.context.scales[name] for name in names])
+                _, deviation, resolution = np.transpose([self.scales[name] for name in names])
                 own = np.linalg.inv(pouch.covariances).diagonal(0, 1, 2) ** -0.5 / deviation
                 if is_spike(own, np.array(np.inf), resolution / deviation).any() or own.min() < 2 * LEAST_DEVIATION:
                     return True

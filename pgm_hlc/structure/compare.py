@@ -7,6 +7,7 @@ from pgmpy.base import DAG
 from ..conditions import check_hlc
 from ..core.pgmpy_io import read_parents
 from ..core.schema import Schema
+from ..data.columns import Labels
 from ..engine.tree import Tree
 from ..support.wording import listing
 
@@ -60,6 +61,6 @@ def splits_of(tree: Tree, columns: Sequence[int]) -> dict[int, int]:
 
 def _telling_splits(network: DAG, number: dict[Hashable, int]) -> set[int]:
     """Every tree can cut off a single leaf."""
-    schema = Schema(read_parents(network), dict.fromkeys(network, range(1)), network.latents)
+    schema = Schema(read_parents(network), dict.fromkeys(network, Labels([None])), network.latents)
     splits = splits_of(schema.tree, [number.get(node, -1) for node in schema.nodes])
     return {side for side in splits.values() if 1 < side.bit_count() < len(number) - 1}

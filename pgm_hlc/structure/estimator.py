@@ -15,20 +15,17 @@ from pgmpy.base import DAG
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
+from ..core.builder import build_schema
 from ..core.declarations import Declarations, FamilyChoice, read_families
-from ..core.distributed import Data, Dataset, Partition, as_dataset, count_labels, find_states, learn_context
 from ..core.entries import adopt_entries
-from ..core.record import FitRecord, Tally, installed_version
-from ..data.codes import Labels
+from ..core.record import FitRecord, installed_version
+from ..core.schema import Schema
 from ..data.frames import StateChoice
+from ..data.parts import Data, Dataset, as_dataset
+from ..data.rows import RowCounts
 from ..data.sample import Sample
-from ..data.suspects import (
-    refuse_sparse_columns,
-    refuse_suspect_columns,
-    warn_of_constant_columns,
-    warn_of_dummy_columns,
-)
-from ..data.weights import Weights, WeightType, unstated_type_error, warn_of_zero_weights
+from ..data.suspects import find_dummy_columns, refuse_suspect_columns, warn_of_dummies
+from ..data.weights import Weights, WeightType, unstated_type_error
 from ..estimators.global_search import UnreplicatedWarning
 from ..support.alerts import warn
 from ..support.arguments import Seed, read_amount, read_seed, recordable
@@ -208,7 +205,7 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
     def _read_columns(self, data: Dataset) -> Columns:
         if isinstance(self.columns, str):
             raise ValueError(f"columns must be a list of column names, not {self.columns!r}.")
-        present = data.columns if isinstance(data, Sample) else data.collect(attrgetter("sample.columns"))[0]
+        present = data.collect(attrgetter("columns"))[0]
         columns = list(dict.fromkeys(present if self.columns is None else self.columns))
         if not columns:
             raise ValueError("There is no column to model.")
@@ -217,32 +214,25 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
         categorical = [name for name in columns if name not in declared.families]
         if self.columns is None and isinstance(data, Sample):
             refuse_suspect_columns(data.frame[categorical])
-        ordinal = declared.families.keys() - declared.numeric
-        states = find_states(
-            data, [name for name in columns if name not in declared.numeric], StateChoice({}, {}, {}, ordinal)
-        )
-        if self.columns is None and not isinstance(data, Sample):
-            refuse_sparse_columns({name: states[name] for name in categorical}, partial(count_labels, data))
-        return Columns(columns, states, declared.families, learn_context(data, declared, columns))
+        roots = dict.fromkeys(columns)
+        trusted = () if self.columns is None else roots
+        return Columns(build_schema(data, roots, {}, declared, StateChoice(), trusted).schema)
 
 
-def _read_answers(data: Dataset, columns: Columns) -> tuple[Answers, Tally]:
-    labels = columns.labels
+def _read_answers(data: Dataset, columns: Columns) -> tuple[Answers, RowCounts]:
+    counts_by_part, dummies_by_part = zip(*data.collect(partial(_inspect_part, columns.alone)), strict=True)
+    counts = RowCounts.total(counts_by_part)
+    if counts.weighting == "unstated":  # The criteria need to know N.
+        raise unstated_type_error(counts.weight_column)
+    counts.announce(columns.alone.reader)
+    warn_of_dummies(max(dummies_by_part, key=len))
     if isinstance(data, Sample):
-        rows = data.rows(labels).with_known_type().announced()
-        warn_of_constant_columns(columns.states)
-        warn_of_dummy_columns(rows.codes, labels.states)
-        return Answers(Part.of(rows.observations, columns, rows.weights), columns), Tally.of(rows)
-    tallies, weight_types = zip(*data.collect(partial(_tally_partition, labels)), strict=True)
-    tally = Tally.total(tallies, weight_types[0])
-    if tally.weighting == "unstated":
-        raise unstated_type_error(tally.weight_column)
-    if tally.weighting != "frequency":
-        warn_of_zero_weights(tally.n_zero_weight)
-    warn_of_constant_columns(columns.states)
-    parts = data.keep(partial(read_part, columns, tally.scale))
-    return Answers(parts, columns), tally._replace(n=tally.n * tally.scale)
+        rows = data.rows(columns.alone.reader)
+        return Answers(Part.of(rows.observations, columns, rows.weights), columns), counts
+    return Answers(data.keep(partial(read_part, columns, counts.scale)), columns), counts.scaled()
 
 
-def _tally_partition(labels: Labels, partition: Partition) -> tuple[Tally, WeightType]:
-    return Tally.of(partition.sample.rows(labels)), partition.weight_type
+def _inspect_part(schema: Schema, part: Sample) -> tuple[RowCounts, list[Hashable]]:
+    """Return a part's counts, and those of its columns that look like the dummies of one item."""
+    rows = part.rows(schema.reader)
+    return RowCounts.of(rows), find_dummy_columns(rows.codes, {name: schema.states[name] for name in schema.columns})

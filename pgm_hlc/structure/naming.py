@@ -9,7 +9,6 @@ from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 
 from ..conditions import check_hlc
-from ..core.context import NO_CONTEXT
 from ..core.declarations import Declarations, read_declarations
 from ..core.fit import Fit
 from ..core.pgmpy_io import (
@@ -57,10 +56,10 @@ def read_goal(
 ) -> Goal:
     """`n` is the sample size. Under "holdout", BIC chooses the small tree."""
     check_n_column_states(columns.cards.sum())
-    for name in (name for name in columns.families if name in columns.states):
-        n_answers = len(columns.states[name])
+    for name in (name for name in columns.families if name not in columns.scales):
+        n_answers = len(columns.alone.states[name])
         check_limit(f"The ordinal column {name!r}", n_answers, "answers", MAX_ORDINAL_ANSWERS, "Treat it as Gaussian.")
-    for name, (mean, deviation, _) in columns.context.scales.items():
+    for name, (mean, deviation, _) in columns.scales.items():
         if columns.has_spike([Pouch([columns.number[name]], np.array([[mean]]), np.array([[[deviation**2]]]))]):
             raise ValueError(
                 f"Nearly all values of {name!r} are the same, so it cannot be Gaussian. Treat it as ordinal."
@@ -113,9 +112,7 @@ def read_start(start: DAG, goal: Goal) -> Tabled:
     if large := [node for node in latents if len(classes[node]) > goal.max_states]:
         raise ValueError(f"In start, {listing(large)} has more than max_states={goal.max_states} states.")
 
-    schema = Schema.of(
-        parents, {**goal.columns.states, **classes}, latents, Declarations(goal.columns.families), NO_CONTEXT
-    )
+    schema = goal.columns.under(parents, classes)
     tables = schema.tree.random_tables(np.random.default_rng(0), 1)[0]
     for node, cpd in cpds.items():
         with suppress(ValueError):  # the table no longer matches the edges
@@ -157,7 +154,7 @@ def _copy_table(cpd: TabularCPD, schema: Schema, table: Floats) -> None:
     """
     node = cpd.variable
     own_labels = read_states(cpd)[node]
-    given = read_cpd_table(cpd, Schema(schema.parents, {**schema.states, node: own_labels}, schema.latents), "start")
+    given = read_cpd_table(cpd, schema.with_states({node: own_labels}), "start")
     place_of = {label: place for place, label in enumerate(own_labels)}
     for state, label in enumerate(schema.states[node]):
         if label in place_of:

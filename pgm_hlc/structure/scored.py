@@ -137,7 +137,7 @@ def read_scored(columns: Columns, rows: Observations, weights: Floats, like: Map
                 (EQUAL_VARIANCES if family.equal_variances else GAUSSIAN) if isinstance(family, Gaussian) else POISSON
             )
             scored[column] = Scored(
-                kind, next(numbers), weights, resolution=columns.context.scales[name].resolution, like=like.get(column)
+                kind, next(numbers), weights, resolution=columns.scales[name].resolution, like=like.get(column)
             )
         elif (card := int(columns.cards[column])) > 2:
             codes = rows.codes[column]

@@ -7,6 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pgm_hlc import Specification
+from pgm_hlc.core.schema import Schema
+from pgm_hlc.data.columns import Labels
 from pgm_hlc.engine.observations import Observations
 from pgm_hlc.engine.rows import row_log_likelihoods, sample
 from pgm_hlc.engine.tree import Tree
@@ -37,7 +39,8 @@ class Problem:
         is_gap = rng.random(codes.shape) < 0.1 * rng.integers(2, size=(N_COLUMNS, 1))
         self.codes, self.weights = np.where(is_gap, -1, codes).astype(np.int16), rng.random(300) + 0.5
         groups = [(column,) for column in range(N_COLUMNS)]
-        columns = Columns(list(range(N_COLUMNS)), dict(enumerate(map(range, cards))))
+        column_of = {column: Labels(range(card)) for column, card in enumerate(cards)}
+        columns = Columns(Schema.of_columns(dict.fromkeys(column_of), column_of, ()))
         self.task = Goal(columns, 1.0, 10, groups, Workers(), StructureTuning()).on(
             Observations(self.codes), self.weights
         )

@@ -132,8 +132,10 @@ def test_no_variance_collapses_onto_ties_or_an_outlier(spoil):
 def test_columns_that_their_family_cannot_describe_are_refused():
     with pytest.raises(ValueError, match="Nearly all values of 'rare'"):
         LatentTreeSearch(families="gaussian").fit(IRIS.assign(rare=1.0 * (IRIS.index < 3)))
-    with pytest.raises(ValueError, match="'x0' has 300 answers"):
+    with pytest.raises(ValueError, match="'x0' looks like a continuous measurement"):
         LatentTreeSearch(families="ordinal").fit(simulate(300))
+    with pytest.raises(ValueError, match="'x0' has 300 answers"):
+        LatentTreeSearch(families="ordinal", columns=["x0", "o0"]).fit(simulate(300))
     with pytest.raises(ValueError, match="not a whole number"):
         LatentTreeSearch(families="poisson").fit(IRIS)
 

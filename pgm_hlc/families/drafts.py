@@ -51,6 +51,8 @@ class Drafts:
         self._spreads = spreads[self._is_kept] * np.sqrt(tree.start_spread[specification.node_of_parameter[self._kept]])
         self.node_of_entry = np.append(tree.node_of_entry, specification.node_of_parameter[self._kept])
         self.is_probability = np.arange(len(self.node_of_entry)) < tree.n_entries
+        self._place_in_theta = np.full(len(self.node_of_entry), -1)  # of the free tables' entries
+        self._place_in_theta[specification.table_entries] = np.arange(first)
         self._by_state: dict[int, tuple[Ints, Ints]] = {}
 
     def of(self, theta: Floats) -> Floats:
@@ -107,23 +109,28 @@ class Drafts:
             tied = self.specification.tied_to(latent)
             own = np.hstack([table.T for table in self._distinct_tables(tied)])
             children = [child for node in tied for child in self.tree.children[node]]
-            coefficients = self._in_draft(self._coefficients_by_state(tied))
-            self._by_state[latent] = own, np.hstack([*self._distinct_tables(children), coefficients])
+            below = self._distinct_tables(children) or [own[:, :0]]
+            if len(self._kept):
+                below.append(self._in_draft(self._coefficients_by_state(tied)))
+            self._by_state[latent] = own, np.hstack(below)
         return self._by_state[latent]
 
     def theta_by_state(self, latent: int) -> list[Ints]:
         """Matrices with a row for each class, of all places in theta that renumbering it must reorder in turn."""
-        specification = self.specification
-        tied = specification.tied_to(latent)
-        matrices = [self._coefficients_by_state(tied, [axis]) + specification.n_probabilities for axis in (0, 1)]
+        matrices = []
         for entries in self.by_state(latent):
-            is_in_theta = self.is_probability[entries[0]] & specification.free_tables[self.node_of_entry[entries[0]]]
-            matrices.append(np.searchsorted(specification.table_entries, entries[:, is_in_theta]))
+            places = self._place_in_theta[entries]
+            matrices.append(places[:, places[0] >= 0])
+        if len(self._is_kept):
+            tied, first = self.specification.tied_to(latent), self.specification.n_probabilities
+            matrices += [first + self._coefficients_by_state(tied, [axis]) for axis in (0, 1)]
         return matrices
 
     def _coefficients_by_state(self, latents: list[int], axes: Sequence[int] = (0, 1)) -> Ints:
         """(class, coefficient), counted from the first coefficient. Axis 0 is the parent's, and 1 the node's own."""
-        rows, coefficients = np.nonzero(np.isin(self._described[list(axes)], latents))
+        is_wanted = np.zeros(len(self.tree) + 1, dtype=bool)  # `NOT_A_CLASS` indexes the last
+        is_wanted[latents] = True
+        rows, coefficients = np.nonzero(is_wanted[self._described[list(axes)]])
         order = np.argsort(self._states[list(axes)][rows, coefficients], kind="stable")
         return np.asarray(coefficients[order].reshape(self.tree.card[latents[0]], -1))
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -31,7 +32,6 @@ from .family import (
     Units,
     Whitening,
     add_logs,
-    add_sums,
 )
 from .loglinear import Item, LogLinear, softmax, with_barrier
 
@@ -80,9 +80,8 @@ class _Unconstrained(LogLinear):
         """A step of iterative scaling. The metric turns the gradient into that very step."""
         expected = counts.sum(axis=-1, keepdims=True) * np.maximum(probabilities, _TINY**0.5)
         change = np.log(counts / expected)
-        is_far = abs(change) > 1e-6
-        metric = np.divide(change, counts - expected, out=1 / counts, where=is_far)
         gradient = counts - expected
+        metric = np.divide(change, gradient, out=1 / counts, where=abs(change) > 1e-6)
         return Step(coefficients + self.from_logits(change), self.from_logits(gradient), self.from_logits(metric))
 
     def parameters(self, shape: Shape, units: Units) -> list[Parameter]:
@@ -126,8 +125,7 @@ class Logit(Family):
 
     def contrasts(self, shape: Shape) -> Floats:
         """(state, contrast): an ordinal item has one slope, on its score, and any other node one for each state."""
-        [item] = self.base.items(shape)
-        return np.eye(shape[1]) if item.scores is None else item.contrasts - 0.5
+        return _contrasts(self.base, shape)
 
     def slopes_shape(self, shape: Shape) -> tuple[int, int, int]:
         return shape[0] if self.by_class else 1, 1 if self.base.is_ordered else shape[1], self.n_covariates
@@ -135,9 +133,10 @@ class Logit(Family):
     def split(self, coefficients: Floats, shape: Shape) -> tuple[Floats, Floats]:
         """The (..., group, coefficient) coefficients of the tables, and the slopes."""
         batch = coefficients.shape[:-1]
-        n_in_tables = self.n_groups * self.base.size(shape)
+        slopes_shape = self.slopes_shape(shape)
+        n_in_tables = coefficients.shape[-1] - math.prod(slopes_shape)
         of_tables = coefficients[..., :n_in_tables].reshape(*batch, self.n_groups, -1)
-        return of_tables, coefficients[..., n_in_tables:].reshape(*batch, *self.slopes_shape(shape))
+        return of_tables, coefficients[..., n_in_tables:].reshape(*batch, *slopes_shape)
 
     @staticmethod
     def _join(of_tables: Floats, slopes: Floats) -> Floats:
@@ -338,6 +337,8 @@ class _LogitTerm:
         self._parent = int(tree.parent[node])
         self._covariates = covariates
         self._squares = covariates**2
+        of_tables, of_slopes = family.split_sums(block.sums, block.shape)
+        self._sums = np.append(of_tables[table], of_slopes)
         self._answers: Floats | None = None  # for an item, (state, row): 1 at each row's answer
         self.nodes = [node] if self._parent == NO_PARENT else [self._parent, node]
         if not tree.children[node]:
@@ -373,15 +374,19 @@ class _LogitTerm:
         predicted_scores = contrasts @ predicted
         residuals = contrasts @ found - self._by_owner(predicted_scores)
         variances = self._by_owner(contrasts**2 @ predicted - predicted_scores * (contrasts @ tables))
-        of_tables, (of_gradient, of_curvature) = self._family.split_sums(block.sums, block.shape)
-        add_sums(statistics, of_tables[self._table], predicted.sum(axis=-1))
-        add_sums(statistics, of_gradient, residuals @ self._covariates.T)
-        add_sums(statistics, of_curvature, variances @ self._squares.T)
+        sums = predicted.sum(axis=-1), residuals @ self._covariates.T, variances @ self._squares.T
+        statistics[:, self._sums] += np.hstack([each.reshape(len(each), -1) for each in sums])
 
     def _by_owner(self, by_parent_state: Floats) -> Floats:
         """The sums over the parent's states that share their slopes."""
         is_single = self._family.by_class or by_parent_state.shape[1] == 1
         return by_parent_state if is_single else by_parent_state.sum(axis=1, keepdims=True)
+
+
+@lru_cache(maxsize=256)
+def _contrasts(base: LogLinear, shape: Shape) -> Floats:
+    [item] = base.items(shape)
+    return np.eye(shape[1]) if item.scores is None else item.contrasts - 0.5
 
 
 def _whitening_of(units: Units) -> Whitening:

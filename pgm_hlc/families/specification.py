@@ -33,6 +33,15 @@ class Batch(NamedTuple):
     statistics: Ints
     resolutions: Floats  # (block, column), in deviations
 
+    def take(self, is_kept: Bools) -> Batch:
+        return self._replace(
+            places=self.places[is_kept],
+            coefficients=self.coefficients[is_kept],
+            tables=self.tables[is_kept],
+            statistics=self.statistics[is_kept],
+            resolutions=self.resolutions[is_kept],
+        )
+
 
 class NumericColumn(NamedTuple):
     """A measurement or a count in one group of a fitted model, given each state of its parent."""
@@ -248,14 +257,18 @@ class Specification:
             For each entry, the sum over its distribution.
         """
         sums: Floats = add.reduceat(values, self.distribution_at[:-1], axis=-1)
-        return sums.repeat(np.diff(self.distribution_at), axis=-1)
+        return sums.repeat(self._distribution_sizes, axis=-1)
+
+    @cached_property
+    def _distribution_sizes(self) -> Ints:
+        return np.diff(self.distribution_at)
 
     @cached_property
     def node_of_parameter(self) -> Ints:
         """The first node of `tree` that each place in theta belongs to."""
         owners = [self.copies_of(block.members[0][0])[block.group or 0] for block in self.parametric]
         sizes = [block.entries.stop - block.entries.start for block in self.parametric]
-        return np.append(self.tree.node_of_entry[self.table_entries], np.repeat(owners, sizes)).astype(np.int64)
+        return np.concatenate([self.tree.node_of_entry[self.table_entries], np.array(owners, np.int64).repeat(sizes)])
 
     @cached_property
     def free(self) -> Bools:
@@ -264,14 +277,30 @@ class Specification:
 
     @cached_property
     def _is_constant(self) -> Bools:
-        return np.isin(np.arange(len(self.tree)) % len(self.nodes), list(self.constants))
+        return self.marking(self.constants)
+
+    def marking(self, nodes: Collection[int]) -> Bools:
+        """A mask of some nodes in all groups.
+
+        Parameters
+        ----------
+        nodes
+            Their places in `nodes`.
+
+        Returns
+        -------
+        ndarray of shape (n_nodes,)
+            Whether each node of `tree` is a copy of one of them.
+        """
+        is_marked = np.zeros((self.tree.n_groups, len(self.nodes)), dtype=bool)
+        is_marked[:, list(nodes)] = True
+        return is_marked.ravel()
 
     @cached_property
     def has_table(self) -> Bools:
         """Whether each node of `tree` has a table with parameters. The others' are constant."""
-        has_table = self.free_tables[: len(self.nodes)].copy()
-        has_table[[each[0] for block in self.parametric if len(block.tables) for each in block.members]] = True
-        return np.tile(has_table, self.tree.n_groups) & ~self._is_constant
+        derived = [each[0] for block in self.parametric if len(block.tables) for each in block.members]
+        return (self.free_tables | self.marking(derived)) & ~self._is_constant
 
     @cached_property
     def batches(self) -> list[Batch]:
@@ -515,7 +544,7 @@ class Specification:
     def first_tied(self) -> Ints:
         """For each node of `tree`, the first latent that shared parameters tie it to, or `NOT_A_CLASS`."""
         tree = self.tree
-        is_class = ~tree.observed & ~np.isin(np.arange(len(tree)) % len(self.nodes), list(self.hidden_joints))
+        is_class = ~tree.observed & ~self.marking(self.hidden_joints)
         if tree.shares is None:
             return np.where(is_class, np.arange(len(tree)), NOT_A_CLASS)
         sets = DisjointSet(range(NO_PARENT, len(tree)))
@@ -572,7 +601,10 @@ class Specification:
         parent = self.tree.parent
         appears = is_marked.copy()
         appears[parent[is_marked & (parent != NO_PARENT)]] = True
-        return np.isin(self.first_tied, self.first_tied[appears & (self.first_tied != NOT_A_CLASS)])
+        has_appeared = np.zeros(len(parent) + 1, dtype=bool)  # by first tied latent
+        has_appeared[self.first_tied[appears]] = True
+        has_appeared[NOT_A_CLASS] = False
+        return np.asarray(has_appeared[self.first_tied])
 
     @cached_property
     def exchangeable_latents(self) -> Ints:

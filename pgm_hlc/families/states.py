@@ -88,5 +88,7 @@ def _closest_order(targets: Floats, profiles: Floats) -> Ints:
 
 
 def _reorder(specification: Specification, theta: Floats, latent: int, order: Ints) -> None:
+    if order.tolist() == list(range(len(order))):
+        return
     for places in drafts_of(specification).theta_by_state(latent):
         theta[places] = theta[places[order]]

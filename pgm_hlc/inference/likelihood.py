@@ -13,7 +13,7 @@ import numpy as np
 from ..engine import cost
 from ..engine.observations import Observations
 from ..engine.planned import Expectation
-from ..families.specification import Specification
+from ..families.specification import Batch, Specification
 from ..support.arrays import Bools, Floats, Ints, offsets
 from ..support.workers import Workers
 from .source import LocalSource, Source
@@ -82,40 +82,45 @@ class Likelihood:
         if self.steer is not None:
             for model in np.flatnonzero(is_scored):
                 counts[model] = self.steer(theta[model], counts[model])
+        is_collapsed = np.zeros((len(theta), len(specification.parametric)), dtype=bool)
+        if not specification.batches:
+            none = theta[:, :0]
+            return Ascent(log_likelihoods, counts, np.zeros(len(theta)), none, none, none, is_collapsed)
 
         if not is_scored.all():  # Their results do not count, but must not make a decomposition fail.
             theta = np.where(is_scored[:, None], theta, specification.uniform)
             statistics = np.where(is_scored[:, None], statistics, 0)
         statistics = self._with_noise(self._with_prior(statistics), log_likelihoods, temperature)
-        target, gradient = np.empty((2, *theta.shape))
-        metric = np.empty((len(theta), self._metric_starts[-1]))
-        is_collapsed = np.zeros((len(theta), len(specification.parametric)), dtype=bool)
-        for batch, metric_places in zip(specification.batches, self._metric_places, strict=True):
-            own = statistics[:, batch.statistics]
-            step = batch.family.step(theta[:, batch.coefficients], own)
+        target = theta.copy()
+        gradient = np.zeros(theta.shape)
+        metric = np.zeros((len(theta), self._metric_starts[-1]))
+        for batch, metric_places in self._estimated_batches:
+            own = statistics.take(batch.statistics, axis=1)
+            step = batch.family.step(theta.take(batch.coefficients, axis=1), own)
             target[:, batch.coefficients] = step.target
             gradient[:, batch.coefficients] = step.gradient
             metric[:, metric_places] = step.metric
             is_collapsed[:, batch.places] = batch.family.is_collapsed(step.target, own, batch.resolutions)
-
-        first = specification.n_probabilities
-        target = np.where(specification.free[first:], target[:, first:], theta[:, first:])
-        gradient = gradient[:, first:] * self._gradient_factors
-        is_collapsed &= self._is_estimated & is_scored[:, None]
+        is_collapsed[~is_scored] = False
         if is_collapsed.any():
             self.has_collapsed.set()
+
+        first = specification.n_probabilities
+        gradient = gradient[:, first:] * self._n_copies
         metric /= self._metric_copies
-        return Ascent(log_likelihoods, counts, self._log_priors(theta), target, gradient, metric, is_collapsed)
+        return Ascent(
+            log_likelihoods, counts, self._log_priors(theta), target[:, first:], gradient, metric, is_collapsed
+        )
 
     def gradient(self, theta: Floats, statistics: Floats) -> Floats:
         """`ascent(...).gradient` alone."""
         specification = self.specification
         statistics = self._with_prior(statistics)
-        gradient = np.empty(theta.shape)
-        for batch in specification.batches:
+        gradient = np.zeros(theta.shape)
+        for batch, _ in self._estimated_batches:
             own = statistics[:, batch.statistics]
             gradient[:, batch.coefficients] = batch.family.gradient(theta[:, batch.coefficients], own)
-        return gradient[:, specification.n_probabilities :] * self._gradient_factors
+        return gradient[:, specification.n_probabilities :] * self._n_copies
 
     def _with_prior(self, statistics: Floats) -> Floats:
         if not len(self._entries_with_prior):
@@ -151,35 +156,36 @@ class Likelihood:
         return self._derived_entries[self.specification.prior[self._derived_entries] > 0]
 
     @cached_property
-    def _is_estimated(self) -> Bools:
-        return np.array([not block.is_fixed for block in self.specification.parametric], dtype=bool)
+    def _estimated_batches(self) -> list[tuple[Batch, Ints]]:
+        """The batches without their fixed blocks, each with the places of the metric that its family gives."""
+        is_estimated = np.array([not block.is_fixed for block in self.specification.parametric], dtype=bool)
+        found = []
+        for whole in self.specification.batches:
+            batch = whole.take(is_estimated[whole.places])
+            if len(batch.places):
+                widths = np.array(batch.family.metric_widths(batch.shape))
+                within = batch.family.layout(batch.shape) if (widths == 1).all() else np.arange(widths @ widths)
+                firsts = batch.coefficients.reshape(len(batch.places), -1).min(axis=1)
+                found.append(
+                    (batch, np.add.outer(self._metric_starts[np.searchsorted(self.metric_at, firsts)], within))
+                )
+        return found
 
     @cached_property
-    def _gradient_factors(self) -> Floats:
-        """A shared coefficient's gradient is the sum over its equal copies. A fixed one has none."""
+    def _n_copies(self) -> Floats:
+        """Of each coefficient. A shared one's gradient is the sum over its equal copies."""
         specification = self.specification
         n_copies = _count_places([batch.coefficients for batch in specification.batches], specification.size)
-        return np.asarray(n_copies * specification.free)[specification.n_probabilities :]
+        return n_copies[specification.n_probabilities :]
 
     @cached_property
     def _metric_copies(self) -> Floats:
-        """Its information is such a sum too."""
-        return _count_places(self._metric_places, self._metric_starts[-1])
+        """The same for the metric's entries, since the information is such a sum too."""
+        return np.maximum(_count_places([places for _, places in self._estimated_batches], self._metric_starts[-1]), 1)
 
     @cached_property
     def _metric_starts(self) -> Ints:
         return offsets(np.diff(self.metric_at) ** 2)
-
-    @cached_property
-    def _metric_places(self) -> list[Ints]:
-        """For each batch, where the metric that its family gives goes."""
-        places = []
-        for batch in self.specification.batches:
-            widths = np.array(batch.family.metric_widths(batch.shape))
-            within = batch.family.layout(batch.shape) if (widths == 1).all() else np.arange(widths @ widths)
-            firsts = batch.coefficients.reshape(len(batch.places), -1).min(axis=1)
-            places.append(np.add.outer(self._metric_starts[np.searchsorted(self.metric_at, firsts)], within))
-        return places
 
 
 def _count_places(places: list[Ints], size: int) -> Floats:

@@ -11,8 +11,7 @@ from .climb import Estimate
 from .climber import Climber
 from .moves import recombine
 from .racing import continue_chosen, ranked
-from .regions import divide, movable_latents
-from .repair import Strategy, race, repair, select
+from .repair import Strategy, divide, movable_latents, race, repair, select
 
 
 def pool(climber: Climber, strategy: Strategy, searches: list[list[Estimate]]) -> list[Estimate]:

@@ -2,8 +2,8 @@
 
 The *leaders* are the best few distinct maxima so far. To *repair* one is to apply a move to it and run EM again.
 
-In a tree, a bad maximum is usually bad in one place, so a round of repairs works at several distant latents at once.
-On a large tree it keeps each region of a candidate that helps on its own, whatever became of the other regions.
+In a tree, a bad maximum is usually bad in one place, so a round of repairs works at several distant latents at once,
+each the *centre* of a region. On a large tree it keeps each region of a candidate that helps on its own.
 """
 
 from collections.abc import Sequence
@@ -12,12 +12,13 @@ from functools import partial
 
 import numpy as np
 
+from ..engine.tree import NO_PARENT, Tree
+from ..families.specification import Specification
 from ..support.arrays import Floats, Ints
 from .climb import Estimate
 from .climber import Climber
 from .moves import Move, recombine
 from .racing import ranked, successive_halving, thetas_of
-from .regions import divide, movable_latents
 from .starts import Starts
 
 
@@ -134,3 +135,31 @@ def _combine_regions(climber: Climber, current: Estimate, candidates: Floats, re
             if max(objectives) > current.objective + climber.precision:
                 combined[inside] = changed[np.argmax(objectives), inside]
     return [] if np.array_equal(combined, current.theta) else climber.climb_candidates(combined[None])
+
+
+def movable_latents(specification: Specification) -> Ints:
+    tree = specification.tree
+    return np.array([each for each in specification.latents if tree.card[each] > 1 and tree.children[each]], int)
+
+
+def divide(tree: Tree, latents: Ints, least_distance: int) -> tuple[list[int], Ints]:
+    """Take as centres the `latents` that are far from all earlier centres, and divide the tables among them.
+
+    Returns the centres, and for each node the *region* of its table: the place of the nearest centre.
+    """
+    centres: list[int] = []
+    distance, nearest = [len(tree) + least_distance] * len(tree), [0] * len(tree)
+    for latent in latents.tolist():
+        if distance[latent] < least_distance:
+            continue
+        distance[latent], reached = 0, [latent]
+        for node in reached:
+            nearest[node] = len(centres)
+            for other in tree.neighbours[node]:
+                if distance[node] + 1 < distance[other]:
+                    distance[other] = distance[node] + 1
+                    reached.append(other)
+        centres.append(latent)
+    # A table joins a node to its parent, and belongs with the nearer of the two.
+    parent_is_nearer = (tree.parent != NO_PARENT) & (np.take(distance, tree.parent) < distance)
+    return centres, np.where(parent_is_nearer, np.take(nearest, tree.parent), nearest)

@@ -15,8 +15,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 import networkx as nx
 from pgmpy.base import DAG
 
-from .core.declarations import read_declarations
-from .core.pgmpy_io import read_cardinalities, read_network
+from .core.pgmpy_io import find_beyond_tables, read_cardinalities, read_network
 from .support.arrays import Floats
 from .support.wording import listing
 
@@ -226,7 +225,7 @@ def is_redundant(card: int, neighbour_cards: Collection[int], has_latent_neighbo
 
 def all_cardinalities(network: DAG, supplied: Cardinalities | None) -> dict[Hashable, int]:
     """Every node's number of states: the network's own, else the supplied one, else an `HLCModel`'s default."""
-    if beyond := read_declarations(network).beyond_tables:
+    if beyond := find_beyond_tables(network):
         raise ValueError(f"Regularity is defined for one table per node, which a model with {listing(beyond)} is not.")
     defaults = getattr(network, "latent_card", {})
     cards = defaults | dict({} if supplied is None else supplied) | read_cardinalities(network)

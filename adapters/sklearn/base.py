@@ -20,6 +20,7 @@ from pgm_hlc import GlobalSearchEM, HLCModel, LatentTreeModel, LatentTreeSearch,
 from pgm_hlc.core.declarations import FamilyChoice
 from pgm_hlc.core.distributed import find_states
 from pgm_hlc.core.pgmpy_io import read_fit
+from pgm_hlc.data.dtypes import unmask
 from pgm_hlc.data.frames import StateChoice, check_frame
 from pgm_hlc.data.sample import as_sample
 from pgm_hlc.data.weights import WeightType
@@ -190,7 +191,9 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
 
 def read_array(X: ArrayLike, estimator: BaseEstimator) -> Any:
     dtype = object if isinstance(X, list) else None  # numpy would turn the gaps in a list of text into "nan".
-    return check_array(X, accept_sparse=["csc", "csr"], dtype=dtype, ensure_all_finite=False, estimator=estimator)
+    return check_array(
+        unmask(X), accept_sparse=["csc", "csr"], dtype=dtype, ensure_all_finite=False, estimator=estimator
+    )
 
 
 def read_weights(

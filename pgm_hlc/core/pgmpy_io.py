@@ -21,13 +21,14 @@ from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.utils.compat_fns import to_numpy
 
+from ..data.columns import Labels
 from ..support.arrays import Floats, Ints
 from ..support.limits import MAX_STATES, check_n_nodes
 from ..support.wording import listing, plain, suggestion
 from .declarations import NOTHING_DECLARED, Declarations, read_declarations
 from .fit import Fit
 from .provenance import FittedCPD, Provenance, Provenances, read_provenances
-from .schema import Schema
+from .schema import Schema, ordinal_columns
 
 # The node attribute that holds a latent's declared number of states.
 LATENT_CARD = "latent_card"
@@ -60,6 +61,20 @@ def check_nodes(known: Collection[Hashable], nodes: Iterable[Hashable], argument
             raise ValueError(f"{argument} names {node!r}, which is not in the model.{suggestion(node, known)}")
 
 
+def find_beyond_tables(network: DAG) -> list[str]:
+    """Return the keywords for which a network cannot hold its fit in `TabularCPD`s."""
+    return read_declarations(network).beyond_tables
+
+
+def check_cpd_kind(network: DAG, cpd: object) -> None:
+    """Raise unless the network holds its fit in CPDs of this kind."""
+    keywords = find_beyond_tables(network)
+    if keywords and not isinstance(cpd, NodeDistribution):
+        raise ValueError(f"A model with {listing(keywords)} gets its distributions only from a fit.")
+    if not keywords and not isinstance(cpd, TabularCPD):
+        raise ValueError(f"Only a TabularCPD can be added, not {type(cpd).__name__}.")
+
+
 def read_cpds(network: DAG) -> dict[Hashable, TabularCPD]:
     """The tables that a network has so far, by node."""
     cpds, nodes = getattr(network, "cpds", ()), set(network)
@@ -74,12 +89,28 @@ def read_distributions(network: DAG) -> dict[Hashable, Cpd]:
     }
 
 
+def read_inherited(network: DAG) -> dict[Hashable, Cpd]:
+    """Return the CPDs of the model that this one was built from, which say what its classes and its scales mean."""
+    return {node: cpd for node, cpd in getattr(network, "_inherited", {}).items() if node in network}
+
+
 def read_states(cpd: Cpd) -> dict[Hashable, list[Any]]:
     """The states of each variable in a CPD."""
     return {
         node: [plain(state) for state in cpd.state_names.get(node, range(card))]
         for node, card in zip(cpd.variables, cpd.cardinality, strict=True)
     }
+
+
+def read_scores(cpd: Cpd) -> tuple[int, ...] | None:
+    """Return the places of an ordinal column's states on its scale, or None if they are one step apart."""
+    if isinstance(cpd, NodeDistribution):
+        return cpd.fit.schema.column_of[cpd.variable].scores
+    places = getattr(cpd, "places", None)
+    if places is None:
+        return None
+    states = read_states(cpd)[cpd.variable]
+    return tuple(places.values()) if states == list(places) else None  # The user may have edited the states.
 
 
 def read_cardinalities(network: DAG) -> dict[Hashable, int]:
@@ -126,7 +157,7 @@ def read_cpd_table(cpd: TabularCPD, schema: Schema, source: str) -> Floats:
 
 def read_network(network: DAG) -> tuple[Schema, Floats]:
     """A fitted tree-shaped network as names and tables."""
-    if beyond := read_declarations(network).beyond_tables:
+    if beyond := find_beyond_tables(network):
         raise ValueError(
             f"This needs a network with one table for each node, which a model with {listing(beyond)} is not. "
             "Where it is one for a given group or given covariates, model.to_network(given) returns that."
@@ -158,12 +189,18 @@ def read_fit(network: DAG) -> Fit:
     tables = schema.tree.normalize(tables)
     if declared is NOTHING_DECLARED:
         return Fit(schema, tables, read_provenances(network))
-    return replace(_declared_fit(_declaring(schema, declared), tables.tobytes()), provenances=read_provenances(network))
+    scores = tuple((cpd.variable, read_scores(cpd)) for cpd in network.cpds if getattr(cpd, "places", None))
+    fit = _declared_fit(_declaring(schema, declared, scores), tables.tobytes())
+    return replace(fit, provenances=read_provenances(network))
 
 
 @lru_cache(maxsize=8)
-def _declaring(schema: Schema, declarations: Declarations) -> Schema:
-    return replace(schema, declarations=declarations)
+def _declaring(
+    schema: Schema, declarations: Declarations, scores: tuple[tuple[Hashable, tuple[int, ...] | None], ...]
+) -> Schema:
+    scores_of = dict(scores)
+    ordinal = {node: Labels(schema.states[node], True, scores_of.get(node)) for node in ordinal_columns(declarations)}
+    return replace(schema, column_of={**schema.column_of, **ordinal}, declarations=declarations)
 
 
 @lru_cache(maxsize=8)
@@ -197,10 +234,14 @@ def write_tables(
         parent = schema.parents[node]
         evidence = {} if parent is None else {"evidence": [parent], "evidence_card": [len(table)]}
         names = {variable: list(schema.states[variable]) for variable in (node, parent) if variable is not None}
-        kind = FittedCPD if node in provenances else TabularCPD
-        cpds.append(kind(node, table.shape[1], table.T, state_names=names, **evidence))
+        scores = schema.column_of[node].scores
+        kind = FittedCPD if node in provenances or scores else TabularCPD
+        cpd = kind(node, table.shape[1], table.T, state_names=names, **evidence)
         if node in provenances:
-            cpds[-1].provenance = provenances[node]
+            cpd.provenance = provenances[node]
+        if scores:
+            cpd.places = dict(zip(names[node], scores, strict=True))
+        cpds.append(cpd)
     return cpds
 
 
@@ -288,7 +329,7 @@ def _lay_out(
     parents, scope_of = read_parents(graph), {scope.variables[0]: scope for scope in map(_Scope, *scopes)}
     if absent := [node for node in parents if node not in scope_of]:
         raise ValueError(f"The model has no table for {listing(absent)}. Fit it first, or add the CPDs.")
-    schema = Schema(parents, {node: scope_of[node].states(0) for node in parents}, latents)
+    schema = Schema.of_states(parents, {node: scope_of[node].states(0) for node in parents}, latents)
     orders = [_entry_order(scope_of[node], schema, "the model") for node in parents]
     return schema, np.concatenate(orders, axis=None) + schema.tree.entries_of(schema.tree.table_at[:-1])
 

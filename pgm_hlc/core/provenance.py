@@ -5,7 +5,7 @@ any network remembers it, through copies too. A table that is replaced takes its
 """
 
 from collections.abc import Hashable, Mapping
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pgmpy.base import DAG
@@ -40,10 +40,13 @@ class FittedCPD(TabularCPD):  # type: ignore[misc]
     """A `TabularCPD` that comes from a fit."""
 
     provenance = Provenance()
+    places: Mapping[Any, int] | None = None  # of an ordinal column's answers on its scale, if not one step apart
 
     def copy(self) -> Self:
         copied = super().copy()
-        copied.__class__, copied.provenance = type(self), self.provenance
+        copied.__class__ = type(self)
+        copied.provenance = self.provenance
+        copied.places = self.places
         return copied  # type: ignore[no-any-return]
 
 

@@ -99,6 +99,14 @@ class Schema:
         return cls(parents, {**column_of, **joints}, latents, declared, groups, designs)
 
     @classmethod
+    def of_states(
+        cls, parents: Parents, states: States, latents: Collection[Hashable], declared: Declarations = NOTHING_DECLARED
+    ) -> "Schema":
+        """Return the schema of a tree in which every node has a list of states, and none is joint."""
+        ordinal = ordinal_columns(declared)
+        return cls(parents, {node: Labels(own, node in ordinal) for node, own in states.items()}, latents, declared)
+
+    @classmethod
     def of(  # TEMPORARY
         cls, parents: Parents, states: States, latents: Collection[Hashable], declared: Declarations, context: Context
     ) -> "Schema":

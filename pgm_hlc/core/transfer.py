@@ -4,14 +4,17 @@ The other model may have other rows, and so other answers, groups, scales and co
 So tables go by label, and all other parameters by name in the data's own units.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from ..families.family import Block, Whitening
 from ..support.arrays import Floats
@@ -53,19 +56,42 @@ def transfer(cpds: Cpds, schema: Schema, frame: pd.DataFrame | None, kept: Colle
     }
     fit = fit.with_free_tables(as_tables, tables) if as_tables else fit
     # Under covariates a table is that at their centre, which moves with the rows.
-    changed |= {node for node in _find_changed_tables(given, fit) if node not in schema.context.designs}
+    changed |= {node for node in _find_changed_tables(given, fit) if node not in schema.designs}
     return Transferred(fit, list(cpds), [node for node in cpds if {node, schema.table_owner(node)} & changed])
 
 
 def _suits(cpd: Cpd, schema: Schema) -> bool:
-    """Whether it has the node's parent, with the same classes, and the same kind of values."""
+    """Return whether it has the node's parent, with the same classes, and values that compare with the node's."""
     node, *above = cpd.variables
     parent = schema.parents[schema.table_owner(node)]
     if above != ([] if parent is None else [parent]):
         return False
-    is_numeric = isinstance(cpd, NodeDistribution) and cpd.fit.schema.declarations.family_of(node).is_numeric
-    has_same_classes = parent is None or set(read_states(cpd)[parent]) == set(schema.states[parent])
-    return has_same_classes and is_numeric == schema.declarations.family_of(node).is_numeric
+    earlier = read_states(cpd)
+    if any(set(earlier[each]) != set(schema.states[each]) for each in cpd.variables if each in schema.latents):
+        return False
+    if parent is not None and set(earlier[parent]) != set(schema.states[parent]):
+        return False
+    labels = [] if _is_numeric(cpd) else earlier[node]
+    wanted = [] if schema.column_of[node].is_numeric else schema.states[node]
+    if labels and wanted:  # Answers that were coded anew share a label only by chance.
+        return 2 * len(set(labels) & set(wanted)) > min(len(labels), len(wanted))
+    return all(isinstance(label, Real) and math.isfinite(label) for label in (*labels, *wanted))
+
+
+def _is_numeric(cpd: Cpd) -> bool:
+    return isinstance(cpd, NodeDistribution) and cpd.fit.schema.column_of[cpd.variable].is_numeric
+
+
+def _read_means(cpd: Cpd, schema: Schema) -> Floats:
+    """Return the mean of a column of numbers in each class, for the first group."""
+    node, parent = cpd.variables
+    if isinstance(cpd, NodeDistribution) and _is_numeric(cpd):
+        rows = cpd.to_dataframe().query("kind == 'mean'").drop_duplicates("parent_state")
+        mean_of = dict(zip(rows["parent_state"], rows["estimate"], strict=True))
+        return np.array([mean_of[state] for state in schema.states[parent]])
+    labels = read_states(cpd)[node]
+    [table, *_] = _read_tables(cpd, node, schema.with_states({node: labels}))
+    return np.asarray(table @ np.array(labels, dtype=np.float64))
 
 
 def _has_same_scope(cpd: Cpd, schema: Schema) -> bool:
@@ -73,7 +99,7 @@ def _has_same_scope(cpd: Cpd, schema: Schema) -> bool:
     node = cpd.variable
     if set(read_states(cpd)[node]) != set(schema.states[node]):
         return False
-    owner, design = schema.table_owner(node), schema.context.designs.get(node)
+    owner, design = schema.table_owner(node), schema.designs.get(node)
     if not isinstance(cpd, NodeDistribution):
         return owner == node and design is None
     before = cpd.fit.schema
@@ -83,10 +109,10 @@ def _has_same_scope(cpd: Cpd, schema: Schema) -> bool:
     if before.number[owner] in before.specification.varying and not (
         schema.number[owner] in schema.specification.varying
         and before.declarations.group == schema.declarations.group
-        and set(schema.context.groups) <= set(before.context.groups)
+        and set(schema.groups.labels) <= set(before.groups.labels)
     ):
         return False
-    earlier_design = before.context.designs.get(node)
+    earlier_design = before.designs.get(node)
     if design is None or earlier_design is None:
         return design is earlier_design
     known = earlier_design.categories
@@ -98,6 +124,8 @@ def _given_tables(cpds: Cpds, schema: Schema) -> dict[Hashable, Floats]:
     """The (group, parent state, state) tables of the nodes that hold one, in the schema's order."""
     tables = {}
     for owner in dict.fromkeys(map(schema.table_owner, cpds)):
+        if schema.column_of[owner].is_numeric:
+            continue
         if not isinstance(owner, Joint):
             tables[owner] = _read_tables(cpds[owner], owner, schema)
             continue
@@ -117,6 +145,10 @@ def _given_tables(cpds: Cpds, schema: Schema) -> dict[Hashable, Floats]:
 
 def _read_tables(cpd: Cpd, node: Hashable, schema: Schema) -> Floats:
     """Those of the CPD's node, or of its joint node. An answer that is new gets the probability 0."""
+    if _is_numeric(cpd):  # Each class prefers the answers near its mean.
+        answers = np.array(schema.states[node], dtype=np.float64)
+        distances = (answers - _read_means(cpd, schema)[:, None]) / (answers.std() or 1.0)
+        return np.asarray(softmax(-(distances**2), axis=1))[None]
     labels = read_states(cpd)
     if isinstance(cpd, NodeDistribution):
         before = cpd.fit.schema
@@ -136,8 +168,8 @@ def _read_tables(cpd: Cpd, node: Hashable, schema: Schema) -> Floats:
 
 def _old_groups(before: Schema, schema: Schema) -> list[int]:
     """For each group, the earlier one with its label. A new group is compared with the first."""
-    groups = list(before.context.groups)
-    return [groups.index(group) if group in groups else 0 for group in schema.context.groups] or [0]
+    groups = list(before.groups.labels)
+    return [groups.index(group) if group in groups else 0 for group in schema.groups.labels] or [0]
 
 
 def _outer_product(left: Floats, right: Floats) -> Floats:
@@ -186,7 +218,9 @@ def _copy_parameters(
         nodes = tuple(schema.nodes[number] for number in numbers)
         earlier: dict[QuantityName, float] = {}
         for cpd in map(cpds.get, nodes):
-            if isinstance(cpd, NodeDistribution):
+            if cpd is not None and block.family.is_numeric and not _is_numeric(cpd):
+                earlier |= _means_as_parameters(cpd, schema, block)
+            elif isinstance(cpd, NodeDistribution) and block.family.is_numeric == _is_numeric(cpd):
                 earlier |= _earlier_parameters(cpd, schema, frame, block)
         if not earlier:
             changed.update(nodes)
@@ -205,6 +239,14 @@ def _copy_parameters(
         if not np.allclose(block.natural(theta), wanted, rtol=_SAME, atol=_SAME * np.median(abs(wanted))):
             changed.update(nodes)
     return changed
+
+
+def _means_as_parameters(cpd: Cpd, schema: Schema, target: Block) -> dict[QuantityName, float]:
+    """Return the means of a column whose numbers were labels, under the names that `target` has."""
+    node, parent = cpd.variables
+    group = None if target.group is None else schema.groups.labels[target.group]
+    means = zip(schema.states[parent], _read_means(cpd, schema).tolist(), strict=True)
+    return {QuantityName(node, group, state, None, "mean", None): mean for state, mean in means}
 
 
 def _earlier_parameters(
@@ -229,10 +271,10 @@ def _earlier_parameters(
 
 def _pair_groups(before: Schema, schema: Schema, target: Block) -> list[tuple[Any, Any]]:
     """The labels of the groups that `target` describes, each with that of the earlier group to take it from."""
-    old_labels = list(before.context.groups) or [None]
+    old_labels = list(before.groups.labels) or [None]
     if target.group is None and len(target.tables) <= 1:
         return [(None, old_labels[0])]
-    pairs = zip(schema.context.groups, _old_groups(before, schema), strict=True)
+    pairs = zip(schema.groups.labels, _old_groups(before, schema), strict=True)
     return [(label, old_labels[old]) for group, (label, old) in enumerate(pairs) if target.serves(group)]
 
 
@@ -252,5 +294,5 @@ def _translated(
     if target.units.whitening is None or frame is None:
         return None
     names, matrix, offset = target.units.whitening
-    factor, shift = schema.context.designs[node].translation_from(before.context.designs[node], frame)
+    factor, shift = schema.designs[node].translation_from(before.designs[node], frame)
     return Whitening(names, factor @ matrix, factor @ offset + shift)

@@ -23,6 +23,7 @@ class Column(ABC):
     is_numeric: ClassVar[bool]
     is_ordered: bool
     family: NumericFamily | None = None  # that of a numeric column
+    scores: tuple[int, ...] | None = None  # those of an ordinal column's states
     states: Sequence[Any]  # those of its node in the tree
     posterior_names: Sequence[Any]  # what each number in the posterior of a gap is
 

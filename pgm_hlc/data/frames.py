@@ -138,18 +138,29 @@ class StateChoice:
 
         The scale is that of an ordered categorical, or else the model's own. Plain numbers may be mere codes.
         """
+        earlier = list(self.earlier.get(name, ()))
+        earlier_scores = self.earlier_scores.get(name)
         if isinstance(labels, OrderedLabels):
             place_of = {label: place for place, label in enumerate(labels.scale)}
-        elif name in self.declared:
+        elif name in self.declared and states != earlier:
             return None
         else:
-            earlier = self.earlier.get(name, ())
-            place_of = dict(zip(earlier, self.earlier_scores.get(name) or range(len(earlier)), strict=True))
+            place_of = dict(zip(earlier, earlier_scores or range(len(earlier)), strict=True))
+            if earlier_scores:
+                place_of = _with_other_points(place_of, states)
         if not place_of.keys() >= set(states):
             return None
         scores = tuple(place_of[state] for state in states)
         steps = {after - before for before, after in pairwise(scores)}
         return scores if steps - {1} and min(steps) > 0 else None
+
+
+def _with_other_points(place_of: dict[Any, int], states: list[Any]) -> dict[Any, int]:
+    """Add the places of new answers, if the scale's labels are whole numbers that count its steps."""
+    if not all(isinstance(label, int | float) and label % 1 == 0 for label in (*place_of, *states)):
+        return place_of
+    offset, *others = {place - int(label) for label, place in place_of.items()}
+    return place_of if others else {state: int(state) + offset for state in states}
 
 
 def factorize(column: "pd.Series[Any]") -> Factorized:

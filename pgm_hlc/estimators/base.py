@@ -11,10 +11,11 @@ from pgmpy.base import DAG
 from pgmpy.parameter_estimator import DiscreteParameterEstimator
 from sklearn.exceptions import ConvergenceWarning
 
-from ..core.distributed import Data
 from ..core.pgmpy_io import write_cpds
 from ..core.record import FitRecord, installed_version
-from ..data.weights import Weights
+from ..core.sources import weight_unit
+from ..data.parts import Data, as_dataset
+from ..data.weights import Weights, WeightType
 from ..optimize.climb import Estimate
 from ..support.alerts import SpecificationWarning, warn
 from ..support.arguments import Seed, read_seed, recordable
@@ -34,7 +35,7 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
     seed: Seed
     n_jobs: int | None
 
-    def fit(self, model: DAG, data: Data, sample_weight: Weights = None) -> Self:
+    def fit(self, model: DAG, data: Data, sample_weight: Weights = None, *, weight_type: WeightType = None) -> Self:
         """Estimate every CPD of `model`, which is left as it is. `model.fit(data, estimator=...)` also adds them.
 
         Parameters
@@ -45,13 +46,18 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
             A DataFrame, a `Sample` or distributed data. A column that looks like an identifier or a measurement is
             refused, unless its states are declared.
         sample_weight
-            A column name, or a weight per row. A fit with a prior needs their type too, so pass a `Sample`.
+            A column name, or a weight per row.
+        weight_type
+            "frequency" or "sampling". A fit with a prior needs it, and so does a multilevel model.
 
         Returns
         -------
         self
             The estimator, with the CPDs in `parameters_`.
         """
+        if weight_type is not None:
+            data = as_dataset(data, sample_weight, weight_type)
+            sample_weight = None
         em = self._tree_em()
         seed = recordable(self._choose_seed(em))
         n_jobs = em.n_jobs if self.n_jobs is None else self.n_jobs
@@ -71,9 +77,12 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
             fit = estimation.finish(estimate.theta, from_first_start, record, workers)
         self.parameters_ = write_cpds(fit, list(model))
         self.state_names_ = {node: list(fit.schema.states[node]) for node in model}
-        self.log_likelihood_ = -math.inf if estimation.has_impossible_rows else estimate.log_likelihood
-        self.objective_ = estimate.objective
-        self.history_ = estimate.history
+        unit = weight_unit(estimation.schema, estimation.tally)
+        self.log_likelihood_ = -math.inf if estimation.has_impossible_rows else unit * estimate.log_likelihood
+        self.objective_ = unit * estimate.objective
+        self.history_ = unit * estimate.history
+        if hasattr(self, "runs_"):
+            self.runs_[["log_likelihood", "objective"]] *= unit
         self.n_iter_ = len(estimate.history)
         self.converged_ = estimate.converged
         self._is_fitted = True
@@ -94,7 +103,7 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
         if estimation.likelihood.has_collapsed.is_set() and estimation.rule.max_passes:
             rival, columns = probe(estimation, rng, workers)
             estimate = estimate if math.isfinite(estimate.objective) else rival
-        if fresh := [name for name in columns if name not in estimation.schema.context.equal_variances]:
+        if fresh := [name for name in columns if name not in estimation.schema.equal_variances]:
             results = dict(vars(self))  # The second search overwrites attributes such as `runs_`.
             pooled = self._search_properly(estimation.with_equal_variances(fresh, workers), rng, workers)
             if pooled[1].objective > estimate.objective:

@@ -83,7 +83,7 @@ def find_spare_classes(fit: Fit, n_rows: float) -> list[SpareClasses]:
     marginals = specification.tree.marginals(fit.average_tables)
     found = []
     for latent in specification.latents.tolist():
-        sizes = n_rows * class_sizes(specification, marginals, latent, fit.schema.context.group_shares)
+        sizes = n_rows * class_sizes(specification, marginals, latent, fit.schema.groups.shares)
         is_empty = sizes < _EMPTY_ROWS
         pairs = np.argwhere(drafts.merge_costs(draft, latent, sizes) < _DUPLICATE_LOSS).tolist()
         duplicates = [(one, other) for one, other in pairs if one < other and not is_empty[[one, other]].any()]

@@ -9,15 +9,15 @@ import numpy as np
 from pgmpy.base import DAG
 
 from ..core.declarations import join_sets
-from ..core.distributed import Data, as_dataset
-from ..core.entries import ORDERED
 from ..core.fit import Fit, specify
-from ..core.pgmpy_io import Cpd, NodeDistribution, read_cpd_table, read_distributions, read_parents
+from ..core.pgmpy_io import NodeDistribution, read_cpd_table, read_distributions, read_inherited, read_parents
 from ..core.provenance import Provenance, Provenances
-from ..core.record import FitRecord, Tally
+from ..core.record import FitRecord
 from ..core.schema import Schema
 from ..core.sources import FixedZeros, plan
 from ..core.transfer import Cpds, transfer
+from ..data.parts import Data, as_dataset
+from ..data.rows import RowCounts
 from ..data.weights import Weights, unstated_type_error
 from ..engine.tree import FLOOR, SMALL_SAMPLE
 from ..families.drafts import drafts_of
@@ -31,9 +31,10 @@ from ..support.arguments import Seed, read_amount, read_count
 from ..support.arrays import Bools, Floats
 from ..support.wording import listing
 from ..support.workers import Workers
-from .given import read_fixed, read_init_cpds, states_in
+from .given import read_fixed, read_init_cpds
+from .meanings import drop_unmatched_names, recall_meanings
 from .priors import read_priors
-from .schemas import learn_schema
+from .schemas import KnownCpds, learn_schema
 
 # In whitened logits 2 / (mu + lambda) is 1. Far from a maximum that step can overshoot, so it is backtracked.
 _OTHER_UPDATES = {"generalized": Generalized(), "first_order": Generalized(FirstOrder(1.0), share=1.0)}
@@ -62,7 +63,7 @@ class Estimation:
     schema: Schema
     provenances: Provenances  # of every node, as yet without the record
     likelihood: Likelihood
-    tally: Tally
+    tally: RowCounts
     rule: Rule
     given: Floats  # a theta with the user's distributions, for the fixed nodes and those in the two masks
     initial: Bools  # for each node: whether the first start takes its distribution
@@ -97,7 +98,7 @@ class Estimation:
 
         averages = self._averages(theta, workers)
         marginals = specification.tree.marginals(specification.tables(theta) if averages is None else averages)
-        shares = self.schema.context.group_shares
+        shares = self.schema.groups.shares
         sizes = {n: class_sizes(specification, marginals, n, shares) for n in np.flatnonzero(is_sorted).tolist()}
         theta = sort_states(specification, theta, sizes)
         theta = match_states(specification, theta, np.flatnonzero(is_matched), self.given, self.meaningful)
@@ -115,8 +116,7 @@ class Estimation:
         return np.where(is_averaged, tree.normalize(counts + FLOOR), specification.tables(theta))
 
     def with_equal_variances(self, columns: Sequence[Hashable], workers: Workers) -> Self:
-        context = replace(self.schema.context, equal_variances=[*self.schema.context.equal_variances, *columns])
-        schema = replace(self.schema, context=context)
+        schema = replace(self.schema, equal_variances=[*self.schema.equal_variances, *columns])
         specification = specify(schema, self.provenances)
         likelihood = Likelihood(self.likelihood.source.for_specification(specification, workers))
 
@@ -140,18 +140,10 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
     user_cpds = {node: own_cpds[node] for node in fixed if node not in init_cpds} | init_cpds
 
     dataset = as_dataset(data, sample_weight)
-    schema, frame = learn_schema(
-        em.state_names,
-        em.latent_card,
-        network,
-        dataset,
-        states_in(user_cpds),
-        states_in(init_cpds),
-        states_in(own_cpds),
-    )
+    cpds = KnownCpds(init_cpds, user_cpds, own_cpds, read_inherited(network))
+    schema, frame = learn_schema(em.state_names, em.latent_card, network, dataset, cpds)
     _check_tables(user_cpds, init_cpds, schema)
-    recalled = _with_meaning(network, own_cpds, schema, skipped=user_cpds)
-    start, found, changed = transfer(recalled | user_cpds, schema, frame, kept=fixed)
+    start, found, changed = transfer(recall_meanings(network, cpds, schema) | user_cpds, schema, frame, kept=fixed)
     _check_start(user_cpds, fixed, found, changed, schema)
     schema = start.schema
 
@@ -159,6 +151,7 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
     held = set(fixed)
     provenances = {node: Provenance(node in held, priors.get(node)) for node in network}
     specification = specify(schema, provenances)
+    schema = drop_unmatched_names(schema, specification, cpds, found, stated=em.state_names or ())
     zeros = _find_zeros(start, fixed, specification)
     source, tally, has_impossible_rows = plan(dataset, schema, specification, zeros, workers)
     if tally.weighting == "unstated" and specification.prior.any():  # N decides how much the prior weighs
@@ -185,7 +178,9 @@ def _check_tables(user_cpds: Cpds, init_cpds: Cpds, schema: Schema) -> None:
         if schema.declarations.family_of(node).is_numeric:
             raise ValueError(f"No table can be given or fixed for {node!r}, which is numeric. Give the CPD of a fit.")
         parent = schema.parents[schema.table_owner(node)]
-        scope = Schema({node: parent}, schema.states, schema.latents)
+        scope = Schema.of_states(
+            {node: parent}, {each: schema.states[each] for each in (node, parent) if each is not None}, ()
+        )
         read_cpd_table(cpd, scope, "init_cpds" if node in init_cpds else "the model")
 
 
@@ -210,24 +205,10 @@ def _check_start(
         )
 
 
-def _with_meaning(network: DAG, own_cpds: Cpds, schema: Schema, skipped: Cpds) -> dict[Hashable, Cpd]:
-    """The model's CPDs at and below the latents whose classes have names or a chosen order, which a refit keeps."""
-    below: set[Hashable] = set()
-    for node, parent in schema.parents.items():
-        is_kept = node in schema.latents and (schema.has_named_states(node) or network.nodes[node].get(ORDERED))
-        if is_kept or parent in below:
-            below.add(node)
-    return {
-        node: cpd
-        for node, cpd in own_cpds.items()
-        if node in below and not any(tied in skipped for tied in schema.declarations.tie_of(node))
-    }
-
-
 def _find_zeros(start: Fit, fixed: list[Hashable], specification: Specification) -> FixedZeros:
     tree = specification.tree
     is_zero = (start.tables == 0) & tree.entries_of(specification.fixed_nodes)
-    return FixedZeros(fixed, is_zero if tree.shares is None else is_zero[tree.entries_by_group].all(axis=0))
+    return FixedZeros(fixed, is_zero[tree.entries_by_group].all(axis=0))
 
 
 def _read_rule(em: Settings, rule: Rule, total_weight: float) -> Rule:

@@ -1,43 +1,56 @@
 """The schema of a fit, from the network, the data and the states that the user gave."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pgmpy.base import DAG
 
 from ..core.builder import BuiltSchema, build_schema
 from ..core.declarations import check_declarations
-from ..core.pgmpy_io import read_cardinalities, read_parents
+from ..core.entries import ORDERED
+from ..core.pgmpy_io import read_cardinalities, read_parents, read_scores, read_states
+from ..core.transfer import Cpds
 from ..data.frames import StateChoice
 from ..data.parts import Dataset
 from ..support.wording import listing
-from .given import StateLists, agree_on_cards, read_state_names, split_cards
+from .given import agree_on_cards, read_state_names, split_cards, states_in
 
 
-def learn_schema(
-    state_names: Any,
-    latent_card: Any,
-    network: DAG,
-    dataset: Dataset,
-    given: StateLists,
-    initial: StateLists,
-    earlier: StateLists,
-    earlier_scores: Mapping[Hashable, Sequence[int] | None] | None = None,
-) -> BuiltSchema:
+class KnownCpds(NamedTuple):
+    """The distributions that a fit finds beside the data, each by node."""
+
+    initial: Cpds  # `init_cpds`
+    given: Cpds  # those, and the model's own for the other fixed nodes
+    own: Cpds
+    inherited: Cpds  # from the model that this one was built from
+
+
+def learn_schema(state_names: Any, latent_card: Any, network: DAG, dataset: Dataset, cpds: KnownCpds) -> BuiltSchema:
     """Return the schema of a fit, and the rows that it was learnt from.
 
-    The states in the user's tables (`given`), in `init_cpds` (`initial`) and in the model (`earlier`) lend their names
-    and their order. An ordinal column also keeps the steps that it had.
+    The states in `cpds` lend their names and their order. An ordinal column also keeps the steps that it had.
     """
     parents = read_parents(network)
     declared = check_declarations(network)
+    latents = network.latents
     named = read_state_names(state_names, network)
-    latent_card, column_card = split_cards(latent_card, parents.keys() - network.latents)
-    cards = agree_on_cards(network.latents, latent_card, named, initial, read_cardinalities(network), earlier)
-    known = earlier | given | named
+    given = states_in(cpds.given)
+    own = states_in(cpds.own)
+    inherited = states_in(cpds.inherited)
+
+    latent_card, column_card = split_cards(latent_card, parents.keys() - latents)
+    cards = agree_on_cards(latents, latent_card, named, states_in(cpds.initial), read_cardinalities(network), own)
+    known = {node: states for node, states in inherited.items() if len(states) == cards.get(node)} | own | given | named
     classes = {node: known.get(node) or list(range(card)) for node, card in cards.items()}
-    choice = StateChoice(named, given, earlier, earlier_scores=earlier_scores or {})
-    built = build_schema(dataset, parents, classes, declared, choice)
+
+    # A column's labels may have been merely sorted in the other model, which is no order for an ordinal one.
+    ordered = [node for node in cpds.inherited if node in declared.families and network.nodes[node].get(ORDERED)]
+    earlier = {node: inherited[node] for node in ordered} | own
+    scores = {}
+    for node, cpd in {**cpds.inherited, **cpds.own, **cpds.given}.items():
+        if steps := read_scores(cpd):
+            scores[node] = steps
+            earlier[node] = read_states(cpd)[node]
+    built = build_schema(dataset, parents, classes, declared, StateChoice(named, given, earlier, earlier_scores=scores))
     states = built.schema.states
     if wrong := [node for node, card in column_card.items() if node in declared.numeric or card != len(states[node])]:
         raise ValueError(f"latent_card names {listing(wrong)}, not latent and with another number of states.")

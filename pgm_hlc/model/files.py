@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import reduce
 from itertools import accumulate
 from pathlib import Path
@@ -22,11 +23,13 @@ from ..core.pgmpy_io import (
     read_distributions,
     read_fit,
     read_parents,
+    read_scores,
     write_cpds,
     write_tables,
 )
 from ..core.provenance import read_provenances, read_record
 from ..core.schema import Schema
+from ..data.columns import Labels
 from ..data.json_labels import label_from_json, label_to_json
 from ..estimators.given import states_in
 from ..support.atomic import FilePath, atomic_path
@@ -51,7 +54,7 @@ _MIGRATIONS: dict[int, Callable[[Record], Record]] = {
     2: lambda document: document,
 }
 
-_NODE_FIELDS = {"name", "latent", "latent_card", "states", "table", ORDERED, ENTRY}
+_NODE_FIELDS = {"name", "latent", "latent_card", "states", "scores", "table", ORDERED, ENTRY}
 _ALL_BUT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]+', re.DOTALL)
 
 Model = TypeVar("Model", bound=DAG)
@@ -116,6 +119,8 @@ def _record(schema: Schema, node: Hashable, attributes: Record, cpd: TabularCPD 
         record["states"] = [_state_to_json(node, state) for state in schema.states[node]]
     if cpd is not None:
         record["table"] = read_cpd_table(cpd, schema, "the model").tolist()
+    if scores := (schema.column_of[node].scores if cpd is None and node in schema.states else cpd and read_scores(cpd)):
+        record["scores"] = list(scores)
     if attributes.get(ORDERED):
         record[ORDERED] = True
     if ENTRY in attributes:
@@ -189,14 +194,15 @@ def _build_model(document: Record, model_class: Callable[..., Model]) -> Model:
 
 def _build_cpds(model: DAG, records: dict[Hashable, Record], document: Record) -> list[Any]:
     states = {node: _read_labels(node, record) for node, record in records.items()}
+    scores = {node: tuple(record["scores"]) for node, record in records.items() if "scores" in record}
     if "estimates" in document:
         declared = read_declarations(model)
-        schema = Schema.of(
-            read_parents(model), states, model.latents, declared, context_from_json(document["context"], declared)
-        )
+        context = replace(context_from_json(document["context"], declared), scores=scores)
+        schema = Schema.of(read_parents(model), states, model.latents, declared, context)
         provenances = provenances_from_json(document["blocks"], document["fit"], schema)
         return write_cpds(estimates_from_json(document["estimates"], schema, provenances), list(model))
-    schema = Schema(read_parents(model), states, model.latents)
+    column_of = {node: Labels(own, node in scores, scores.get(node)) for node, own in states.items()}
+    schema = Schema(read_parents(model), column_of, model.latents)
     fitted = [node for node, record in records.items() if "table" in record]
     tables = np.zeros(schema.tree.n_entries)
     for node in fitted:

@@ -7,33 +7,33 @@ from typing import TYPE_CHECKING, Any, Self, overload
 
 import networkx as nx
 import pandas as pd
-from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.parameter_estimator import DiscreteParameterEstimator
 
 from ..core.declarations import (
     DECLARATIONS,
     INHERITED,
-    NOTHING_DECLARED,
     Declarations,
     FamilyChoice,
     Formulas,
     declare,
     read_declarations,
 )
-from ..core.distributed import Data, as_dataset
 from ..core.entries import adopt_entries, copy_entries
 from ..core.pgmpy_io import (
     LATENT_CARD,
-    NodeDistribution,
+    Cpd,
+    check_cpd_kind,
     check_nodes,
+    find_beyond_tables,
     read_fit,
     read_latent_card,
     read_latent_cardinalities,
 )
 from ..core.provenance import read_record
 from ..core.record import FitRecord
-from ..data.sample import Sample, Table, as_frame, as_sample
+from ..data.parts import Data, as_dataset
+from ..data.sample import LocalData, Sample, as_frame, as_sample
 from ..data.weights import Weights, WeightType
 from ..estimators.base import TreeEstimator
 from ..estimators.global_search import GlobalSearchEM
@@ -98,7 +98,8 @@ class LatentTreeModel(DependenceGraph):
     <LatentTreeModel: 1 latent, 3 columns, not fitted>
     """
 
-    _origin: DAG | None = None  # the fitted model whose classes lend their names and order to the first fit
+    # The CPDs of the model that this one was built from, which lend names, orders and steps to the first fit.
+    _inherited: Mapping[Hashable, Cpd]
 
     def __init__(
         self,
@@ -132,7 +133,7 @@ class LatentTreeModel(DependenceGraph):
         self.latents: set[Hashable] = set(self._known_nodes(latents, "latents"))
         graphs.note_latent_cards(self, getattr(ebunch, "cpds", ()))
         nx.set_node_attributes(self, read_latent_card(latent_card, self.latents), LATENT_CARD)
-        keywords = self.graph.pop(DECLARATIONS, NOTHING_DECLARED).updated(
+        keywords = self.declarations.updated(
             families=families,
             tied=tied,
             dependent=dependent,
@@ -146,23 +147,23 @@ class LatentTreeModel(DependenceGraph):
             waves=waves,
         )
         declarations = declare(self, self.latents, **keywords)
+        self.graph.pop(DECLARATIONS, None)
         if declarations.keywords:
             self.graph[DECLARATIONS] = declarations
-        self._origin = inheritance.find_origin(self, ebunch)
+        self._inherited = inheritance.inherit(self, ebunch)
         self._choose_class()
 
     def _choose_class(self) -> None:
         """Make a model with one table for each node an `HLCModel`, however it was built. No other code chooses."""
         from .hlc import HLCModel
 
-        beyond_tables = self.declarations.beyond_tables
-        if beyond_tables and isinstance(self, HLCModel):
+        keywords = find_beyond_tables(self)
+        if keywords and isinstance(self, HLCModel):
             raise ValueError(
-                f"An HLCModel is one table for each node. For a model with {listing(beyond_tables)}, "
-                "use LatentTreeModel."
+                f"An HLCModel is one table for each node. For a model with {listing(keywords)}, use LatentTreeModel."
             )
         # networkx copies a graph into an empty one of its class, so an empty model cannot tell yet.
-        if not beyond_tables and type(self) is LatentTreeModel and len(self):
+        if not keywords and type(self) is LatentTreeModel and len(self):
             self.__class__ = HLCModel
 
     @classmethod
@@ -346,16 +347,13 @@ class LatentTreeModel(DependenceGraph):
         *cpds
             The tables. One that you wrote is not fixed, has no prior, and leaves the model with no `fit_record`.
         """
-        beyond_tables = self.declarations.beyond_tables
         for cpd in cpds:
-            if beyond_tables and not isinstance(cpd, NodeDistribution):
-                raise ValueError(f"A model with {listing(beyond_tables)} gets its distributions only from a fit.")
-            if not beyond_tables and not isinstance(cpd, TabularCPD):
-                raise ValueError(f"Only a TabularCPD can be added, not {type(cpd).__name__}.")
-            self._known_nodes([cpd.variable] if beyond_tables else cpd.variables, f"The CPD for {cpd.variable!r}")
-        self.cpds = list({cpd.variable: cpd for cpd in (*self.cpds, *cpds)}.values())
+            check_cpd_kind(self, cpd)
+            self._known_nodes(cpd.variables, f"The CPD for {cpd.variable!r}")
+        by_node = {cpd.variable: cpd for cpd in (*self.cpds, *cpds)}
+        self.cpds = list(by_node.values())
         graphs.note_latent_cards(self, cpds)
-        self._origin = None
+        self._inherited = {node: cpd for node, cpd in self._inherited.items() if node not in by_node}
         self._choose_class()
 
     def get_cpds(self, node: Hashable | None = None) -> Any:
@@ -386,8 +384,7 @@ class LatentTreeModel(DependenceGraph):
             names a group, `kind` tells probabilities from means, variances, covariances, intercepts and slopes, and
             `term` names a slope's covariate. Under covariates, a probability is that at their means.
         """
-        fitted = read_fit(self)
-        return fitted.parameters()
+        return read_fit(self).parameters()
 
     def to_network(self, given: Assignment | None = None) -> HLCModel:
         """The discrete network for one group and one set of covariates, on which all of pgmpy works.
@@ -488,7 +485,7 @@ class LatentTreeModel(DependenceGraph):
         model = type(self)()
         graphs.add_graph(model, self)
         model.cpds = [cpd.copy() for cpd in self.cpds if cpd.variable in self]
-        model._origin = self._origin
+        model._inherited = self._inherited
         return model
 
     def to_networkx(self) -> nx.DiGraph[Hashable]:
@@ -549,13 +546,10 @@ class LatentTreeModel(DependenceGraph):
                 sample = as_sample(data, sample_weight)
                 data, sample_weight = sample.frame, sample.weights
         estimator.fit(self, data, sample_weight=sample_weight)
-        origin = self._origin
         self.add_cpds(*estimator.parameters_)
-        if origin is not None:
-            inheritance.adopt_classes(self, origin, data)
         return adopt_entries(self, data)
 
-    def predict(self, data: Table, *, stochastic: bool = False, seed: int | None = None) -> pd.DataFrame:
+    def predict(self, data: LocalData, *, stochastic: bool = False, seed: int | None = None) -> pd.DataFrame:
         """Fill the gaps, and the nodes that have no column, with their jointly most probable states.
 
         For a latent transition model these are each row's most probable path.
@@ -575,7 +569,7 @@ class LatentTreeModel(DependenceGraph):
         """
         return prediction.predict(self, data, stochastic, seed)
 
-    def predict_probability(self, data: Table) -> pd.DataFrame:
+    def predict_probability(self, data: LocalData) -> pd.DataFrame:
         """Each row's posterior for every node that has no column in `data`.
 
         Parameters
@@ -590,7 +584,7 @@ class LatentTreeModel(DependenceGraph):
         """
         return prediction.predict_probability(self, data)
 
-    def classify(self, data: Table) -> pd.DataFrame:
+    def classify(self, data: LocalData) -> pd.DataFrame:
         """Each row's most probable class of each latent, taken singly.
 
         Parameters
@@ -613,13 +607,13 @@ class LatentTreeModel(DependenceGraph):
         return prediction.classify(self, data)
 
     @overload
-    def impute(self, data: Table, *, means: bool = False) -> pd.DataFrame: ...
+    def impute(self, data: LocalData, *, means: bool = False) -> pd.DataFrame: ...
 
     @overload
-    def impute(self, data: Table, *, n_draws: int, seed: int | None = None) -> list[pd.DataFrame]: ...
+    def impute(self, data: LocalData, *, n_draws: int, seed: int | None = None) -> list[pd.DataFrame]: ...
 
     def impute(
-        self, data: Table, *, means: bool = False, n_draws: int | None = None, seed: int | None = None
+        self, data: LocalData, *, means: bool = False, n_draws: int | None = None, seed: int | None = None
     ) -> pd.DataFrame | list[pd.DataFrame]:
         """Fill each gap with its posterior mode or, if it is ordinal, median. Measurements and counts get the mean.
 
@@ -646,7 +640,7 @@ class LatentTreeModel(DependenceGraph):
         """
         return imputation.impute(self, data, means, n_draws, seed)
 
-    def gap_posteriors(self, data: Table) -> dict[Hashable, pd.DataFrame]:
+    def gap_posteriors(self, data: LocalData) -> dict[Hashable, pd.DataFrame]:
         """The posterior of every gap, given the rest of its row.
 
         Parameters
@@ -662,7 +656,7 @@ class LatentTreeModel(DependenceGraph):
         """
         return imputation.gap_posteriors(self, data)
 
-    def mask_unseen(self, data: Table) -> pd.DataFrame:
+    def mask_unseen(self, data: LocalData) -> pd.DataFrame:
         """Turn the labels that an observed node lacks into gaps, so that every row can be scored.
 
         Parameters
@@ -675,7 +669,7 @@ class LatentTreeModel(DependenceGraph):
         DataFrame
             A copy of the frame, with those gaps.
         """
-        return read_fit(self).schema.labels.mask_unseen(as_frame(data))
+        return read_fit(self).schema.reader.mask_unseen(as_frame(data))
 
     def simulate(
         self,
@@ -684,7 +678,7 @@ class LatentTreeModel(DependenceGraph):
         evidence: Assignment | None = None,
         include_latents: bool = False,
         seed: int | None = None,
-        given: Table | None = None,
+        given: LocalData | None = None,
     ) -> pd.DataFrame:
         """Draw rows from the model.
 

@@ -1,0 +1,73 @@
+"""The names and the order of classes, which a fit takes over from the model's earlier distributions."""
+
+from collections.abc import Collection, Hashable
+
+import numpy as np
+from pgmpy.base import DAG
+
+from ..core.entries import ORDERED
+from ..core.pgmpy_io import Cpd
+from ..core.schema import Schema
+from ..families.specification import Specification
+from ..support.alerts import SpecificationWarning, warn
+from ..support.wording import listing
+from .given import states_in
+from .schemas import KnownCpds
+
+
+def recall_meanings(network: DAG, cpds: KnownCpds, schema: Schema) -> dict[Hashable, Cpd]:
+    """Return the earlier CPDs at and below the latents whose classes have names or a chosen order."""
+    below: set[Hashable] = set()
+    for node, parent in schema.parents.items():
+        is_kept = node in schema.latents and (schema.has_named_states(node) or network.nodes[node].get(ORDERED))
+        if is_kept or parent in below:
+            below.add(node)
+    return {
+        node: cpd
+        for node, cpd in {**cpds.inherited, **cpds.own}.items()
+        if node in below and not any(tied in cpds.given for tied in schema.declarations.tie_of(node))
+    }
+
+
+def drop_unmatched_names(
+    schema: Schema,
+    specification: Specification,
+    cpds: KnownCpds,
+    found: Collection[Hashable],
+    stated: Collection[Hashable],
+) -> Schema:
+    """Return the schema with numbers for the classes of which nothing tells which had which name.
+
+    The `found` nodes have a distribution to compare with, and the user has `stated` the names of some latents.
+    """
+    earlier = {**cpds.inherited, **cpds.own}
+    if not earlier:
+        return schema
+    given = states_in(cpds.given)
+    named = [
+        node
+        for node in schema.nodes
+        if node in schema.latents and node not in stated and node not in given and schema.has_named_states(node)
+    ]
+    if not named:
+        return schema
+    described = {parent for cpd in earlier.values() for parent in cpd.variables[1:]}
+    told = {schema.parents[schema.table_owner(node)] for node in found}
+    if not told.isdisjoint(schema.declarations.waves):
+        told.update(schema.declarations.waves)
+    # An uneven prior says itself which class is which, and another model's names know nothing of it.
+    is_exchangeable = np.isin(specification.first_tied, specification.exchangeable_latents)
+    lost = [
+        node
+        for node in named
+        if (node in described and node not in told)
+        or (node not in cpds.own and not is_exchangeable[schema.number[node]])
+    ]
+    if not lost:
+        return schema
+    warn(
+        f"The classes of {listing(lost)} lose their names, since this fit has other answers or another prior than the "
+        "one that had them, so the classes cannot be matched. Name them again.",
+        SpecificationWarning,
+    )
+    return schema.with_states({node: list(range(len(schema.states[node]))) for node in lost})

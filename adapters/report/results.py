@@ -16,7 +16,6 @@ from pgmpy.base import DAG
 from pgm_hlc import analysis
 from pgm_hlc.analysis.cardinalities import CardinalityFits, find_varied
 from pgm_hlc.analysis.classes import classify_units
-from pgm_hlc.analysis.errors import tabulate_errors
 from pgm_hlc.analysis.inputs import Inputs, choose_latent
 from pgm_hlc.analysis.shares import tabulate_shares
 from pgm_hlc.analysis.uncertainty import Uncertainty
@@ -101,8 +100,8 @@ class Results:
             return Estimates(parameters, tabulate_shares(inputs, None, CONFIDENCE), None)
         with start_workers(-1, True, "Standard errors") as workers:
             uncertainty = Uncertainty(inputs, workers)
-            parameters = tabulate_errors(uncertainty, CONFIDENCE)
-            return Estimates(parameters, tabulate_shares(inputs, uncertainty, CONFIDENCE), uncertainty.method)
+            parameters = analysis.standard_errors(self.model, inputs, confidence=CONFIDENCE)
+            return Estimates(parameters, tabulate_shares(inputs, uncertainty, CONFIDENCE), uncertainty._method.name)
 
     @property
     def has_intervals(self) -> bool:

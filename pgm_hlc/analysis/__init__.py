@@ -11,9 +11,9 @@ from .constraints import NestedTest as NestedTest
 from .constraints import likelihood_ratio_test as likelihood_ratio_test
 from .covariates import covariate_effects as covariate_effects
 from .criteria import fit_statistics as fit_statistics
-from .curvature import UncertaintyWarning as UncertaintyWarning
 from .effects import CovariateEffects as CovariateEffects
 from .errors import covariance_matrix as covariance_matrix
+from .errors import identification as identification
 from .errors import standard_errors as standard_errors
 from .likelihood_ratio import LikelihoodRatioTest as LikelihoodRatioTest
 from .likelihood_ratio import bootstrap_lr_test as bootstrap_lr_test
@@ -24,9 +24,10 @@ from .mutual_information import information_curve as information_curve
 from .outcomes import DistalOutcomes as DistalOutcomes
 from .outcomes import distal_outcomes as distal_outcomes
 from .rank import Identification as Identification
-from .rank import identification as identification
 from .residuals import bivariate_residuals as bivariate_residuals
 from .residuals import residual_advice as residual_advice
+from .results import Results as Results
+from .results import UncertaintyWarning as UncertaintyWarning
 from .splits import split_support as split_support
 from .waves import most_probable_paths as most_probable_paths
 from .waves import transitions as transitions

@@ -26,7 +26,7 @@ from ..core.provenance import read_provenances, read_record
 from ..core.record import reconcile
 from ..core.schema import Schema
 from ..data.frames import StateChoice
-from ..data.sample import Sample, Table, as_sample
+from ..data.sample import Sample, as_sample
 from ..data.weights import Weights, WeightType
 from ..estimators.given import read_init_cpds, states_in
 from ..estimators.global_search import GlobalSearchEM, UnreplicatedWarning
@@ -40,8 +40,8 @@ from ..support.options import option
 from ..support.wording import listing
 from .classes import class_sizes, relative_entropy
 from .criteria import fit_statistics
-from .inputs import choose_latent
-from .rank import identification
+from .errors import identification
+from .results import AnalysisData, choose_latent, read_sample
 
 # Two fits of one maximum differ by less than this in log-likelihood.
 _SAME_MAXIMUM = 0.01
@@ -64,7 +64,7 @@ class CardinalityFits(NamedTuple):
 
 def compare_cardinalities(
     model: DAG | Iterable[Hashable],
-    data: Table,
+    data: AnalysisData,
     sample_weight: Weights = None,
     cardinalities: Iterable[int] = range(1, 9),
     latent: Hashable | None = None,
@@ -126,7 +126,7 @@ def compare_cardinalities(
 
 def fit_cardinalities(
     model: DAG | Iterable[Hashable],
-    data: Table,
+    data: AnalysisData,
     sample_weight: Weights = None,
     cardinalities: Iterable[int] = range(1, 9),
     latent: Hashable | None = None,
@@ -155,7 +155,7 @@ def fit_cardinalities(
     varied, em = find_varied(template, latent), remembered_em(template, show_progress=show_progress)
     _check_nothing_is_tied_to_the_classes(template, varied)
     largest = read_latent_cardinalities(template) | read_latent_card(dict.fromkeys(varied, counts[-1]), varied)
-    sample = _prepare(template, largest, as_sample(data, sample_weight, weight_type), em)
+    sample = _prepare(template, largest, read_sample(data, sample_weight, weight_type), em)
     cards = {node: card for node, card in read_cardinalities(template).items() if node in template.latents}
     kind = LatentTreeModel if read_declarations(template).beyond_tables else HLCModel
 
@@ -211,7 +211,7 @@ def _prepare(model: DAG, cards: dict[Hashable, int], sample: Sample, em: TreeEM)
     em.state_names = {name: labels for name, labels in states.items() if name in earlier}
     states |= {node: list(range(card)) for node, card in cards.items()}
     schema = Schema.of(parents, states, model.latents, declared, learn_context(sample, declared, columns))
-    rows = reconcile(sample.rows(schema.labels), read_record(model), needs_the_fit=False).with_known_type().announced()
+    rows = reconcile(sample.rows(schema.reader), read_record(model), needs_the_fit=False).with_known_type().announced()
     _ = schema.specification  # Raises if too large.
     return as_sample(sample, None, rows.weight_type)
 

@@ -10,17 +10,20 @@ from pgmpy.base import DAG
 from scipy import stats
 from scipy.linalg import null_space
 
-from ..data.sample import Table
 from ..data.weights import Weights, WeightType
 from ..support.alerts import warn
 from ..support.arrays import Floats
 from ..support.blas import blas_threads_for
-from ..support.progress import start_workers
-from ..support.workers import Workers
-from .curvature import Curvature, UncertaintyWarning
-from .inputs import Inputs, read_inputs
 from .nesting import check_comparable, check_nested
 from .rank import FLAT, generic_rank
+from .results import (
+    AnalysisData,
+    Results,
+    UncertaintyWarning,
+    read_results,
+    warn_unless_stationary,
+    working,
+)
 
 PRECISION = 0.01  # of a log-likelihood: far finer than the spread of the statistic
 _ROWS_PER_CHUNK = 10_000
@@ -51,7 +54,7 @@ class NestedTest:
 def likelihood_ratio_test(
     smaller: DAG,
     larger: DAG,
-    data: Table,
+    data: AnalysisData,
     sample_weight: Weights = None,
     *,
     weight_type: WeightType = None,
@@ -86,20 +89,19 @@ def likelihood_ratio_test(
     >>> likelihood_ratio_test(tied, free, data).df
     2
     """
-    null, alternative = (read_inputs(model, data, sample_weight, weight_type) for model in (smaller, larger))
-    with start_workers(n_jobs, show_progress, "Likelihood-ratio test") as workers:
-        return compare_nested(null, alternative, workers)
+    null, alternative = (read_results(model, data, sample_weight, weight_type) for model in (smaller, larger))
+    with working(n_jobs, show_progress, "Likelihood-ratio test", null, alternative):
+        return compare_nested(null, alternative)
 
 
-def compare_nested(null: Inputs, alternative: Inputs, workers: Workers) -> NestedTest:
+def compare_nested(null: Results, alternative: Results) -> NestedTest:
     check_comparable(null, alternative)
     check_nested(null, alternative)
     design_df = min(null.rows.design_df, alternative.rows.design_df)
     ratio = likelihood_ratio(null, alternative)
-    df = generic_rank(alternative, workers) - generic_rank(null, workers)
-    curvatures = Curvature(null, workers), Curvature(alternative, workers)
-    for curvature in curvatures:
-        curvature.warn_unless_stationary()
+    df = generic_rank(alternative) - generic_rank(null)
+    warn_unless_stationary(null)
+    warn_unless_stationary(alternative)
     if df < 1:
         warn("There is no test: no data could determine the parameters that larger adds.", UncertaintyWarning)
     if df < 1 or ratio < -2 * PRECISION:
@@ -107,13 +109,13 @@ def compare_nested(null: Inputs, alternative: Inputs, workers: Workers) -> Neste
     ratio = max(ratio, 0.0)
     if not (null.rows.is_sampling or null.rows.has_design):
         return NestedTest(ratio, df, float(stats.chi2.sf(ratio, df)), 1.0)
-    with blas_threads_for(len(curvatures[1].chart)):
-        effects = _design_effects(*curvatures)
+    with blas_threads_for(len(alternative.chart)):
+        effects = _design_effects(null, alternative)
     scale = float(effects.mean())
     return NestedTest(ratio / scale, df, _second_order_p_value(ratio / scale, df, effects, design_df), scale)
 
 
-def likelihood_ratio(null: Inputs, alternative: Inputs) -> float:
+def likelihood_ratio(null: Results, alternative: Results) -> float:
     """Twice the gain in log-likelihood."""
     ratio = 2 * (_log_likelihood(alternative, "larger") - _log_likelihood(null, "smaller"))
     if ratio < -2 * PRECISION:
@@ -125,14 +127,14 @@ def likelihood_ratio(null: Inputs, alternative: Inputs) -> float:
     return ratio
 
 
-def _log_likelihood(inputs: Inputs, argument: str) -> float:
-    total = float(inputs.rows.weights @ inputs.log_likelihoods())
+def _log_likelihood(results: Results, argument: str) -> float:
+    total = results.log_likelihood
     if total == -np.inf:
         raise ValueError(f"Zeros in the tables of {argument} give some rows probability 0. Fit it to this data.")
     return total
 
 
-def _design_effects(null: Curvature, alternative: Curvature) -> Floats:
+def _design_effects(null: Results, alternative: Results) -> Floats:
     """The score's variances against the information, in the directions that only the larger model can take."""
     chart = alternative.chart
     sizes, axes = np.linalg.eigh(chart.whiten(alternative.information.observed))
@@ -145,9 +147,10 @@ def _design_effects(null: Curvature, alternative: Curvature) -> Floats:
     return np.linalg.eigvalsh(tested.T @ alternative.score_covariance @ tested).astype(np.float64)
 
 
-def _embed(null: Curvature, alternative: Curvature, directions: Floats) -> Floats:
+def _embed(null: Results, alternative: Results, directions: Floats) -> Floats:
     """The smaller model's coordinates as sums of `directions`. By the chain rule its scores are the same sums."""
-    rows, own_rows = alternative.inputs.rows, null.inputs.rows.observations
+    rows = alternative.rows
+    own_rows = null.rows.observations
     size = _ROWS_PER_CHUNK if own_rows.clusters is None else len(rows)
     squares, products = np.zeros((directions.shape[1],) * 2), np.zeros((directions.shape[1], len(null.chart)))
     own_directions = null.chart.whitening.toarray()

@@ -11,21 +11,27 @@ import pandas as pd
 from pgmpy.base import DAG
 
 from ..core.schema import Schema
-from ..data.sample import Table
 from ..data.weights import Weights, WeightType
 from ..support.alerts import warn
 from ..support.arguments import Seed
 from ..support.options import option
-from ..support.progress import start_workers
 from ..support.wording import listing
-from .curvature import UncertaintyWarning
 from .effects import INTERCEPT, CovariateEffects, Layout, Solution
-from .inputs import choose_latent, classes_of, read_inputs
 from .multinomial import LatentLogit
 from .one_step import read_slopes
+from .results import (
+    AnalysisData,
+    ErrorMethod,
+    Method,
+    Results,
+    UncertaintyWarning,
+    choose_latent,
+    classes_of,
+    read_results,
+    working,
+)
 from .second_step import FirstStep
 from .terms import Terms
-from .uncertainty import Method, Uncertainty
 from .wald import read_confidence
 
 # Information per row, on an orthonormal design. Below this a coefficient is on its way to infinity.
@@ -34,7 +40,7 @@ _SEPARATED = 1e-7
 
 def covariate_effects(
     model: DAG,
-    data: Table,
+    data: AnalysisData,
     sample_weight: Weights = None,
     *,
     covariates: Hashable | Iterable[Hashable] | None = None,
@@ -88,18 +94,19 @@ def covariate_effects(
     >>> covariate_effects(model, data, covariates="GPA").coefficients.index.tolist()
     [(1, 'Intercept'), (1, 'GPA')]
     """
-    inputs, confidence = read_inputs(model, data, sample_weight, weight_type), read_confidence(confidence)
+    results = read_results(model, data, sample_weight, weight_type)
+    confidence = read_confidence(confidence)
     if covariates is not None and (column is not None or method not in (None, "sandwich")):
         raise ValueError(
             f"{option('column')} and {option('method')} are for the effects of a one-step fit. Leave them out, or "
             f"leave out {option('covariates')}."
         )
-    with start_workers(n_jobs, show_progress, "Covariate effects") as workers:
+    with working(n_jobs, show_progress, "Covariate effects", results):
         if covariates is None:
-            node = _choose_regressed(inputs.schema, latent, column)
-            effects = _in_one_step(Uncertainty(inputs, workers, method, n_replicates, seed), node, confidence)
+            node = _choose_regressed(results.schema, latent, column)
+            effects = _in_one_step(results, results.choose_method(method, n_replicates, seed), node, confidence)
         else:
-            first = FirstStep(inputs, choose_latent(inputs.schema, latent), workers)
+            first = FirstStep(results, choose_latent(results.schema, latent))
             effects = _in_two_steps(first, covariates, confidence)
     effects = effects if reference is None else effects.with_reference(reference)
     if covariates is not None:
@@ -133,15 +140,16 @@ def _choose_regressed(schema: Schema, latent: Hashable | None, column: Hashable 
     return meant[0]
 
 
-def _in_one_step(uncertainty: Uncertainty, node: Hashable, confidence: float) -> CovariateEffects:
-    schema, rows = uncertainty.inputs.schema, uncertainty.inputs.rows
-    log_likelihood = float(rows.weights @ uncertainty.inputs.log_likelihoods())
+def _in_one_step(results: Results, method: ErrorMethod, node: Hashable, confidence: float) -> CovariateEffects:
+    schema = results.schema
+    rows = results.rows
+    log_likelihood = results.log_likelihood
 
     def of_node(node: Hashable) -> CovariateEffects:
-        states, fit = classes_of(schema, schema.number[node]), read_slopes(uncertainty, node)
+        states, fit = classes_of(schema, schema.number[node]), read_slopes(results, method, node)
         return CovariateEffects(states, states.tolist()[0], confidence, rows.n, rows.n_incomplete, log_likelihood, *fit)
 
-    columns = [name for name in schema.context.designs if name not in schema.latents and node in schema.latents]
+    columns = [name for name in schema.designs if name not in schema.latents and node in schema.latents]
     return replace(of_node(node), direct_effects={name: of_node(name) for name in columns})
 
 
@@ -157,7 +165,7 @@ def _in_two_steps(first: FirstStep, covariates: Hashable | Iterable[Hashable], c
     influence = first.influence(logit.scores(point), logit.score_slopes(point), holds_sizes=False)
     solution = Solution(
         point,
-        inverse @ first.inputs.rows.covariance_of(influence) @ inverse,
+        inverse @ first.results.rows.covariance_of(influence) @ inverse,
         first.df,
         directions[:, ~is_bounded],
         np.zeros(len(point), dtype=bool),

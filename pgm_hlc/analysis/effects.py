@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from ..data.codes import plain_index
+from ..data.columns import plain_index
 from ..data.frames import check_frame
 from ..support.arrays import Bools, Floats, Ints
 from ..support.wording import listing

@@ -1,4 +1,4 @@
-"""Standard errors, intervals and the covariance matrix of a model's parameters."""
+"""How well the data determines a model's parameters: their errors, their covariance, and their identification."""
 
 from __future__ import annotations
 
@@ -6,20 +6,18 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..data.sample import Table
 from ..data.weights import Weights, WeightType
 from ..support.arguments import Seed
 from ..support.arrays import Bools
 from ..support.limits import MAX_DENSE_PARAMETERS, check_limit
-from ..support.progress import start_workers
-from .inputs import read_inputs
-from .uncertainty import Method, Uncertainty
+from .rank import Identification
+from .results import AnalysisData, Method, Results, read_results, working
 from .wald import read_confidence
 
 
 def standard_errors(
     model: DAG,
-    data: Table,
+    data: AnalysisData,
     sample_weight: Weights = None,
     *,
     weight_type: WeightType = None,
@@ -66,24 +64,22 @@ def standard_errors(
     >>> standard_errors(model, data)[["estimate", "se"]].round(2).iloc[0].to_dict()
     {'estimate': 0.72, 'se': 0.06}
     """
-    inputs, confidence = read_inputs(model, data, sample_weight, weight_type), read_confidence(confidence)
-    with start_workers(n_jobs, show_progress, "Standard errors") as workers:
-        return tabulate_errors(Uncertainty(inputs, workers, method, n_replicates, seed), confidence)
-
-
-def tabulate_errors(uncertainty: Uncertainty, confidence: float) -> pd.DataFrame:
-    """The result of `standard_errors`."""
-    inputs, quantities = uncertainty.inputs, uncertainty.inputs.fitted.quantities
-    table = inputs.fitted.parameters()
-    found = uncertainty.intervals(quantities.values, confidence, quantities.links == "logit", quantities.links == "log")
-    boundary, is_fixed = _find_held(uncertainty)
+    results = read_results(model, data, sample_weight, weight_type)
+    confidence = read_confidence(confidence)
+    quantities = results.fit.quantities
+    is_share = quantities.links == "logit"
+    is_positive = quantities.links == "log"
+    with working(n_jobs, show_progress, "Standard errors", results):
+        chosen = results.choose_method(method, n_replicates, seed)
+        found = results.intervals(quantities.values, confidence, is_share, is_positive, chosen)
+    boundary, is_fixed = _find_held(results)
     errors, lower, upper = np.where(boundary | is_fixed, np.nan, found)
-    return table.assign(se=errors, lower=lower, upper=upper, boundary=boundary)
+    return results.fit.parameters().assign(se=errors, lower=lower, upper=upper, boundary=boundary)
 
 
 def covariance_matrix(
     model: DAG,
-    data: Table,
+    data: AnalysisData,
     sample_weight: Weights = None,
     *,
     weight_type: WeightType = None,
@@ -113,20 +109,62 @@ def covariance_matrix(
     >>> covariance_matrix(HLCModel.latent_class(list("ABCD"), 2).fit(data), data).shape
     (18, 18)
     """
-    inputs = read_inputs(model, data, sample_weight, weight_type)
-    quantities = inputs.fitted.quantities
+    results = read_results(model, data, sample_weight, weight_type)
+    quantities = results.fit.quantities
     check_limit("The model", len(quantities.labels), "estimates", MAX_DENSE_PARAMETERS, "Use standard_errors.")
-    with start_workers(n_jobs, show_progress, "Covariance matrix") as workers:
-        uncertainty = Uncertainty(inputs, workers, method, n_replicates, seed)
-        covariance = uncertainty.covariance(quantities.values)
-    is_held = np.logical_or(*_find_held(uncertainty))
-    covariance[is_held], covariance[:, is_held] = np.nan, np.nan
+    with working(n_jobs, show_progress, "Covariance matrix", results):
+        covariance = results.covariance(quantities.values, results.choose_method(method, n_replicates, seed))
+    is_held = np.logical_or(*_find_held(results))
+    covariance[is_held] = covariance[:, is_held] = np.nan
     labels = pd.MultiIndex.from_frame(quantities.labels)
     return pd.DataFrame(covariance, index=labels, columns=labels)
 
 
-def _find_held(uncertainty: Uncertainty) -> tuple[Bools, Bools]:
-    """Which quantities are on the boundary, and which are fixed."""
-    fit, chart = uncertainty.inputs.fitted, uncertainty.curvature.chart
+def identification(
+    model: DAG,
+    data: AnalysisData,
+    sample_weight: Weights = None,
+    *,
+    weight_type: WeightType = None,
+    n_jobs: int | None = -1,
+    show_progress: bool = True,
+) -> Identification:
+    """Check that no other tables nearby fit as well, and that no class is empty or a copy of another.
+
+    Having fewer parameters than cells is not enough, so this finds the rank of the model's Jacobian under the data's
+    patterns of gaps, and then the curvature of the likelihood at the fit. Above 10,000 parameters it can only confirm
+    that a model is identified, and raises a ValueError where it cannot.
+
+    Parameters
+    ----------
+    model
+        A fitted `LatentTreeModel`, or any tree-shaped network.
+    data, sample_weight, weight_type
+        Those of the fit, as for `fit_statistics`. The data may be a `Sample`.
+    n_jobs, show_progress
+        The number of threads, or -1 for one per core, and whether to show a progress bar.
+
+    Returns
+    -------
+    Identification
+        Whether the model is `identified`, and if not, why.
+
+    Examples
+    --------
+    >>> from pgm_hlc import HLCModel, datasets
+    >>> data = datasets.load("values")
+    >>> model = HLCModel.latent_class(list("ABCD"), 2).fit(data)
+    >>> print(identification(model, data))
+    The model is identified, with 9 parameters.
+    """
+    results = read_results(model, data, sample_weight, weight_type)
+    with working(n_jobs, show_progress, "Identification", results):
+        return results.identification
+
+
+def _find_held(results: Results) -> tuple[Bools, Bools]:
+    """Return which quantities are on the boundary, and which are fixed."""
+    fit = results.fit
+    chart = results.chart
     is_fixed = fit.quantities.are_fixed(fit.specification.fixed_nodes)
     return fit.quantities.are_on_boundary(fit.theta, chart.boundary, chart.along_boundary()) & ~is_fixed, is_fixed

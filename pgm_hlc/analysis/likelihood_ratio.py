@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 from pgmpy.base import DAG
 
-from ..data.sample import Table
 from ..data.weights import Weights, WeightType
 from ..engine.cost import REPLICATE_STARTS_BUDGET
 from ..families.drafts import drafts_of
@@ -22,10 +21,9 @@ from ..support.arrays import Floats
 from ..support.progress import start_workers
 from ..support.workers import Workers
 from .constraints import PRECISION, likelihood_ratio
-from .inputs import Inputs, read_inputs
 from .nesting import check_comparable
-from .replicates import Merged, simulate_for
-from .spreading import spread
+from .replicates import Merged, simulate_for, spread
+from .results import AnalysisData, Results, read_results
 
 # Starts race until a step gains less than this, and only the leader goes on.
 _ROUGH_GAIN = 0.003
@@ -63,7 +61,7 @@ class LikelihoodRatioTest:
 def bootstrap_lr_test(
     smaller: DAG,
     larger: DAG,
-    data: Table,
+    data: AnalysisData,
     sample_weight: Weights = None,
     *,
     weight_type: WeightType = None,
@@ -106,16 +104,16 @@ def bootstrap_lr_test(
     >>> bootstrap_lr_test(one, two, data, n_replicates=19).p_value
     0.05
     """
-    null, alternative = (read_inputs(model, data, sample_weight, weight_type) for model in (smaller, larger))
+    null, alternative = (read_results(model, data, sample_weight, weight_type) for model in (smaller, larger))
     check_comparable(null, alternative)
-    for inputs in (null, alternative):
-        inputs.rows.require_independent(
+    for results in (null, alternative):
+        results.rows.require_independent(
             "bootstrap_lr_test", "Use likelihood_ratio_test for constraints, and the BIC for numbers of classes."
         )
     *rngs, own_rng = read_seed(seed).spawn(read_count("n_replicates", n_replicates) + 1)
     statistic = likelihood_ratio(null, alternative)
 
-    rows = [null.merged(), alternative.merged()]
+    rows = [(each.distinct.observations, each.distinct.weights) for each in (null, alternative)]
     with start_workers(n_jobs, show_progress, "Likelihood-ratio test") as workers:
         n_starts = _affordable_starts(alternative, workers) if n_starts is None else read_count("n_starts", n_starts)
         refitted = _statistic(null, alternative, n_starts, rows, own_rng, workers)
@@ -128,18 +126,18 @@ def bootstrap_lr_test(
     return LikelihoodRatioTest(statistic, p_value, refitted, int(np.isnan(replicates).sum()), replicates)
 
 
-def _affordable_starts(inputs: Inputs, workers: Workers) -> int:
-    rows = inputs.merged()
-    cost = Likelihood.of(inputs.specification, *rows, workers).cost
+def _affordable_starts(results: Results, workers: Workers) -> int:
+    rows, weights, _ = results.distinct
+    cost = Likelihood.of(results.specification, rows, weights, workers).cost
     return int(np.clip(REPLICATE_STARTS_BUDGET / cost, _FEWEST_STARTS, _MOST_STARTS))
 
 
-def _replicate(null: Inputs, alternative: Inputs, n_starts: int, rng: np.random.Generator, workers: Workers) -> float:
+def _replicate(null: Results, alternative: Results, n_starts: int, rng: np.random.Generator, workers: Workers) -> float:
     return _statistic(null, alternative, n_starts, simulate_for(null, [null, alternative], rng), rng, workers)
 
 
 def _statistic(
-    null: Inputs, alternative: Inputs, n_starts: int, rows: list[Merged], rng: np.random.Generator, workers: Workers
+    null: Results, alternative: Results, n_starts: int, rows: list[Merged], rng: np.random.Generator, workers: Workers
 ) -> float:
     """From refits of both models, each to the rows as it reads them. It is NaN unless both converge."""
     small, large = null.specification, alternative.specification
@@ -158,7 +156,7 @@ def _statistic(
     return 2 * (upper.log_likelihood - lower.log_likelihood) if lower.converged and upper.converged else np.nan
 
 
-def _only_adds_classes(null: Inputs, alternative: Inputs) -> bool:
+def _only_adds_classes(null: Results, alternative: Results) -> bool:
     smaller, larger = null.schema, alternative.schema
     small, large = null.specification.tree, alternative.specification.tree
     return (
@@ -200,8 +198,8 @@ def _with_coefficients(smaller: Specification, theta: Floats, larger: Specificat
     return grown
 
 
-def _refit(inputs: Inputs, rows: Merged, starts: Floats, workers: Workers) -> Estimate:
-    likelihood = Likelihood.of(inputs.specification, *rows, workers)
+def _refit(results: Results, rows: Merged, starts: Floats, workers: Workers) -> Estimate:
+    likelihood = Likelihood.of(results.specification, *rows, workers)
     rule = make_rule(likelihood)._replace(precision=PRECISION)
-    starts = inputs.specification.with_fixed(starts, inputs.theta)
+    starts = results.specification.with_fixed(starts, results.theta)
     return continue_best(likelihood, rule._replace(tol=_ROUGH_GAIN), rule, starts, workers)

@@ -14,8 +14,8 @@ import pandas as pd
 from ..core.declarations import Declarations, join_sets
 from ..core.fit import Fit
 from ..core.schema import Schema
-from ..data.codes import plain_index
-from ..data.sample import Table, as_sample
+from ..data.columns import plain_index
+from ..data.sample import as_sample
 from ..data.weights import Weights, WeightType
 from ..estimators.global_search import GlobalSearchEM
 from ..estimators.tree_em import TreeEM
@@ -27,8 +27,7 @@ from ..support.progress import start_workers
 from ..support.wording import listing
 from ..support.workers import Workers
 from .constraints import compare_nested
-from .criteria import information_criteria
-from .inputs import Inputs, read_inputs
+from .results import AnalysisData, Results, lending, read_results
 
 Keywords = dict[str, Any]
 Item = tuple[Hashable, ...]  # the columns that vary together
@@ -64,7 +63,7 @@ class Invariance:
 
 def invariance(
     model: LatentTreeModel,
-    data: Table,
+    data: AnalysisData,
     sample_weight: Weights = None,
     *,
     weight_type: WeightType = None,
@@ -95,15 +94,15 @@ def invariance(
     Invariance
         The table of `fits`, that of the `items`, and the `models`.
     """
-    inputs = read_inputs(model, data, sample_weight, weight_type)
-    declared = inputs.schema.declarations
+    results = read_results(model, data, sample_weight, weight_type)
+    declared = results.schema.declarations
     is_over_groups = _read_over(over, declared) == "groups"
-    if inputs.specification.prior.any() or inputs.specification.fixed_nodes.any():
+    if results.specification.prior.any() or results.specification.fixed_nodes.any():
         raise ValueError("invariance takes no model with a prior or fixed tables. Fit and compare the models yourself.")
-    _ = inputs.rows.units  # Raises if the design was forgotten, or has no variance.
-    sample = as_sample(data, sample_weight, inputs.rows.weight_type)
-    sample = sample.subset(inputs.schema.labels.find_complete(sample.frame))
-    items, freed, freeing = (_over_groups if is_over_groups else _over_waves)(inputs.fitted)
+    _ = results.rows.units  # Raises if the design was forgotten, or has no variance.
+    sample = as_sample(results.sample, None, results.rows.weight_type)
+    sample = sample.subset(results.schema.reader.find_complete(sample.frame))
+    items, freed, freeing = (_over_groups if is_over_groups else _over_waves)(results.fit)
 
     plans: dict[str, Keywords] = {"pooled": {"group": None, "varying": None}} if is_over_groups else {}
     plans["invariant"] = freeing([])
@@ -113,7 +112,7 @@ def invariance(
     freed = freed if is_partial else []
     held = [item for item in items if item not in freed]
 
-    states = _common_states(inputs.schema, _vary(inputs.fitted, plans["invariant"]).declarations)
+    states = _common_states(results.schema, _vary(results.fit, plans["invariant"]).declarations)
     em = TreeEM(state_names=states, show_progress=False)
 
     with (
@@ -121,10 +120,10 @@ def invariance(
         catch_warnings(action="ignore", category=LeftOutWarning),
     ):
 
-        def fit(changes: Keywords) -> tuple[LatentTreeModel, Inputs]:
+        def fit(changes: Keywords) -> tuple[LatentTreeModel, Results]:
             workers.report()
-            variant = _vary(inputs.fitted, changes).fit(sample, GlobalSearchEM(em, seed=seed, n_jobs=n_jobs))
-            return variant, read_inputs(variant, sample, None, None)
+            variant = _vary(results.fit, changes).fit(sample, GlobalSearchEM(em, seed=seed, n_jobs=n_jobs))
+            return variant, read_results(variant, sample, None, None)
 
         models, fits = zip(*map(fit, plans.values()), strict=True)
         table = _tabulate(fits, [None, *fits[:-1]], workers).set_axis(pd.Index(list(plans), name="model"))
@@ -148,18 +147,18 @@ class _Items(NamedTuple):
     freeing: Callable[[list[Item]], Keywords]  # the keywords that free just some
 
 
-def _over_groups(fitted: Fit) -> _Items:
-    declared = fitted.schema.declarations
+def _over_groups(fit: Fit) -> _Items:
+    declared = fit.schema.declarations
     together = {name: each for each in declared.varying_together for name in each}
-    items = list(dict.fromkeys(together.get(name, (name,)) for name in fitted.schema.columns))
+    items = list(dict.fromkeys(together.get(name, (name,)) for name in fit.schema.columns))
     freed = [item for item in items if not set(item).isdisjoint(declared.varying)]
     return _Items(items, freed, lambda some: {"varying": list(chain(*some))})
 
 
-def _over_waves(fitted: Fit) -> _Items:
+def _over_waves(fit: Fit) -> _Items:
     """A question is the columns at one place in all waves. Questions that depend on each other are freed together."""
-    declared, parents = fitted.schema.declarations, fitted.parents
-    columns = [node for node in parents if node not in fitted.schema.latents and parents[node] in declared.waves]
+    declared, parents = fit.schema.declarations, fit.parents
+    columns = [node for node in parents if node not in fit.schema.latents and parents[node] in declared.waves]
     waves = [[name for name in columns if parents[name] == wave] for wave in declared.waves]
     if len(waves) < 2 or not columns or len({len(wave) for wave in waves}) > 1:
         raise ValueError("invariance over waves needs the same questions in two or more waves, in the same order.")
@@ -176,9 +175,9 @@ def _over_waves(fitted: Fit) -> _Items:
     return _Items(items, [item for item in items if not untied.isdisjoint(item)], freeing)
 
 
-def _vary(fitted: Fit, changes: Keywords) -> LatentTreeModel:
-    schema = fitted.schema
-    edges = [(parent, node) for node, parent in fitted.parents.items() if parent is not None]
+def _vary(fit: Fit, changes: Keywords) -> LatentTreeModel:
+    schema = fit.schema
+    edges = [(parent, node) for node, parent in fit.parents.items() if parent is not None]
     cards = {latent: len(schema.states[latent]) for latent in schema.latents}
     return LatentTreeModel(edges, schema.latents, latent_card=cards, **schema.declarations.keywords | changes)
 
@@ -196,14 +195,15 @@ def _common_states(schema: Schema, invariant: Declarations) -> dict[Hashable, li
     return states
 
 
-def _tabulate(fits: Sequence[Inputs], nulls: Sequence[Inputs | None], workers: Workers) -> pd.DataFrame:
+def _tabulate(fits: Sequence[Results], nulls: Sequence[Results | None], workers: Workers) -> pd.DataFrame:
     rows = []
     for fit, null in zip(fits, nulls, strict=True):
         is_larger = null is not None and null.specification.n_parameters < fit.specification.n_parameters
-        test = vars(compare_nested(null, fit, workers)) if null is not None and is_larger else {}
-        rows.append(
-            information_criteria(fit) | {name: test.get(name, np.nan) for name in ("statistic", "df", "p_value")}
-        )
+        test = {}
+        if null is not None and is_larger:
+            with lending(workers, null, fit):
+                test = vars(compare_nested(null, fit))
+        rows.append(fit.criteria | {name: test.get(name, np.nan) for name in ("statistic", "df", "p_value")})
     return pd.DataFrame(rows)
 
 

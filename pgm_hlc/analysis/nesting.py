@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from ..core.declarations import join_sets
-from ..core.encoder import number_inputs
 from ..families.gaussian import Gaussian
 from ..support.arrays import Floats
 from ..support.wording import listing
-from .inputs import Inputs
+from .results import Results
 
 _IN_SPAN = 1e-6  # of a covariate whose standard deviation is 1
 _USE_BOOTSTRAP = "The ratio then has no chi-square distribution. Use bootstrap_lr_test."
 
 
-def check_comparable(null: Inputs, alternative: Inputs) -> None:
+def check_comparable(null: Results, alternative: Results) -> None:
     """Both likelihoods must be those of the same answers."""
     smaller, larger = null.schema, alternative.schema
     n_fewer, n_more = null.specification.n_parameters, alternative.specification.n_parameters
@@ -29,7 +28,7 @@ def check_comparable(null: Inputs, alternative: Inputs) -> None:
             "data, with the same state_names."
         )
     if not null.rows.are_same_as(alternative.rows):
-        given = dict.fromkeys([*smaller.labels.given_columns, *larger.labels.given_columns])
+        given = dict.fromkeys([*smaller.reader.given.names, *larger.reader.given.names])
         raise ValueError(
             f"smaller and larger use different rows, because of gaps in {listing(given)}. Leave those rows out, with "
             "Sample.subset under a design, and fit both to the rest."
@@ -41,7 +40,7 @@ def check_comparable(null: Inputs, alternative: Inputs) -> None:
         )
 
 
-def check_nested(null: Inputs, alternative: Inputs) -> None:
+def check_nested(null: Results, alternative: Results) -> None:
     """For comparable models: the smaller must lie inside the larger, and not on its edge."""
     counterparts = _match_nodes(null, alternative)
     if null.specification.prior.any() or alternative.specification.prior.any():
@@ -54,12 +53,12 @@ def check_nested(null: Inputs, alternative: Inputs) -> None:
 Counterparts = dict[Hashable, Hashable]  # from each node of the smaller model to that of the larger
 
 
-def _measure(inputs: Inputs, name: Hashable) -> object:
-    declared = inputs.schema.declarations
-    return declared.family_of(name).name if name in declared.numeric else set(inputs.schema.states[name])
+def _measure(results: Results, name: Hashable) -> object:
+    declared = results.schema.declarations
+    return declared.family_of(name).name if name in declared.numeric else set(results.schema.states[name])
 
 
-def _match_nodes(null: Inputs, alternative: Inputs) -> Counterparts:
+def _match_nodes(null: Results, alternative: Results) -> Counterparts:
     own, others = _places(null), _places(alternative)
     if own.keys() != others.keys() or null.schema.declarations.nested_in != alternative.schema.declarations.nested_in:
         raise ValueError(f"smaller and larger differ in their latents or their tree. {_USE_BOOTSTRAP}")
@@ -70,9 +69,9 @@ def _match_nodes(null: Inputs, alternative: Inputs) -> Counterparts:
     return counterparts
 
 
-def _places(inputs: Inputs) -> dict[Hashable, Hashable]:
+def _places(results: Results) -> dict[Hashable, Hashable]:
     """The nodes, by their place in the tree, which does not depend on the names of the latents."""
-    parents, columns = inputs.fitted.parents, set(inputs.schema.columns)
+    parents, columns = results.fit.parents, set(results.schema.columns)
     below: dict[Hashable, set[Hashable]] = {node: set() for node in (None, *parents)}
     places: dict[Hashable, Hashable] = {}
     for node, parent in reversed(parents.items()):
@@ -82,7 +81,7 @@ def _places(inputs: Inputs) -> dict[Hashable, Hashable]:
     return places
 
 
-def _family_faults(null: Inputs, alternative: Inputs, _: Counterparts) -> Iterator[str]:
+def _family_faults(null: Results, alternative: Results, _: Counterparts) -> Iterator[str]:
     for name in null.schema.columns:
         if _has_equal_variances(alternative, name) and not _has_equal_variances(null, name):
             yield f"only larger gives {name!r} the same variance in all classes"
@@ -90,8 +89,8 @@ def _family_faults(null: Inputs, alternative: Inputs, _: Counterparts) -> Iterat
             yield f"only larger holds {name!r} to its order"
 
 
-def _has_equal_variances(inputs: Inputs, name: Hashable) -> bool:
-    declared, pooled = inputs.schema.declarations, set(inputs.schema.context.equal_variances)
+def _has_equal_variances(results: Results, name: Hashable) -> bool:
+    declared, pooled = results.schema.declarations, set(results.schema.equal_variances)
     for members in declared.joint:
         if name in members:
             return not pooled.isdisjoint(members)
@@ -99,14 +98,14 @@ def _has_equal_variances(inputs: Inputs, name: Hashable) -> bool:
     return isinstance(family, Gaussian) and (family.equal_variances or is_dependent or name in pooled)
 
 
-def _order(inputs: Inputs, name: Hashable) -> list[Any]:
+def _order(results: Results, name: Hashable) -> list[Any]:
     """The states of an ordinal column. A free joint table ignores the order."""
-    declared = inputs.schema.declarations
+    declared = results.schema.declarations
     is_ordinal = declared.family_of(name).name == "ordinal" and not any(name in each for each in declared.joint)
-    return list(inputs.schema.states[name]) if is_ordinal else []
+    return list(results.schema.states[name]) if is_ordinal else []
 
 
-def _dependence_faults(null: Inputs, alternative: Inputs, _: Counterparts) -> Iterator[str]:
+def _dependence_faults(null: Results, alternative: Results, _: Counterparts) -> Iterator[str]:
     for pair in _dependent_pairs(null) - _dependent_pairs(alternative):
         yield f"only smaller lets {listing(pair)} depend on each other"
     for members in null.schema.declarations.joint:
@@ -114,21 +113,21 @@ def _dependence_faults(null: Inputs, alternative: Inputs, _: Counterparts) -> It
             yield f"only smaller gives {listing(members)} a joint distribution in each class"
 
 
-def _dependent_pairs(inputs: Inputs) -> set[frozenset[Hashable]]:
-    declared = inputs.schema.declarations
+def _dependent_pairs(results: Results) -> set[frozenset[Hashable]]:
+    declared = results.schema.declarations
     correlated = [members for members in join_sets(declared.dependent) if members[0] in declared.numeric]
     sets = (*declared.dependent, *declared.joint, *correlated)
     return {frozenset(pair) for members in sets for pair in combinations(members, 2)}
 
 
-def _tie_faults(null: Inputs, alternative: Inputs, counterparts: Counterparts) -> Iterator[str]:
+def _tie_faults(null: Results, alternative: Results, counterparts: Counterparts) -> Iterator[str]:
     ties = [{counterparts[node] for node in tie} for tie in null.schema.declarations.tied]
     for tie in alternative.schema.declarations.tied:
         if not any(set(tie) <= each for each in ties):
             yield f"only larger ties {listing(tie)}"
 
 
-def _group_faults(null: Inputs, alternative: Inputs, counterparts: Counterparts) -> Iterator[str]:
+def _group_faults(null: Results, alternative: Results, counterparts: Counterparts) -> Iterator[str]:
     if (group := null.schema.declarations.group) is None:
         return
     if group != alternative.schema.declarations.group:
@@ -137,14 +136,14 @@ def _group_faults(null: Inputs, alternative: Inputs, counterparts: Counterparts)
         yield f"only smaller lets {name!r} vary by group"
 
 
-def _varying_columns(inputs: Inputs) -> set[Hashable]:
+def _varying_columns(results: Results) -> set[Hashable]:
     """Columns that are tied or dependent vary together."""
-    declared = inputs.schema.declarations
+    declared = results.schema.declarations
     varying = set(declared.varying)
     return varying.union(*(each for each in declared.varying_together if not varying.isdisjoint(each)))
 
 
-def _covariate_faults(null: Inputs, alternative: Inputs, counterparts: Counterparts) -> Iterator[str]:
+def _covariate_faults(null: Results, alternative: Results, counterparts: Counterparts) -> Iterator[str]:
     smaller, larger = null.schema.declarations, alternative.schema.declarations
     for node in smaller.formulas:
         if (other := counterparts[node]) not in larger.formulas:
@@ -156,16 +155,14 @@ def _covariate_faults(null: Inputs, alternative: Inputs, counterparts: Counterpa
             yield f"the covariates of larger on {other!r} do not include those of smaller"
 
 
-def _covariates(inputs: Inputs, node: Hashable) -> Floats:
+def _covariates(results: Results, node: Hashable) -> Floats:
     """(row, covariate), with a constant."""
-    numbers, schema = inputs.rows.observations.numbers, inputs.schema
+    numbers, schema = results.rows.observations.numbers, results.schema
     assert numbers is not None
-    return np.vstack(
-        [numbers[list(number_inputs(schema.declarations, schema.context)[node])], np.ones(len(inputs.rows))]
-    ).T
+    return np.vstack([numbers[list(schema.inputs[node])], np.ones(len(results.rows))]).T
 
 
-def _fixed_faults(null: Inputs, alternative: Inputs, counterparts: Counterparts) -> Iterator[str]:
+def _fixed_faults(null: Results, alternative: Results, counterparts: Counterparts) -> Iterator[str]:
     for node, other in counterparts.items():
         own, given = _fixed_table(null, node), _fixed_table(alternative, other)
         if given is not None:
@@ -178,9 +175,9 @@ def _fixed_faults(null: Inputs, alternative: Inputs, counterparts: Counterparts)
                 raise ValueError(f"The fixed table of {node!r} has zeros, on the edge of larger. {_USE_BOOTSTRAP}")
 
 
-def _fixed_table(inputs: Inputs, node: Hashable) -> Floats | None:
-    number, specification = inputs.schema.number[node], inputs.specification
+def _fixed_table(results: Results, node: Hashable) -> Floats | None:
+    number, specification = results.schema.number[node], results.specification
     if not specification.fixed_nodes[number]:
         return None
-    order = np.argsort([repr(state) for state in inputs.schema.states[node]])
-    return specification.tree.table(inputs.fitted.tables, number)[:, order]
+    order = np.argsort([repr(state) for state in results.schema.states[node]])
+    return specification.tree.table(results.fit.tables, number)[:, order]

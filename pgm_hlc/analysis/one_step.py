@@ -10,15 +10,15 @@ import pandas as pd
 from ..core.schema import Schema
 from ..families.family import Units, Whitening
 from .effects import INTERCEPT, Layout, Solution
+from .results import ErrorMethod, Results
 from .terms import Terms
-from .uncertainty import Uncertainty
 
 
-def read_slopes(uncertainty: Uncertainty, node: Hashable) -> tuple[Layout, Solution]:
+def read_slopes(results: Results, method: ErrorMethod, node: Hashable) -> tuple[Layout, Solution]:
     """The coordinates are the node's intercepts at the covariates' centre, and its slopes on whitened covariates."""
-    fit, chart = uncertainty.inputs.fitted, uncertainty.curvature.chart
+    fit = results.fit
     schema = fit.schema
-    design, states = schema.context.designs[node], list(schema.states[node])
+    design, states = schema.designs[node], list(schema.states[node])
     blocks = [each for each in fit.specification.terms if node in each.nodes]
     if not blocks:
         raise ValueError(f"{node!r} has only one state, so covariates have no effect on it.")
@@ -44,15 +44,17 @@ def read_slopes(uncertainty: Uncertainty, node: Hashable) -> tuple[Layout, Solut
                 to_coefficients[:, places, coordinate] = np.outer(logits, [-design.centre @ slopes, *slopes])
 
     point = block.natural(fit.theta)
-    unbounded = (block.natural(chart.along_boundary()) - point)[:, None]
-    covariance = uncertainty.covariance(block.natural)
-    return layout, Solution(point, covariance, uncertainty.df, unbounded, np.zeros(len(point), bool), to_coefficients)
+    unbounded = (block.natural(results.chart.along_boundary()) - point)[:, None]
+    covariance = results.covariance(block.natural, method)
+    return layout, Solution(
+        point, covariance, results.rows.design_df, unbounded, np.zeros(len(point), bool), to_coefficients
+    )
 
 
 def _lay_out(schema: Schema, node: Hashable, varies: bool, by_class: bool) -> Layout:
     """An intercept for each setting, and then the slopes: once, or for each class of the parent."""
-    terms, parent = Terms.of([schema.context.designs[node]]), schema.parents[node]
-    levels = {schema.declarations.group: schema.context.groups} if varies else {}
+    terms, parent = Terms.of([schema.designs[node]]), schema.parents[node]
+    levels = {schema.declarations.group: schema.groups.labels} if varies else {}
     levels |= {} if parent is None else {parent: schema.states[parent]}
     settings, width = list(product(*levels.values())), len(terms.names)
     names: list[Hashable] = [_label(INTERCEPT, dict(zip(levels, setting, strict=True))) for setting in settings]

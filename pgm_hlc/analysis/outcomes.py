@@ -16,14 +16,12 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..data.codes import plain_index
-from ..data.sample import Table
+from ..data.columns import plain_index
 from ..data.weights import Weights, WeightType
 from ..support.arrays import Floats
-from ..support.progress import start_workers
 from ..support.wording import listing
-from .inputs import choose_latent, read_inputs
 from .multinomial import softmax_slopes
+from .results import AnalysisData, choose_latent, read_results, working
 from .second_step import FirstStep, as_numbers, categories_of, check_varies
 from .terms import Terms
 from .wald import interval, read_confidence, share_interval, tabulate_estimates, wald_test
@@ -60,7 +58,7 @@ class DistalOutcomes:
 
 def distal_outcomes(
     model: DAG,
-    data: Table,
+    data: AnalysisData,
     sample_weight: Weights = None,
     *,
     outcomes: Hashable | Iterable[Hashable],
@@ -97,9 +95,10 @@ def distal_outcomes(
         The `estimates` and their `tests`. The correction can take a rare category's share outside [0, 1]: it is then
         shown as 0 or 1, with no error or interval.
     """
-    inputs, confidence = read_inputs(model, data, sample_weight, weight_type), read_confidence(confidence)
-    with start_workers(n_jobs, show_progress, "Distal outcomes") as workers:
-        first = FirstStep(inputs, choose_latent(inputs.schema, latent), workers)
+    results = read_results(model, data, sample_weight, weight_type)
+    confidence = read_confidence(confidence)
+    with working(n_jobs, show_progress, "Distal outcomes", results):
+        first = FirstStep(results, choose_latent(results.schema, latent))
         categories = {name: categories_of(first.frame[name]) for name in first.read_columns(outcomes, "outcomes")}
         design, weights = (None, first.weights) if covariates is None else first.read_covariates(covariates)
         terms = Terms.of([] if design is None else [design])
@@ -118,7 +117,7 @@ def distal_outcomes(
             means[name] = centred, centre
             influences.append(influence)
 
-    covariance, end = inputs.rows.covariance_of(np.hstack(influences)), 0
+    covariance, end = results.rows.covariance_of(np.hstack(influences)), 0
     estimates, tests, contrasts = [], [], []
     for name, (centred, centre) in means.items():
         start, end, labels = end, end + centred.size, categories[name]

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pgmpy.base import DAG
 
-from ..data.sample import Table
-from ..data.weights import Weights, WeightType
 from ..engine.observations import Observations
-from ..engine.tree import FLOOR
+from ..engine.tree import FLOOR, NO_PARENT, Tree
 from ..estimators.diagnostics import find_spare_classes
 from ..families.drafts import drafts_of
 from ..inference.chart import Chart
@@ -20,14 +17,11 @@ from ..inference.clusters import first_rows
 from ..inference.distribution import Distribution
 from ..inference.information import count_eigenvalues_above
 from ..inference.inverse import is_peak
-from ..support.alerts import warn
-from ..support.arrays import MISSING, Floats
-from ..support.progress import start_workers
-from ..support.workers import Workers
-from .curvature import Curvature, UncertaintyWarning, is_large, refuse_large
-from .inputs import Inputs, read_inputs
-from .kruskal import meets_kruskal_condition
+from ..support.arrays import MISSING, Codes, Floats
 from .replicates import redraw
+
+if TYPE_CHECKING:
+    from .results import Results
 
 # Eigenvalues, as shares of the complete-data information. Scores are exact, but the Hessian is taken by differences.
 _ROUNDING = 1e-12
@@ -91,109 +85,59 @@ class Identification:
         return "\n".join(self.messages) or f"The model is identified, with {self.n_parameters:,} parameters."
 
 
-def identification(
-    model: DAG,
-    data: Table,
-    sample_weight: Weights = None,
-    *,
-    weight_type: WeightType = None,
-    n_jobs: int | None = -1,
-    show_progress: bool = True,
-) -> Identification:
-    """Check that no other tables nearby fit as well, and that no class is empty or a copy of another.
-
-    Having fewer parameters than cells is not enough, so this finds the rank of the model's Jacobian under the data's
-    patterns of gaps, and then the curvature of the likelihood at the fit. Above 10,000 parameters it can only confirm
-    that a model is identified, and raises a ValueError where it cannot.
-
-    Parameters
-    ----------
-    model
-        A fitted `LatentTreeModel`, or any tree-shaped network.
-    data, sample_weight, weight_type
-        Those of the fit, as for `fit_statistics`. The data may be a `Sample`.
-    n_jobs, show_progress
-        The number of threads, or -1 for one per core, and whether to show a progress bar.
-
-    Returns
-    -------
-    Identification
-        Whether the model is `identified`, and if not, why.
-
-    Examples
-    --------
-    >>> from pgm_hlc import HLCModel, datasets
-    >>> data = datasets.load("values")
-    >>> model = HLCModel.latent_class(list("ABCD"), 2).fit(data)
-    >>> print(identification(model, data))
-    The model is identified, with 9 parameters.
-    """
-    inputs = read_inputs(model, data, sample_weight, weight_type)
-    with start_workers(n_jobs, show_progress, "Identification") as workers:
-        return _identify(Curvature(inputs, workers), workers)
-
-
-def supports_errors(curvature: Curvature, workers: Workers) -> bool:
-    """Whether the fit has standard errors. If not, a warning says why."""
-    curvature.warn_unless_stationary()
-    found = _identify(curvature, workers)
-    if not found.identified:
-        warn(f"Standard errors are withheld. {' '.join(found.messages)}", UncertaintyWarning)
-    return found.identified
-
-
-def _identify(curvature: Curvature, workers: Workers) -> Identification:
-    inputs, chart = curvature.inputs, curvature.chart
-    nodes = inputs.schema.nodes
+def identify(results: Results) -> Identification:
+    chart = results.chart
+    nodes = results.schema.nodes
     empty, duplicates = [], []
-    for latent, empty_states, pairs in find_spare_classes(inputs.fitted, inputs.rows.weights.sum()):
+    for latent, empty_states, pairs in find_spare_classes(results.fit, results.rows.weights.sum()):
         name = nodes[latent % len(nodes)]
-        states = inputs.schema.states[name]
+        states = results.schema.states[name]
         empty += [(name, states[state]) for state in empty_states]
         duplicates += [(name, states[first], states[second]) for first, second in pairs]
-    n_parameters = inputs.specification.n_parameters
+    n_parameters = results.specification.n_parameters
     found = Identification(n_parameters, n_parameters, 0, int(chart.boundary.sum()), empty, duplicates)
-    if is_large(inputs):
-        if doubt := " ".join(found.messages) or _find_doubt(curvature):
-            refuse_large(inputs, f"Without one, the model could not be shown to be identified. {doubt}")
+    if results.is_large:
+        if doubt := " ".join(found.messages) or _find_doubt(results):
+            results.refuse_large(f"Without one, the model could not be shown to be identified. {doubt}")
         return found
-    rank = generic_rank(inputs, workers)
-    n_flat = len(chart) - count_eigenvalues_above(chart.whiten(curvature.information.observed), FLAT)
+    rank = generic_rank(results)
+    n_flat = len(chart) - count_eigenvalues_above(chart.whiten(results.information.observed), FLAT)
     return replace(found, rank=rank, n_flat=n_flat)
 
 
-def _find_doubt(curvature: Curvature) -> str | None:
+def _find_doubt(results: Results) -> str | None:
     """A peak shows that a model is identified, unless it may be where a ridge ends on the boundary or a prior."""
-    specification, chart = curvature.inputs.specification, curvature.chart
+    specification = results.specification
+    chart = results.chart
     has_zeros = (chart.tables[chart.boundary] < 1).any() or (chart.along_boundary() != chart.theta).any()
     if has_zeros or specification.prior.any():
         tree = specification.tree
         if specification.parametric or not (specification.free.all() and tree.owns_table.all() and tree.n_groups == 1):
             return "With a prior or with entries at 0, that takes a model of free tables. Use fewer states or columns."
-        if not meets_kruskal_condition(specification.tree, curvature.rows.codes):
+        if not meets_kruskal_condition(specification.tree, results.distinct.observations.codes):
             return "Some latent has too few neighbours, or answers, for its classes. Use fewer classes."
-    if not is_peak(curvature.information):
+    if not is_peak(results.information):
         return "The likelihood is all but flat in some direction. Refit to convergence, or use fewer classes."
     return None
 
 
-def generic_rank(inputs: Inputs, workers: Workers) -> int:
+def generic_rank(results: Results) -> int:
     """The rank of the Jacobian of the patterns' probabilities, from the scores of patterns drawn at random.
 
     The fit itself is a poor place to look: where a ridge ends on the boundary, it passes for a peak. The rank is the
     same almost everywhere and nowhere higher, so the highest among a few random points is the answer.
     """
-    specification = inputs.specification
+    specification = results.specification
     tree, n_parameters = specification.tree, specification.n_parameters
-    refuse_large(inputs)
+    results.refuse_large()
     rng = np.random.default_rng(0)  # any draw gives the same rank
-    gaps, totals = _without_answers(inputs).merged(tree, inputs.rows.weights)
+    gaps, totals = _without_answers(results).merged(tree, results.rows.weights)
     drafts = drafts_of(specification)
     rank = 0
     for attempt, (noise, rows_per_parameter, n_spare) in enumerate(_TRIES):
         if rank == n_parameters:
             break
-        workers.report()
+        results.workers.report()
         n_units = int(rows_per_parameter * n_parameters + n_spare)
         if gaps.clusters is not None and specification.upper is not None:
             shapes = _small_clusters(gaps, totals, n_units, (2 + attempt) * int(tree.card[specification.upper]), rng)
@@ -204,22 +148,22 @@ def generic_rank(inputs: Inputs, workers: Workers) -> int:
             shapes, n_draws = gaps, rng.multinomial(n_units, totals / totals.sum()).astype(np.float64)
         elsewhere = drafts.random(rng, 1)[0]
         elsewhere[: tree.n_entries] = tree.normalize(rng.uniform(0.1, 1, tree.n_entries))
-        draft = drafts.floored(drafts.of(inputs.theta))
+        draft = drafts.floored(drafts.of(results.theta))
         theta = drafts.nearest((1 - noise) * draft + noise * elsewhere)
         end = specification.n_probabilities
-        theta = specification.with_fixed(theta, np.append(np.maximum(inputs.theta[:end], FLOOR), inputs.theta[end:]))
+        theta = specification.with_fixed(theta, np.append(np.maximum(results.theta[:end], FLOOR), results.theta[end:]))
         rows, counts = redraw(Distribution(specification, theta), shapes, n_draws, np.ones(len(shapes)), rng)
         chart = Chart.everywhere(specification, theta, counts.sum())
         rank = max(rank, count_eigenvalues_above(chart.whiten(chart.score_product(rows, counts)), _ROUNDING))
     return rank
 
 
-def _without_answers(inputs: Inputs) -> Observations:
+def _without_answers(results: Results) -> Observations:
     """The rows' gaps, groups, clusters and covariates."""
-    rows = inputs.rows.observations
+    rows = results.rows.observations
     numbers = None if rows.numbers is None else rows.numbers.copy()
     if numbers is not None:
-        numbers[: inputs.specification.n_numeric] *= 0  # which keeps a NaN
+        numbers[: results.specification.n_numeric] *= 0  # which keeps a NaN
     return replace(rows, codes=np.where(rows.codes == MISSING, MISSING, 0).astype(np.int16), numbers=numbers)
 
 
@@ -240,3 +184,45 @@ def _small_clusters(
     sizes = np.minimum(np.ceil(np.add.reduceat(counts, starts)), most).astype(np.int64)[chosen]
     places = rng.integers(starts[chosen].repeat(sizes), np.append(starts[1:], len(rows))[chosen].repeat(sizes))
     return replace(rows.take(places), clusters=np.arange(n_clusters).repeat(sizes))
+
+
+def meets_kruskal_condition(tree: Tree, codes: Codes) -> bool:
+    """Whether each table is determined by the pattern of gaps of some row. False proves nothing.
+
+    A latent with K classes is determined by neighbours that are independent given it, if the ranks of their tables,
+    each less 1, sum to at least 2K - 1. This is Kruskal's condition, as Sidiropoulos and Bro extended it to any number
+    of neighbours. A *span* is such a rank less 1, for tables in general position and the columns that a row answers.
+    """
+    full = (tree.card - 1).tolist()
+    parents = tree.parent.tolist()
+    n_rows = codes.shape[1]
+    inner = np.flatnonzero(~tree.is_leaf).tolist()
+
+    def own_span(node: int) -> Codes:
+        is_answered = codes[tree.column[node]] != MISSING if tree.observed[node] else np.zeros(n_rows, dtype=bool)
+        return np.asarray(is_answered * np.int32(2 * full[node] + 1))  # An answer determines the node by itself.
+
+    below = {node: own_span(node) for node in inner}
+
+    def span_below(node: int) -> Codes:
+        return below[node] if node in below else own_span(node)
+
+    def span_for_parent(node: int) -> Codes:
+        return np.asarray(np.minimum(span_below(node), min(full[node], full[parents[node]])))
+
+    for node in reversed(range(len(tree))):
+        if parents[node] != NO_PARENT:
+            below[parents[node]] += span_for_parent(node)
+
+    around: dict[int, Codes] = {}
+    for node, parent in enumerate(parents):
+        total = span_below(node)
+        is_determined = total >= full[node]
+        if parent != NO_PARENT:
+            total = total + np.minimum(around[parent] - span_for_parent(node), min(full[node], full[parent]))
+            is_determined &= (around[parent] > 2 * full[parent]) | (full[parent] == 0)
+        if full[node] and not (is_determined & (total > 2 * full[node])).any():
+            return False
+        if node in below:
+            around[node] = total
+    return True

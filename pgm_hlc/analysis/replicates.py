@@ -1,6 +1,11 @@
-"""Data sets drawn from a model, shaped like the real one."""
+"""Replicates: data sets drawn from a model, shaped like the real one, and the threads or machines that refit them."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -8,30 +13,36 @@ from ..engine.observations import Observations, concatenate
 from ..engine.tree import Tree
 from ..inference.distribution import Distribution
 from ..support.arrays import MISSING, Floats, Ints
-from .inputs import Inputs
+from ..support.backends import backend_shares_memory, map_on_backend
+from ..support.workers import Workers
+
+if TYPE_CHECKING:
+    from .results import Results
 
 # Frequency weights can stand for more rows than fit in memory.
 _CELLS_PER_DRAW = 1 << 24
 
 Merged = tuple[Observations, Floats]  # distinct rows and their weights
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
-def simulate_like(inputs: Inputs, rng: np.random.Generator) -> Merged:
+def simulate_like(results: Results, rng: np.random.Generator) -> Merged:
     """Rows drawn from the model with the data's size, gaps, groups and covariates.
 
     A row of frequency w is drawn w times. A row with a sampling weight is drawn once, and keeps the weight.
     """
-    return simulate_for(inputs, [inputs], rng)[0]
+    return simulate_for(results, [results], rng)[0]
 
 
-def simulate_for(inputs: Inputs, readers: Sequence[Inputs], rng: np.random.Generator) -> list[Merged]:
+def simulate_for(results: Results, readers: Sequence[Results], rng: np.random.Generator) -> list[Merged]:
     """One such draw, as each of some models of the same rows and columns reads it."""
-    rows = inputs.rows
+    rows = results.rows
     n_copies = np.ones_like(rows.weights) if rows.is_sampling else np.ceil(rows.weights)
     weights = rows.weights / n_copies
     parts = [
-        [translate(drawn, inputs, each, places).merged(each.schema.tree, weights[places]) for each in readers]
-        for places, drawn in _draw(inputs.fitted.distribution, rows.observations, n_copies, rng)
+        [translate(drawn, results, each, places).merged(each.schema.tree, weights[places]) for each in readers]
+        for places, drawn in _draw(results.fit.distribution, rows.observations, n_copies, rng)
     ]
     return [_join(own, each.schema.tree) for own, each in zip(zip(*parts, strict=True), readers, strict=True)]
 
@@ -46,7 +57,7 @@ def redraw(
     )
 
 
-def translate(drawn: Observations, source: Inputs, target: Inputs, places: Ints) -> Observations:
+def translate(drawn: Observations, source: Results, target: Results, places: Ints) -> Observations:
     """New answers for the rows at `places`, in another model's order and with its groups, clusters and covariates."""
     if source is target:
         return drawn
@@ -76,3 +87,24 @@ def _draw(
 def _join(parts: Sequence[Merged], tree: Tree) -> Merged:
     drawn, totals = zip(*parts, strict=True)
     return parts[0] if len(parts) == 1 else concatenate(list(drawn)).merged(tree, np.concatenate(totals))
+
+
+def spread(
+    function: Callable[[Item, Workers], Result], items: Iterable[Item], workers: Workers, at_once: int | None = None
+) -> Iterator[Result]:
+    """Yield the results in order, from this process's threads or the backend that `joblib.parallel_config` names.
+
+    To bound memory, the threads take `at_once` items at a time, and share a single one.
+    """
+    if backend_shares_memory():  # joblib's threads would not stop at Ctrl-C
+        remaining = iter(items)
+        while batch := list(islice(remaining, at_once)):
+            yield from workers.map(lambda item: function(item, workers), batch)
+    else:
+        # A bound item travels with its task. As an argument, Dask would scatter it, and lose it with its worker.
+        yield from map_on_backend(_on_one_thread, (partial(function, item) for item in items))
+
+
+def _on_one_thread(call: Callable[[Workers], Result]) -> Result:
+    with Workers() as workers:
+        return call(workers)

@@ -1,9 +1,11 @@
 """Refits of a model under other weights: the bootstrap and the jackknife, over rows or over a design's units."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -20,8 +22,10 @@ from ..support.arrays import Floats
 from ..support.limits import MAX_JACKKNIFE_UNITS, check_limit
 from ..support.options import option
 from ..support.workers import Workers
-from .curvature import Curvature
-from .spreading import spread
+from .replicates import spread
+
+if TYPE_CHECKING:
+    from .results import Results
 
 _WEIGHTS_PER_BATCH = 1 << 23
 _REPLICATES_PER_THREAD = 16  # in a batch: enough to fill the lanes, and few enough to share among a cluster
@@ -39,22 +43,23 @@ class Replicates(NamedTuple):
     centre: Floats | None = None
 
 
-def bootstrap(curvature: Curvature, n_replicates: int, rng: np.random.Generator, workers: Workers) -> Replicates:
-    specification, theta = curvature.inputs.specification, curvature.inputs.theta
+def bootstrap(results: Results, n_replicates: int, rng: np.random.Generator) -> Replicates:
+    specification = results.specification
+    theta = results.theta
     tree = specification.tree
     lifted = (1 - _LIFT) * specification.tables(theta) + _LIFT * tree.normalize(np.ones(tree.n_entries))
     start = specification.with_fixed(specification.with_tables(theta, lifted), theta)
-    resamples = (_resample(curvature, rng) for _ in range(n_replicates))
-    return Replicates(
-        _refit_all(curvature, start, resamples, None, workers), np.full(n_replicates, 1 / (n_replicates - 1))
-    )
+    resamples = (_resample(results, rng) for _ in range(n_replicates))
+    return Replicates(_refit_all(results, start, resamples, None), np.full(n_replicates, 1 / (n_replicates - 1)))
 
 
-def jackknife(curvature: Curvature, workers: Workers) -> Replicates:
+def jackknife(results: Results) -> Replicates:
     """Leave out each unit in turn, and let the others of its stratum make up for it."""
-    rows, units = curvature.inputs.rows, curvature.inputs.rows.units
+    rows = results.rows
+    units = rows.units
     if units is None and not rows.is_sampling:  # Equal rows give equal replicates.
-        counts, steps = curvature.weights, np.minimum(curvature.weights, 1)
+        counts = results.distinct.weights
+        steps = np.minimum(counts, 1)
         scales = counts / steps**2 * (1 - 1 / rows.n)
         weights = (counts - steps * (np.arange(len(counts)) == place) for place in range(len(counts)))
         whole = counts
@@ -62,12 +67,12 @@ def jackknife(curvature: Curvature, workers: Workers) -> Replicates:
         units = units or SurveyDesign.of_clusters(np.arange(len(rows)))
         sizes = units.sizes[units.stratum_of_unit]
         scales = np.maximum(sizes - 1, 1) / sizes
-        weights = (_reweigh(curvature, units, factors) for factors in _leave_each_out(units))
-        whole = _reweigh(curvature, units, np.ones(units.n_units))
+        weights = (_reweigh(results, units, factors) for factors in _leave_each_out(units))
+        whole = _reweigh(results, units, np.ones(units.n_units))
     remedy = f"Use {option('method', 'bootstrap')}."
     check_limit("The jackknife", len(scales), "units to leave out", MAX_JACKKNIFE_UNITS, remedy)
-    start = curvature.inputs.theta
-    refits = _refit_all(curvature, start, chain([whole], weights), _JACKKNIFE_PRECISION, workers)
+    start = results.theta
+    refits = _refit_all(results, start, chain([whole], weights), _JACKKNIFE_PRECISION)
     return Replicates(refits[1:], scales, refits[0])
 
 
@@ -79,16 +84,16 @@ def _leave_each_out(units: SurveyDesign) -> Iterator[Floats]:
         yield factors
 
 
-def _resample(curvature: Curvature, rng: np.random.Generator) -> Floats:
+def _resample(results: Results, rng: np.random.Generator) -> Floats:
     """A row takes its sampling weight along, whereas a frequency is many rows."""
-    rows = curvature.inputs.rows
+    rows = results.rows
     if rows.units is not None:
-        return _reweigh(curvature, rows.units, _draw_units(rows.units, rng))
+        return _reweigh(results, rows.units, _draw_units(rows.units, rng))
     if rows.is_sampling:
         n_draws = np.bincount(rng.integers(len(rows), size=len(rows)), minlength=len(rows))
-        return curvature.merge(rows.weights * n_draws)
+        return results.distinct.merge(rows.weights * n_draws)
     n_rows = rows.weights.sum()
-    return rng.multinomial(max(round(n_rows), 1), curvature.weights / n_rows).astype(np.float64)
+    return rng.multinomial(max(round(n_rows), 1), results.distinct.weights / n_rows).astype(np.float64)
 
 
 def _draw_units(units: SurveyDesign, rng: np.random.Generator) -> Floats:
@@ -102,21 +107,23 @@ def _draw_units(units: SurveyDesign, rng: np.random.Generator) -> Floats:
     return factors
 
 
-def _reweigh(curvature: Curvature, units: SurveyDesign, factors: Floats) -> Floats:
+def _reweigh(results: Results, units: SurveyDesign, factors: Floats) -> Floats:
     """The weights that `climb` takes, given a factor for each unit."""
-    rows, of_rows = curvature.inputs.rows, factors[units.unit_of_row]
-    if (clusters := rows.observations.clusters) is None:
-        return curvature.merge(rows.weights * of_rows)
+    rows = results.rows
+    of_rows = factors[units.unit_of_row]
+    clusters = rows.observations.clusters
+    if clusters is None:
+        return results.distinct.merge(rows.weights * of_rows)
     return of_rows[np.unique(clusters, return_index=True)[1]]
 
 
-def _refit_all(
-    curvature: Curvature, start: Floats, weights: Iterable[Floats], precision: float | None, workers: Workers
-) -> Floats:
-    specification, remaining = curvature.inputs.specification, iter(weights)
-    size = min(max(_WEIGHTS_PER_BATCH // len(curvature.weights), 1), _REPLICATES_PER_THREAD * workers.n_threads)
+def _refit_all(results: Results, start: Floats, weights: Iterable[Floats], precision: float | None) -> Floats:
+    specification = results.specification
+    workers = results.workers
+    remaining = iter(weights)
+    size = min(max(_WEIGHTS_PER_BATCH // len(results.distinct.weights), 1), _REPLICATES_PER_THREAD * workers.n_threads)
     batches = (np.array(batch) for batch in iter(lambda: list(islice(remaining, size)), []))
-    refit = partial(_refit, specification, curvature.rows, curvature.weights, start, precision)
+    refit = partial(_refit, specification, results.distinct.observations, results.distinct.weights, start, precision)
     estimates = [estimate for batch in spread(refit, batches, workers, at_once=1) for estimate in batch]
     if n_unfinished := sum(not estimate.converged for estimate in estimates):
         warn(
@@ -124,8 +131,8 @@ def _refit_all(
             "Use fewer classes.",
             ConvergenceWarning,
         )
-    latents, fitted = specification.exchangeable_latents, curvature.inputs.theta
-    return np.array([match_states(specification, estimate.theta, latents, fitted) for estimate in estimates])
+    latents = specification.exchangeable_latents
+    return np.array([match_states(specification, estimate.theta, latents, results.theta) for estimate in estimates])
 
 
 def _refit(

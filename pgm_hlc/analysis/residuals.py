@@ -13,8 +13,7 @@ from scipy.special import chdtrc, fdtrc, pdtrc
 
 from ..core.declarations import read_declarations
 from ..core.provenance import read_record
-from ..data.codes import plain_index
-from ..data.sample import Table
+from ..data.columns import plain_index
 from ..data.weights import Weights, WeightType
 from ..inference.likelihood import Likelihood
 from ..optimize.climb import climb
@@ -24,10 +23,9 @@ from ..support.arrays import MISSING, Bools, Floats, Ints
 from ..support.options import option
 from ..support.progress import start_workers
 from ..support.workers import Workers
-from .inputs import Inputs, read_inputs
 from .pair_tables import Cells, PairTables, design_effects
-from .replicates import simulate_like
-from .spreading import spread
+from .replicates import simulate_like, spread
+from .results import AnalysisData, Results, read_results
 
 # The customary limit: the 95th percentile of χ² with one degree of freedom.
 LARGE_RESIDUAL = 3.84
@@ -41,7 +39,7 @@ _TIE = 1e-6
 
 def bivariate_residuals(
     model: DAG,
-    data: Table,
+    data: AnalysisData,
     sample_weight: Weights = None,
     *,
     weight_type: WeightType = None,
@@ -84,25 +82,25 @@ def bivariate_residuals(
     No pair of columns has a residual above 3.84, so none calls for another latent.
     """
     n_replicates, rng = read_count("n_replicates", n_replicates, least=0), read_seed(seed)
-    inputs = read_inputs(model, data, sample_weight, weight_type)
+    results = read_results(model, data, sample_weight, weight_type)
     if n_replicates:
-        inputs.rows.require_independent(option("n_replicates"), "Use rough_p, which allows for the design.")
-    cells = Cells(inputs)
+        results.rows.require_independent(option("n_replicates"), "Use rough_p, which allows for the design.")
+    cells = Cells(results)
     cards, (first, second) = cells.cards, cells.pairs
-    chi2, g2, n = _misfit(cells, inputs)
+    chi2, g2, n = _misfit(cells, results)
     df = (cards[first] - 1) * (cards[second] - 1)
     residual = np.divide(chi2, df, out=np.full_like(chi2, np.nan), where=(df > 0) & (n > 0))
-    names = plain_index(*inputs.schema.columns)
+    names = plain_index(*results.schema.columns)
     pairs = pd.DataFrame(
         {"first": names[first], "second": names[second], "residual": residual, "chi2": chi2, "df": df, "n": n}
     )
-    pairs["rough_p"] = np.where(np.isnan(residual), np.nan, _rough_p(cells, inputs, np.minimum(chi2, g2), df, n))
+    pairs["rough_p"] = np.where(np.isnan(residual), np.nan, _rough_p(cells, results, np.minimum(chi2, g2), df, n))
     if n_replicates:
         with start_workers(n_jobs, show_progress, "Bivariate residuals") as workers:
-            replicate = partial(_is_as_large, cells, inputs, chi2)
+            replicate = partial(_is_as_large, cells, results, chi2)
             n_as_large = sum(spread(replicate, rng.spawn(n_replicates), workers, _REPLICATES_AT_ONCE))
         pairs["p_value"] = np.where(np.isnan(residual), np.nan, (n_as_large + 1) / (n_replicates + 1))
-    pairs.attrs["has_design"] = inputs.rows.has_design
+    pairs.attrs["has_design"] = results.rows.has_design
     return pairs.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
 
 
@@ -186,21 +184,21 @@ def shows_misfit(residuals: pd.DataFrame) -> bool:
     return bool(min(by_number, by_worst) <= _LEVEL / 2)  # the two tests share the level
 
 
-def _misfit(cells: Cells, inputs: Inputs) -> tuple[Floats, Floats, Floats]:
+def _misfit(cells: Cells, results: Results) -> tuple[Floats, Floats, Floats]:
     """The data's χ², G² and rows. Its large matrices are freed before any replicate makes its own."""
-    pairs = PairTables(cells, inputs.fitted, inputs.rows.observations, inputs.rows.weights)
+    pairs = PairTables(cells, results.fit, results.rows.observations, results.rows.weights)
     return pairs.chi2(), pairs.g2(), pairs.n
 
 
-def _rough_p(cells: Cells, inputs: Inputs, statistics: Floats, df: Ints, n: Floats) -> Floats:
+def _rough_p(cells: Cells, results: Results, statistics: Floats, df: Ints, n: Floats) -> Floats:
     """`statistics` is the lower of χ² and G²: a cell expected to be rare inflates one if filled, the other if empty."""
-    rows, weights, n_free = inputs.rows, inputs.rows.weights, cells.cards - 1
+    rows, weights, n_free = results.rows, results.rows.weights, cells.cards - 1
     n_answers = np.array([weights @ (column != MISSING) for column in rows.codes])
     # The fit matches a column's shares among all who answer it, from which those among a pair's rows may stray.
     # Tied columns are matched only all together, and the tables of numeric columns are raked to the pair's own shares.
     ties = (
-        [inputs.schema.number[tied] for tied in inputs.schema.declarations.tie_of(name)]
-        for name in inputs.schema.columns
+        [results.schema.number[tied] for tied in results.schema.declarations.tie_of(name)]
+        for name in results.schema.columns
     )
     n_answers = np.array([n_answers[cells.tree.column[tie]].sum() for tie in ties])
     by_margins = sum(n_free[end] * (1 - n / np.maximum(n_answers[end], np.finfo(float).tiny)) for end in cells.pairs)
@@ -209,14 +207,14 @@ def _rough_p(cells: Cells, inputs: Inputs, statistics: Floats, df: Ints, n: Floa
     if rows.units is None:
         return np.asarray(chdtrc(freedom, statistics / kish))
     # Rao and Scott's correction, as an F test because few clusters measure a design effect only roughly.
-    corrected = statistics / np.maximum(design_effects(cells, inputs), kish)
+    corrected = statistics / np.maximum(design_effects(cells, results), kish)
     return np.asarray(fdtrc(freedom, freedom * rows.design_df, corrected / np.where(freedom > 0, freedom, np.nan)))
 
 
-def _is_as_large(cells: Cells, inputs: Inputs, chi2: Floats, rng: np.random.Generator, workers: Workers) -> Bools:
+def _is_as_large(cells: Cells, results: Results, chi2: Floats, rng: np.random.Generator, workers: Workers) -> Bools:
     """For each pair, whether a replicate fits it at least as badly as the data does."""
-    rows, weights = simulate_like(inputs, rng)
+    rows, weights = simulate_like(results, rng)
     # The tables that drew the rows lie near their maximum, so one start is enough.
-    likelihood = Likelihood.of(inputs.specification, rows, weights, workers)
-    [refit] = climb(likelihood, make_rule(likelihood), inputs.theta[None], workers)
-    return PairTables(cells, replace(inputs.fitted, theta=refit.theta), rows, weights).chi2() >= chi2 - _TIE
+    likelihood = Likelihood.of(results.specification, rows, weights, workers)
+    [refit] = climb(likelihood, make_rule(likelihood), results.theta[None], workers)
+    return PairTables(cells, replace(results.fit, theta=refit.theta), rows, weights).chi2() >= chi2 - _TIE

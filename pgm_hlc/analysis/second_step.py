@@ -8,22 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_hashable
-from scipy.linalg import cho_factor, cho_solve
 from scipy.special import softmax
 
 from ..data.design import sum_by
 from ..data.formula_values import MOST_CATEGORIES
-from ..data.formulas import Design, as_formula, columns_among
+from ..data.formulas import Covariates, as_formula, columns_among
 from ..data.frames import StateChoice, check_frame, encode
 from ..inference.distribution import Distribution, without_answers
 from ..support.arrays import MISSING, Floats, Ints
-from ..support.blas import blas_threads_for
 from ..support.options import option
 from ..support.wording import listing, suggestion
-from ..support.workers import Workers
-from .curvature import Curvature, refuse_large
-from .inputs import Inputs, classes_of
-from .rank import supports_errors
+from .results import Results, classes_of, supports_errors
 
 
 class FirstStep:
@@ -33,15 +28,16 @@ class FirstStep:
     answers alone, since what its cluster says of its class may be the very effect that the second step looks for.
     """
 
-    def __init__(self, inputs: Inputs, latent: int, workers: Workers) -> None:
-        self.inputs, self._latent, self._workers = inputs, latent, workers
-        self.name, self.classes = inputs.schema.nodes[latent], classes_of(inputs.schema, latent)
+    def __init__(self, results: Results, latent: int) -> None:
+        self.results = results
+        self._latent = latent
+        self.name, self.classes = results.schema.nodes[latent], classes_of(results.schema, latent)
         if len(self.classes) < 2:
             raise ValueError(f"{self.name!r} has only one class, so there is nothing to compare. Fit two or more.")
-        rows, self.df = inputs.rows, inputs.rows.design_df
-        self._rows, self._is_upper = replace(rows.observations, clusters=None), latent == inputs.specification.upper
-        blanks = without_answers(inputs.specification, self._rows)
-        examples, self._blank_of_row = blanks.distinct(inputs.schema.tree)
+        rows, self.df = results.rows, results.rows.design_df
+        self._rows, self._is_upper = replace(rows.observations, clusters=None), latent == results.specification.upper
+        blanks = without_answers(results.specification, self._rows)
+        examples, self._blank_of_row = blanks.distinct(results.schema.tree)
         self._blanks = blanks.take(examples)
         self._unit_of_row: Ints = np.arange(len(rows))
         self._examples, self.frame, self.weights = self._unit_of_row, rows.frame, rows.weights
@@ -66,19 +62,19 @@ class FirstStep:
         return np.asarray(softmax(self.log_ratios + self._log_priors[self._examples], axis=1))
 
     @cached_property
-    def conditions(self) -> list[Design]:
+    def conditions(self) -> list[Covariates]:
         """Those of the group and the covariates that the units' classes are conditional on in the model."""
-        schema, frame = self.inputs.schema, self.frame
-        designs = [design for node, design in schema.context.designs.items() if node == self.name or not self._is_upper]
+        schema, frame = self.results.schema, self.frame
+        designs = [design for node, design in schema.designs.items() if node == self.name or not self._is_upper]
         if (group := schema.declarations.group) is not None and frame[group].nunique() > 1:
             formula = as_formula([group])
             is_number = pd.api.types.is_any_real_numeric_dtype(frame[group].infer_objects())
-            designs.insert(0, Design.fit(f"C({formula})" if is_number else formula, frame, self.weights))
+            designs.insert(0, Covariates.fit(f"C({formula})" if is_number else formula, frame, self.weights))
         return list(dict.fromkeys(designs))
 
     def read_columns(self, columns: Hashable | Iterable[Hashable], argument: str) -> list[Hashable]:
         """Check the names of one or more columns that lie outside the model, and have one value for each unit."""
-        frame = self.inputs.rows.frame
+        frame = self.results.rows.frame
         is_one = isinstance(columns, str) or (is_hashable(columns) and columns in set(frame))
         names: list[Any] = list(dict.fromkeys(columns)) if isinstance(columns, Iterable) and not is_one else [columns]
         if not names:
@@ -88,7 +84,7 @@ class FirstStep:
                 raise ValueError(
                     f"{option(argument)} names {name!r}, which is not in the data.{suggestion(name, frame)}"
                 )
-        if inside := [name for name in names if name in self.inputs.schema.columns]:
+        if inside := [name for name in names if name in self.results.schema.columns]:
             raise ValueError(
                 f"{option(argument)} names {listing(inside)}, which the classes are defined by. Refit the model "
                 "without it, or choose another column."
@@ -102,7 +98,7 @@ class FirstStep:
                 )
         return names
 
-    def read_covariates(self, covariates: Hashable | Iterable[Hashable]) -> tuple[Design, Floats]:
+    def read_covariates(self, covariates: Hashable | Iterable[Hashable]) -> tuple[Covariates, Floats]:
         """From a formula or from names of columns. The weights are 0 for the units that have a gap."""
         formula = None
         if isinstance(covariates, str) and covariates not in self.frame.columns:
@@ -112,7 +108,7 @@ class FirstStep:
             raise ValueError(f"No row has a value for all of the covariates {listing(names)}. Use fewer of them.")
         for name in names:
             check_varies(self.frame[name].loc[is_used])
-        return Design.fit(formula or as_formula(names), self.frame, self.weights), self.weights * is_used
+        return Covariates.fit(formula or as_formula(names), self.frame, self.weights), self.weights * is_used
 
     def influence(self, terms: Floats, slopes: Iterable[Floats], *, holds_sizes: bool) -> Floats:
         """(row, equation): how each row moves the units' weighted sum of `terms`, also through the fitted model.
@@ -120,10 +116,10 @@ class FirstStep:
         `slopes` holds, for each class, the derivatives of `terms` by log P(unit, class), or by log P(unit | class)
         unless the second step `holds_sizes` at the model's. Without a sound model the result is NaN.
         """
-        rows, units = self.inputs.rows, self._unit_of_row
+        rows, units = self.results.rows, self._unit_of_row
         if not self._is_sound:
             return np.full((len(rows), terms.shape[1]), np.nan)
-        chart = self._curvature.chart.of_single_rows()
+        chart = self.results.chart.of_single_rows()
         by_tables = np.zeros((terms.shape[1], len(chart)))
         for state, slope in enumerate(slopes):
             weighted, given = rows.weights[:, None] * slope[units], {self._latent: state}
@@ -133,8 +129,8 @@ class FirstStep:
                 weighted[self._examples] -= holds_sizes * self.weights[:, None] * slope
                 of_blanks = sum_by(self._blank_of_row, len(self._blanks), weighted, np.ones(len(rows)))
                 by_tables -= chart.sum_scores(self._blanks, of_blanks, given)
-        directions = cho_solve(self._factor, by_tables.T).T
-        through_tables = self._curvature.chart.project_scores(rows.observations, directions, rows.weights)
+        directions = by_tables @ self.results.root @ self.results.root.T
+        through_tables = self.results.chart.project_scores(rows.observations, directions, rows.weights)
         return np.asarray((terms / np.bincount(units, self._counts)[:, None])[units] + through_tables)
 
     def _by_unit(self, values: Floats) -> Floats:
@@ -142,8 +138,8 @@ class FirstStep:
 
     @cached_property
     def _distribution(self) -> Distribution:
-        specification = self.inputs.specification
-        return Distribution(specification.of_single_rows, self._curvature.chart.theta)
+        specification = self.results.specification
+        return Distribution(specification.of_single_rows, self.results.chart.theta)
 
     @cached_property
     def _log_priors(self) -> Floats:
@@ -152,19 +148,9 @@ class FirstStep:
         return np.asarray(np.log(np.maximum(priors, np.finfo(float).tiny))[self._blank_of_row])
 
     @cached_property
-    def _curvature(self) -> Curvature:
-        return Curvature(self.inputs, self._workers)
-
-    @cached_property
     def _is_sound(self) -> bool:
-        refuse_large(self.inputs)
-        return supports_errors(self._curvature, self._workers)
-
-    @cached_property
-    def _factor(self) -> tuple[Floats, bool]:
-        information = self._curvature.information.observed
-        with blas_threads_for(len(information)):
-            return cho_factor(information)
+        self.results.refuse_large()
+        return supports_errors(self.results)
 
 
 def check_varies(column: "pd.Series[Any]") -> None:

@@ -14,7 +14,6 @@ from pgmpy.base import DAG
 
 from ..conditions import check_hlc
 from ..core.declarations import read_declarations
-from ..data.sample import Table
 from ..data.weights import Weights, WeightType
 from ..structure.answers import Part
 from ..structure.bootstrap import replicate_splits
@@ -26,13 +25,13 @@ from ..support.arguments import Seed, read_amount, read_count, read_seed
 from ..support.progress import start_workers
 from ..support.wording import listing
 from ..support.workers import Workers
-from .inputs import read_inputs
-from .spreading import spread
+from .replicates import spread
+from .results import AnalysisData, read_results
 
 
 def split_support(
     model: DAG,
-    data: Table,
+    data: AnalysisData,
     sample_weight: Weights = None,
     *,
     weight_type: WeightType = None,
@@ -86,8 +85,8 @@ def split_support(
         raise ValueError("The tree search joins only Gaussian columns, so it cannot bootstrap this model.")
     if criterion not in ("bic", "aic"):
         raise ValueError(f"criterion must be 'bic' or 'aic', not {criterion!r}.")
-    inputs = read_inputs(model, data, sample_weight, weight_type)
-    schema, rows = inputs.schema, inputs.rows
+    results = read_results(model, data, sample_weight, weight_type)
+    schema, rows = results.schema, results.rows
     tree, columns = schema.tree, list(schema.columns)
     searched = Columns.of(schema)
     goal = read_goal(searched, rows.n, criterion, max_states, groups, Workers(), StructureTuning())

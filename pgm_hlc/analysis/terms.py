@@ -7,19 +7,20 @@ import numpy as np
 import pandas as pd
 
 from ..data.formula_syntax import columns_in, parse
-from ..data.formulas import Design, columns_among, find_whitening
+from ..data.formulas import Covariates, columns_among
+from ..data.whitening import find_whitening
 from ..support.arrays import Floats
 
 
 class Terms(NamedTuple):
     """Some designs side by side, with no intercept."""
 
-    parts: list[tuple[Design, list[int]]]  # with the columns that are kept of each
+    parts: list[tuple[Covariates, list[int]]]  # with the columns that are kept of each
     names: list[str]
     places: dict[str, list[int]]  # of each term's columns
 
     @classmethod
-    def of(cls, designs: Iterable[Design]) -> Self:
+    def of(cls, designs: Iterable[Covariates]) -> Self:
         """A term is left out if earlier designs read all its columns, as `sex` makes `C(sex)` needless."""
         terms, read = cls([], [], {}), set[str]()
         for design in designs:

@@ -84,6 +84,10 @@ class Quantities:
             ]
         )
 
+    @property
+    def are_derived(self) -> Bools:
+        return np.asarray(self.entries == DERIVED)
+
     def values(self, theta: Floats) -> Floats:
         """(..., quantity), for one model or a batch."""
         return self._values(theta, self._specification.tables(theta))
@@ -100,7 +104,7 @@ class Quantities:
         tables = self._specification.tables(theta)
         marked = self._values(theta, np.where(boundary, 0, tables + np.finfo(float).tiny))
         # A dependent item's answer is a sum of entries, which is 1 if all others are on the boundary.
-        is_at_an_end = (marked == 0) | ((self.entries == DERIVED) & (marked > _CERTAIN))
+        is_at_an_end = (marked == 0) | (self.are_derived & (marked > _CERTAIN))
         values = self._values(theta, tables)
         change = abs(self._values(along_boundary, tables) - values)
         is_undetermined = change > _NO_CHANGE * np.where(self.links == "log", values, 1)
@@ -108,7 +112,7 @@ class Quantities:
 
     def _values(self, theta: Floats, tables: Floats) -> Floats:
         values = tables.take(self.entries, axis=-1)
-        values[..., self.entries == DERIVED] = self._derived(theta, tables)
+        values[..., self.are_derived] = self._derived(theta, tables)
         return values
 
     def _derived(self, theta: Floats, tables: Floats) -> Floats:
@@ -127,7 +131,7 @@ class Quantities:
         schema, specification = self._schema, self._specification
         of_blocks = defaultdict(list)
         for block in specification.parametric:
-            group = None if block.group is None else schema.context.groups[block.group]
+            group = None if block.group is None else schema.groups.labels[block.group]
             for sharer, (number, *_) in enumerate(block.members):
                 owner = specification.copies_of(number)[block.group or 0]
                 of_blocks[number].append(_Section(owner, schema.nodes[number], group, block, sharer))
@@ -141,7 +145,7 @@ class Quantities:
         schema = self._schema
         owner = schema.number[schema.table_owner(node)]
         if self._specification.has_table[owner]:
-            groups = schema.context.groups if owner in self._specification.varying else [None]
+            groups = schema.groups.labels if owner in self._specification.varying else [None]
             for group, copy in zip(groups, self._specification.copies_of(owner), strict=False):
                 yield _Section(copy, node, group)
 
@@ -184,7 +188,7 @@ def name_parameters(schema: Schema, block: Block, sharer: int) -> list[QuantityN
         names.append(
             QuantityName(
                 node=tuple(own) if is_association else own[0],
-                group=None if group is None else schema.context.groups[group],
+                group=None if group is None else schema.groups.labels[group],
                 parent_state=None if parameter.parent_state is None else parent_states[parameter.parent_state],
                 state=tuple(states) if is_association else own[1] if len(own) > 1 else states[0],
                 kind=parameter.kind,

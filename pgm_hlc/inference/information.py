@@ -35,6 +35,8 @@ class Information:
         Whether each of those counts is clear of 0.
     chart, score
         The coordinates, and the gradient in them.
+    workers
+        The threads for further passes. An owner that outlives them puts others here.
     """
 
     def __init__(
@@ -42,7 +44,7 @@ class Information:
     ) -> None:
         self.specification = specification = likelihood.specification
         self._likelihood = likelihood
-        self._workers = workers
+        self.workers = workers
         end = specification.n_probabilities
         probabilities = np.maximum(theta[:end], FLOOR)
         theta = np.append(probabilities / specification.totals(probabilities), theta[end:])
@@ -103,12 +105,12 @@ class Information:
             reach = np.abs(directions[batch]).max(axis=1, keepdims=True)
             steps = _STEP * directions[batch] / np.where(reach > 0, reach, 1)
             theta = self.chart.moved(np.concatenate([-steps, steps]))
-            statistics = self._likelihood.source.expect(theta, self._workers).statistics
+            statistics = self._likelihood.source.expect(theta, self.workers).statistics
             behind, ahead = np.split(self._scores(theta, statistics), 2)
             products[batch] = (behind - ahead) * reach / (2 * _STEP)
-            self._workers.report(len(theta))
+            self.workers.report(len(theta))
 
-        self._workers.map(multiply, range(0, len(directions), _DIRECTIONS_PER_BATCH))
+        self.workers.map(multiply, range(0, len(directions), _DIRECTIONS_PER_BATCH))
         return products
 
 

@@ -9,8 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from pgm_hlc import LatentTreeModel, Sample, datasets, log_likelihood
-from pgm_hlc.analysis import covariate_effects, distal_outcomes, standard_errors
-from pgm_hlc.analysis.inputs import read_inputs
+from pgm_hlc.analysis import Results, covariate_effects, distal_outcomes, standard_errors
 from pgm_hlc.core.pgmpy_io import write_cpds
 from pgm_hlc.inference.likelihood import Likelihood
 from pgm_hlc.optimize.climb import climb
@@ -24,11 +23,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::pgm_hlc.LeftOutWarning")
 
 
 def polished(model, data):
-    inputs, workers = read_inputs(model, data, None, None), Workers()
-    likelihood = Likelihood.of(inputs.specification, *inputs.merged(), workers)
+    inputs, workers = Results(model, data), Workers()
+    likelihood = Likelihood.of(inputs.specification, *inputs.distinct[:2], workers)
     [estimate] = climb(likelihood, make_rule(likelihood)._replace(precision=1e-9), inputs.theta[None], workers)
     model = model.copy()
-    model.cpds = write_cpds(replace(inputs.fitted, theta=estimate.theta, provenances={}), list(model))
+    model.cpds = write_cpds(replace(inputs.fit, theta=estimate.theta, provenances={}), list(model))
     return model
 
 

@@ -10,14 +10,11 @@ from numpy.testing import assert_allclose
 from pgmpy.factors.discrete import TabularCPD
 
 from pgm_hlc import HLCModel, TreeEM, analysis
-from pgm_hlc.analysis import curvature, identification, standard_errors
-from pgm_hlc.analysis.inputs import read_inputs
-from pgm_hlc.analysis.kruskal import meets_kruskal_condition
-from pgm_hlc.analysis.rank import generic_rank
+from pgm_hlc.analysis import Results, identification, results, standard_errors
+from pgm_hlc.analysis.rank import generic_rank, meets_kruskal_condition
 from pgm_hlc.inference import inverse, preconditioner
 from pgm_hlc.inference.preconditioner import approximate_root
 
-from ..engine.test_e_step import SERIAL
 from ..families import cases
 from .surveys import fitted_survey
 
@@ -41,7 +38,7 @@ def fitted_chain(n_latents, n_leaves, agreement):
 
 @pytest.fixture
 def lower_limit(monkeypatch):
-    return lambda: monkeypatch.setattr(curvature, "MAX_DENSE_PARAMETERS", 5)
+    return lambda: monkeypatch.setattr(results, "MAX_DENSE_PARAMETERS", 5)
 
 
 @pytest.mark.parametrize("shape", [(1, 60, 0.4), (1, 60, 0.15), (14, 4, 0.7), (14, 4, 0.45)], ids=str)
@@ -56,7 +53,7 @@ def test_errors_are_within_a_hundredth_of_the_dense_ones(shape, lower_limit, mon
 def test_the_probes_alone_correct_the_first_value(monkeypatch):
     """With each quantity repeated, solving for them one by one costs too much."""
     monkeypatch.setattr(preconditioner, "_MOST_NEARBY", 0)
-    information = curvature.Curvature(read_inputs(*fitted_chain(1, 60, 0.25), None, None), SERIAL).information
+    information = Results(*fitted_chain(1, 60, 0.25)).information
     jacobian = information.chart.jacobian
     exact = np.diag(jacobian @ np.linalg.solve(information.observed, jacobian.T.toarray()))
     found = inverse.estimate_variances(information, jacobian[np.r_[2 : len(exact)].repeat(10)])[::10]
@@ -72,7 +69,7 @@ def test_a_model_of_other_families_has_errors_too(lower_limit):
 
 
 def test_the_preconditioner_all_but_inverts_the_information_of_a_chain():
-    information = curvature.Curvature(read_inputs(*fitted_chain(14, 4, 0.45), None, None), SERIAL).information
+    information = Results(*fitted_chain(14, 4, 0.45)).information
     root, whitened = approximate_root(information).toarray(), information.chart.whiten(information.observed)
     assert np.linalg.eigvalsh(whitened)[0] < 0.3
     assert_allclose(np.linalg.eigvalsh(root.T @ whitened @ root), 1, atol=0.02)
@@ -122,7 +119,7 @@ def test_a_ridge_that_ends_on_the_boundary_does_not_pass_for_a_peak(lower_limit)
     model.add_cpds(TabularCPD("z", 2, [[0.5], [0.5]]), *(TabularCPD(name, 3, table, ["z"], [2]) for name in "ab"))
     data = pd.DataFrame(product(range(3), repeat=2), columns=list("ab"))
     data = data.loc[data.index.repeat([18, 12, 0, 12, 16, 12, 0, 12, 18])].reset_index(drop=True)
-    assert inverse.is_peak(curvature.Curvature(read_inputs(model, data, None, None), SERIAL).information)
+    assert inverse.is_peak(Results(model, data).information)
     lower_limit()
     with pytest.raises(ValueError, match="too few neighbours"):
         identification(model, data)
@@ -137,8 +134,8 @@ def test_kruskals_condition_implies_full_rank():
         model = HLCModel(edges, list("abc"), latent_card={name: int(rng.choice([2, 2, 3])) for name in "abc"})
         model.get_random_cpds({f"x{n}": int(rng.integers(2, 5)) for n in range(11)} | model.latent_card, True, 0)
         data = model.simulate(3, seed=0)
-        inputs = read_inputs(model, data.mask(rng.random(data.shape) < 0.2), None, None)
+        inputs = Results(model, data.mask(rng.random(data.shape) < 0.2))
         is_met = meets_kruskal_condition(inputs.specification.tree, inputs.rows.observations.codes)
-        outcomes.append((is_met, generic_rank(inputs, SERIAL) == inputs.specification.n_parameters))
+        outcomes.append((is_met, generic_rank(inputs) == inputs.specification.n_parameters))
     assert (True, False) not in outcomes
     assert {(True, True), (False, False)} <= set(outcomes)

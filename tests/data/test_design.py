@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from pgm_hlc import HLCModel, Sample
-from pgm_hlc.analysis.inputs import read_inputs
+from pgm_hlc.analysis import Results
 from pgm_hlc.data.columns import Labels
 from pgm_hlc.data.reader import RowReader
 from pgm_hlc.data.sample import as_sample
@@ -73,4 +73,4 @@ def test_the_file_remembers_the_design_and_errors_need_it(frame, tmp_path):
     assert "4 clusters in 2 strata" in str(model.fit_record)
     for data in (frame, Sample(frame, strata="stratum")):
         with pytest.raises(ValueError, match="strata='stratum' and clusters='psu'"):
-            read_inputs(model, data, None, None).rows.covariance_of(np.ones((6, 1)))
+            Results(model, data).rows.covariance_of(np.ones((6, 1)))

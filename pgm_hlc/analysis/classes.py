@@ -4,32 +4,34 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
+from ..core.fit import Fit
 from ..core.pgmpy_io import check_nodes
-from ..data.codes import plain_index
+from ..core.population import PopulationView
+from ..data.columns import plain_index
 from ..data.impossible import warn_of_impossible
-from ..data.sample import Table
 from ..data.weights import Weights, WeightType
-from ..model.population import Population
+from ..inference.margins import Unit
 from ..support.arrays import Floats, Ints
 from ..support.options import option
-from .curvature import read_described
-from .inputs import Inputs, choose_latent, classes_of, read_inputs
+from ..support.wording import listing
+from .results import AnalysisData, Results, choose_latent, classes_of, read_described, read_results
 
 
 def class_sizes(
     model: DAG,
-    data: Table | None = None,
+    data: AnalysisData | None = None,
     sample_weight: Weights = None,
     latent: Hashable | None = None,
     *,
     weight_type: WeightType = None,
     by_group: bool = False,
+    unit: Unit | None = None,
 ) -> pd.DataFrame:
     """How large each class of a latent is.
 
@@ -43,13 +45,16 @@ def class_sizes(
         Which latent, if the model has several.
     by_group
         Whether to give the sizes within each of the model's groups, with a row per (group, class).
+    unit : {"rows", "clusters"}, optional
+        In a multilevel model, whether every row counts alike, or every cluster however many rows it has. By default
+        the rows' classes count rows, and the upper latent's count clusters.
 
     Returns
     -------
     DataFrame
         A row per class, with its `share` of the population according to the model. Given `data`, `expected` sums the
-        rows' probabilities of the class, and `assigned` counts the rows for which it is the most probable. For
-        the upper latent of a multilevel model, all three are of clusters.
+        rows' probabilities of the class, and `assigned` counts the rows for which it is the most probable. In a
+        multilevel model all three are in the `unit`, which `columns.name` states.
 
     Examples
     --------
@@ -59,24 +64,53 @@ def class_sizes(
     >>> class_sizes(model)["share"].round(2).tolist()
     [0.72, 0.28]
     """
-    inputs = None if data is None else read_inputs(model, data, sample_weight, weight_type, needs_the_fit=False)
-    fitted = read_described(model, None, sample_weight, weight_type) if inputs is None else inputs.fitted
-    schema, node = fitted.schema, choose_latent(fitted.schema, latent)
-    if by_group and not schema.context.groups:
+    if data is None:
+        results = None
+        fit = read_described(model, None, sample_weight, weight_type)
+    else:
+        results = read_results(model, data, sample_weight, weight_type, needs_the_fit=False)
+        fit = results.fit
+    node = choose_latent(fit.schema, latent)
+    groups = fit.schema.groups.labels
+    if by_group and not groups:
         raise ValueError(f"The model has no groups, so leave out by_group, or fit it with {option('group')}.")
-    groups, classes = schema.context.groups if by_group else [None], classes_of(schema, node)
-    index = pd.MultiIndex.from_product([plain_index(*groups).rename("group"), classes]) if by_group else classes
-    sizes = pd.DataFrame({"share": np.concatenate([Population(fitted, each).shares(node) for each in groups])}, index)
-    if inputs is None:
-        return sizes
-    units = classify_units(inputs, node)
-    counts = np.array([units.counts(group) for group in range(len(groups))] if by_group else [units.counts()])
-    return sizes.assign(expected=counts.sum(axis=2).ravel(), assigned=counts.sum(axis=1).ravel())
+    population = PopulationView(fit, unit=_read_unit(fit, node, unit))
+    own = population.in_fit.index(node)
+    classes = classes_of(fit.schema, node)
+    if by_group:
+        index = pd.MultiIndex.from_product([plain_index(*groups).rename("group"), classes])
+        sizes = pd.DataFrame({"share": population.margins_by_group(own).ravel()}, index)
+    else:
+        sizes = pd.DataFrame({"share": population.margin(own)}, classes)
+    if results is not None:
+        units = classify_units(results, node, unit)
+        counts = np.array([units.counts(group) for group in range(len(groups))] if by_group else [units.counts()])
+        sizes = sizes.assign(expected=counts.sum(axis=2).ravel(), assigned=counts.sum(axis=1).ravel())
+    if fit.specification.upper is not None:
+        counted = unit or ("clusters" if node == fit.specification.upper else "rows")
+        is_alike = results is None or counted == population.unit
+        sizes.columns.name = f"of {population.unit}" if is_alike else "shares of clusters, and counts of rows"
+    return sizes
+
+
+def _read_unit(fit: Fit, latent: int, unit: Unit | None) -> Unit:
+    upper = fit.specification.upper
+    if unit is None:
+        return "clusters" if latent == upper else "rows"
+    if unit not in get_args(Unit):
+        raise ValueError(f"unit must be one of {listing(get_args(Unit))}, not {unit!r}.")
+    if fit.known_unit(unit) != unit:
+        raise ValueError(
+            f"The model has no clusters, so leave out unit, or fit it with {option('nested_in')}."
+            if upper is None
+            else "The model comes from a file of version 2, which does not hold its shares of rows. Refit it."
+        )
+    return unit
 
 
 def class_profiles(
     model: DAG,
-    data: Table | None = None,
+    data: AnalysisData | None = None,
     sample_weight: Weights = None,
     latent: Hashable | None = None,
     *,
@@ -103,7 +137,7 @@ def class_profiles(
     -------
     DataFrame
         A row per (column, state), and a column per class. A measurement or a count has the states "mean" and "sd".
-        Under direct effects, the probabilities are averages over the fitted rows of each class.
+        Under covariates, the values are averages over the fitted rows of each class.
 
     Examples
     --------
@@ -113,30 +147,30 @@ def class_profiles(
     >>> class_profiles(model).loc["A"].round(2).to_numpy().tolist()
     [[0.29, 0.01], [0.71, 0.99]]
     """
-    population = Population(read_described(model, data, sample_weight, weight_type), group)
-    schema, node = population.schema, choose_latent(population.schema, latent)
-    own, name = population.fitted.parents, schema.nodes[node]
+    population = PopulationView(read_described(model, data, sample_weight, weight_type), group)
+    schema = population.schema
+    node = choose_latent(schema, latent)
     if columns is None:
-        neighbours = [other for other, parent in own.items() if parent == name or other == own[name]]
+        neighbours = [schema.nodes[other] for other in population.tree.neighbours[node]]
         names = [other for other in neighbours if other not in schema.latents] or neighbours
     else:
         names = [columns] if isinstance(columns, str) else list(columns)
-        check_nodes(own, names, "columns")
+        check_nodes(schema.number, names, "columns")
     if not names:
-        raise ValueError(f"There is nothing to profile {name!r} by. Name some nodes in columns=.")
-    nodes, answers = [schema.number[other] for other in names], []
-    profiles = population.given_class(node, nodes)
-    for place, (column, other) in enumerate(zip(names, nodes, strict=True)):
-        if is_numeric := population.is_numeric(other):
-            profiles[place] = population.moments(node, other)
-        answers += [(column, state) for state in (("mean", "sd") if is_numeric else schema.states[column])]
+        raise ValueError(f"There is nothing to profile {schema.nodes[node]!r} by. Name some nodes in columns=.")
+    nodes = [schema.number[name] for name in names]
+    answers = [
+        (name, state)
+        for name, other in zip(names, nodes, strict=True)
+        for state in (("mean", "sd") if population.is_numeric(other) else schema.states[name])
+    ]
     index = pd.MultiIndex.from_frame(pd.DataFrame(answers, columns=["column", "state"], dtype=object))
-    return pd.DataFrame(np.hstack(profiles).T, index, classes_of(schema, node))
+    return pd.DataFrame(np.hstack(population.profiles(node, nodes)).T, index, classes_of(schema, node))
 
 
 def relative_entropy(
     model: DAG,
-    data: Table,
+    data: AnalysisData,
     sample_weight: Weights = None,
     latent: Hashable | None = None,
     *,
@@ -158,13 +192,13 @@ def relative_entropy(
     float
         1 if every row's class is certain, 0 if all classes are always equally likely, and NaN for one class.
     """
-    inputs = read_inputs(model, data, sample_weight, weight_type, needs_n=False, needs_the_fit=False)
-    return classify_units(inputs, choose_latent(inputs.schema, latent)).relative_entropy()
+    results = read_results(model, data, sample_weight, weight_type, needs_n=False, needs_the_fit=False)
+    return classify_units(results, choose_latent(results.schema, latent)).relative_entropy()
 
 
 def classification_table(
     model: DAG,
-    data: Table,
+    data: AnalysisData,
     sample_weight: Weights = None,
     latent: Hashable | None = None,
     *,
@@ -187,15 +221,15 @@ def classification_table(
         A row per true class, and a column per assigned class. What lies off the diagonal is misclassified. For the
         upper latent of a multilevel model, it counts clusters.
     """
-    inputs = read_inputs(model, data, sample_weight, weight_type, needs_the_fit=False)
-    node = choose_latent(inputs.schema, latent)
-    classes = classes_of(inputs.schema, node)
-    return pd.DataFrame(classify_units(inputs, node).counts(), classes.rename("true"), classes.rename("assigned"))
+    results = read_results(model, data, sample_weight, weight_type, needs_the_fit=False)
+    node = choose_latent(results.schema, latent)
+    classes = classes_of(results.schema, node)
+    return pd.DataFrame(classify_units(results, node).counts(), classes.rename("true"), classes.rename("assigned"))
 
 
 def average_posteriors(
     model: DAG,
-    data: Table,
+    data: AnalysisData,
     sample_weight: Weights = None,
     latent: Hashable | None = None,
     *,
@@ -238,16 +272,21 @@ class _Classified(NamedTuple):
         return float(1 + (self.weights @ (self.posterior * logs)).sum() / self.weights.sum() / math.log(n_classes))
 
 
-def classify_units(inputs: Inputs, latent: int) -> _Classified:
-    posterior, rows = inputs.posterior(latent), inputs.rows.observations
+def classify_units(results: Results, latent: int, unit: Unit | None = None) -> _Classified:
+    """Return the rows with their posteriors. By default, the upper latent of a multilevel model has its clusters."""
+    posterior = results.posterior(latent)
+    rows = results.rows.observations
     impossible = np.isnan(posterior[:, 0])
     if impossible.all():
         raise ValueError("Zeros in the model's tables give every row probability 0. Correct the data or the tables.")
-    warn_of_impossible(inputs.rows.frame, impossible, "They are left out.")
+    warn_of_impossible(results.rows.frame, impossible, "They are left out.")
     kept = np.flatnonzero(~impossible)
-    if rows.clusters is not None and latent == inputs.specification.upper:
-        examples = kept[np.unique(rows.clusters[kept], return_index=True)[1]]
-        return _Classified(posterior[examples], np.ones(len(examples)), None)
-    return _Classified(
-        posterior.take(kept, axis=0), inputs.rows.weights[kept], None if rows.groups is None else rows.groups[kept]
-    )
+    weights = results.rows.weights[kept]
+    if rows.clusters is not None:
+        clusters = rows.clusters[kept]
+        if latent == results.specification.upper and unit != "rows":
+            examples = kept[np.unique(clusters, return_index=True)[1]]
+            return _Classified(posterior[examples], np.ones(len(examples)), None)
+        if unit == "clusters":
+            weights = weights / np.bincount(clusters, weights)[clusters]
+    return _Classified(posterior.take(kept, axis=0), weights, None if rows.groups is None else rows.groups[kept])

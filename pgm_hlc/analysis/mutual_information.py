@@ -10,19 +10,16 @@ import pandas as pd
 from pgmpy.base import DAG
 from scipy.special import entr, softmax
 
-from ..data.codes import plain_index
-from ..data.sample import Table
+from ..core.population import PopulationView
+from ..data.columns import plain_index
 from ..data.weights import Weights, WeightType
 from ..engine.observations import Observations
-from ..engine.pairs import mutual_information
+from ..engine.pairs import shared_bits
 from ..engine.rows import joined_posteriors, row_log_likelihoods, with_ancestors
 from ..engine.tree import NO_PARENT, Tree
-from ..model.edge_strength import population_bits, shared_bits
-from ..model.population import Population
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import Codes, Floats
-from .curvature import read_described
-from .inputs import choose_latent
+from .results import AnalysisData, choose_latent, read_described
 
 # Less information than this is rounding error.
 _NOTHING = 1e-12
@@ -30,7 +27,7 @@ _NOTHING = 1e-12
 
 def edge_information(
     model: DAG,
-    data: Table | None = None,
+    data: AnalysisData | None = None,
     sample_weight: Weights = None,
     *,
     weight_type: WeightType = None,
@@ -49,17 +46,16 @@ def edge_information(
     Series
         Bits, indexed by (parent, child), in the population of all groups and covariates.
     """
-    population = Population(read_described(model, data, sample_weight, weight_type))
-    plain, bits = population.fitted.overview[0], population_bits(population)
-    information = bits[plain.tree.parent != NO_PARENT]
-    names = [(parent, child) for child, parent in plain.parents.items() if parent is not None]
+    population = PopulationView(read_described(model, data, sample_weight, weight_type))
+    information = population.bits[population.tree.parent != NO_PARENT]
+    names = [(parent, child) for child, parent in population.schema.parents.items() if parent is not None]
     index = pd.MultiIndex.from_tuples(names, names=["parent", "child"])
     return pd.Series(information, index=index, dtype=float, name="mutual_information")
 
 
 def information_curve(
     model: DAG,
-    data: Table | None = None,
+    data: AnalysisData | None = None,
     sample_weight: Weights = None,
     latent: Hashable | None = None,
     *,
@@ -91,63 +87,58 @@ def information_curve(
         together with those above it, and `coverage` the latter's share of what all the model's columns say. The
         row's group, covariates and fellow members of its cluster count as unknown.
     """
-    n_columns, n_samples = read_count("n_columns", n_columns), read_count("n_samples", n_samples)
-    population = Population(read_described(model, data, sample_weight, weight_type))
-    schema, node = population.schema, choose_latent(population.schema, latent)
-    columns, shares = np.flatnonzero(schema.tree.observed), population.shares(node)
-    pairwise = _information(shares, population.given_class(node, columns.tolist()))
-    for name in schema.declarations.numeric:
-        column = schema.number[name]
-        pairwise[schema.tree.column[column]] = shared_bits(population.fine_joint(node, column)) * math.log(2)
+    n_columns = read_count("n_columns", n_columns)
+    n_samples = read_count("n_samples", n_samples)
+    population = PopulationView(read_described(model, data, sample_weight, weight_type))
+    node = choose_latent(population.schema, latent)
+    columns = np.flatnonzero(population.tree.observed)
+    pairwise = np.array([shared_bits(joint) for joint in population.joints(node, columns.tolist())])
     order = np.argsort(-pairwise, kind="stable")[:n_columns]
     best = columns[order].tolist()
 
     draws = population.draw(n_samples, read_seed(seed))
     known_sets = [best[:count] for count in range(1, len(best) + 1)] + [columns.tolist()]
     remaining = np.array([_conditional_entropy(population, node, known, *draws) for known in known_sets])
+    gained = np.maximum(entr(population.margin(node)).sum() - remaining, 0) / math.log(2)
     # A further column never lowers the information, although simulation error can make it seem to.
-    *cumulative, total = np.maximum.accumulate(np.maximum(entr(shares).sum() - remaining, 0))
-    index = plain_index(*(schema.nodes[column] for column in best)).rename("column")
+    *cumulative, total = np.maximum.accumulate(gained)
+    index = plain_index(*(population.names[column] for column in best)).rename("column")
     curve = pd.DataFrame({"pairwise": pairwise[order], "cumulative": cumulative}, index=index)
-    return (curve / math.log(2)).assign(coverage=curve["cumulative"] / total if total > _NOTHING else math.nan)
-
-
-def _information(shares: Floats, conditionals: Sequence[Floats]) -> Floats:
-    """Between one variable and each of several others, from its distribution and theirs given it."""
-    joints = shares[:, None] * np.nan_to_num(np.hstack(conditionals))
-    cards = np.array([conditional.shape[1] for conditional in conditionals])
-    information: Floats = np.maximum(mutual_information(joints, np.array([len(shares)]), cards)[0], 0)
-    return information
+    return curve.assign(coverage=curve["cumulative"] / total if total > _NOTHING else math.nan)
 
 
 def _conditional_entropy(
-    population: Population, latent: int, known: Sequence[int], states: Codes, numbers: Floats | None
+    population: PopulationView, latent: int, known: Sequence[int], states: Codes, numbers: Floats
 ) -> float:
-    """The entropy of `latent` given the `known` nodes: over their patterns if those are fewer, else over the draws."""
-    schema, tree = population.schema, population.tree
+    """Return the entropy of `latent` given the `known` nodes: over their patterns if those are fewer than the draws."""
+    tree, tables_by_group, group_shares, n_added = population.mixture
+    target, *given = (population.in_fit[node] + n_added for node in (latent, *known))
     # Nodes with nothing known below them sum out, which keeps a few columns cheap in a large tree.
-    kept = with_ancestors(tree, [latent, *known])
+    kept = with_ancestors(tree, [target, *given])
     parent = np.where(tree.parent[kept] == NO_PARENT, NO_PARENT, np.searchsorted(kept, tree.parent[kept]))
-    part = Tree(parent, tree.card[kept], np.isin(kept, known))
-    entries, cards = tree.entries_of(np.isin(np.arange(len(tree)), kept)), part.card[part.observed].tolist()
-    is_known = np.isin([schema.number[name] for name in schema.declarations.numeric], known)
-    values, codes = None, states[kept[part.observed]]
-    if numbers is not None and is_known.any():
-        values = numbers.copy()
-        values[np.flatnonzero(~is_known)] = np.nan
-    if is_exact := values is None and (n_patterns := math.prod(cards)) <= states.shape[1]:
-        strides = np.cumprod([1, *cards[:-1]])
-        codes = (np.arange(n_patterns) // strides[:, None] % np.array(cards)[:, None]).astype(np.int16)
+    part = Tree(parent, tree.card[kept], np.isin(kept, given))
+    entries = tree.entries_of(np.isin(np.arange(len(tree)), kept))
+    place = {node: place for place, node in enumerate(kept.tolist())}
 
-    place, logs, by_group = {node: place for place, node in enumerate(kept.tolist())}, [], []
-    for group, share in population.group_shares.items():
-        tables, potentials = population.tables[group][entries], {}
-        if values is not None:
-            rows = Observations(states[:0], values)
-            found = population.distribution.potentials(schema.specification.row_terms, group, rows)
-            potentials = {place[node]: each for node, each in found.items() if node in place}
-        by_group.append(np.nan_to_num(joined_posteriors(part, tables, codes, [place[latent]], potentials)))
-        needs_likelihood = is_exact or len(population.group_shares) > 1
+    schema = population.fit.schema
+    is_known = np.isin([population.schema.number[name] for name in schema.declarations.numeric], known)
+    cards = part.card[part.observed].tolist()
+    is_exact = not is_known.any() and math.prod(cards) <= states.shape[1]
+    codes = states[kept[part.observed] - n_added]
+    if is_exact:
+        strides = np.cumprod([1, *cards[:-1]])
+        codes = (np.arange(math.prod(cards)) // strides[:, None] % np.array(cards)[:, None]).astype(np.int16)
+    densities = [block for block in schema.specification.terms if block.family.is_numeric and is_known.any()]
+    rows = Observations(states[:0], np.where(is_known[:, None], numbers, np.nan))
+
+    logs = []
+    by_group = []
+    for group, share in group_shares.items():
+        tables = tables_by_group[group][entries]
+        found = population.fit.distribution.potentials(densities, group, rows)
+        potentials = {place[node + n_added]: each for node, each in found.items() if node + n_added in place}
+        by_group.append(np.nan_to_num(joined_posteriors(part, tables, codes, [place[target]], potentials)))
+        needs_likelihood = is_exact or len(group_shares) > 1
         own = row_log_likelihoods(part, tables, codes, potentials) if needs_likelihood else np.zeros(codes.shape[1])
         logs.append(math.log(share) + own)
     of_group = softmax(np.maximum(logs, np.finfo(float).min), axis=0)

@@ -10,27 +10,24 @@ from pgmpy.base import DAG
 
 from ..core.fit import Fit
 from ..core.pgmpy_io import read_fit
-from ..data.codes import plain_index
+from ..core.population import PopulationView
+from ..data.columns import plain_index
 from ..data.impossible import warn_of_impossible
-from ..data.sample import Table, as_frame
+from ..data.sample import as_frame
 from ..data.weights import Weights, WeightType
-from ..engine.messages import MessagePass, exponentiate
-from ..engine.tree import FLOOR
-from ..inference.distribution import Chunk
+from ..inference.paths import most_probable_classes
 from ..model.evidence import Evidence
+from ..support.alerts import LeftOutWarning, warn
 from ..support.arguments import Seed
-from ..support.arrays import MISSING, Floats, Ints
-from ..support.progress import start_workers
-from .inputs import Inputs, read_inputs
-from .uncertainty import Function, Method, Uncertainty
+from ..support.arrays import MISSING, Floats, has_answers
+from ..support.wording import counted
+from .results import AnalysisData, Method, Results, read_described, read_results, working
 from .wald import read_confidence
-
-_ROWS_PER_CHUNK = 10_000
 
 
 def transitions(
     model: DAG,
-    data: Table | None = None,
+    data: AnalysisData | None = None,
     sample_weight: Weights = None,
     *,
     weight_type: WeightType = None,
@@ -43,7 +40,8 @@ def transitions(
 ) -> pd.DataFrame:
     """The probability of each class in a wave, given the class in the wave before.
 
-    Under covariates it is the average over the rows that were in the earlier class.
+    Under covariates it is the average over the fitted rows, each weighted by its probability of the earlier class
+    given its covariates. So it leads from one wave's `class_sizes` to the next's.
 
     Parameters
     ----------
@@ -67,26 +65,35 @@ def transitions(
     >>> list(transitions(model))
     ['from_wave', 'to_wave', 'from_class', 'to_class', 'estimate']
     """
-    if data is None:
-        if sample_weight is not None:
-            raise ValueError("sample_weight needs data. To describe the model alone, leave out both.")
-        fitted = read_fit(model)
-        labels, entries = _find_steps(fitted)
-        return labels.assign(estimate=fitted.average_tables[entries])
-    inputs, confidence = read_inputs(model, data, sample_weight, weight_type), read_confidence(confidence)
-    labels, entries = _find_steps(inputs.fitted)
-    function = _averaging(inputs, entries)
-    with start_workers(n_jobs, show_progress, "Transitions") as workers:
-        uncertainty = Uncertainty(inputs, workers, method, n_replicates, seed)
-        found = uncertainty.intervals(function, confidence, is_share=True)
-    boundary = uncertainty.curvature.chart.boundary[entries]
-    errors, lower, upper = np.where(boundary | ~inputs.specification.free[entries], np.nan, found)
-    return labels.assign(
-        estimate=uncertainty.estimates(function), se=errors, lower=lower, upper=upper, boundary=boundary
-    )
+    results = None if data is None else read_results(model, data, sample_weight, weight_type)
+    fit = read_described(model, None, sample_weight, weight_type) if results is None else results.fit
+    population = PopulationView(fit)
+    waves = _find_waves(fit)
+    later = [population.schema.number[wave] for wave in waves if fit.parents[wave] in waves]
+
+    def steps_in(view: PopulationView) -> Floats:
+        tables = [view.tables_by_group(node) for node in later]
+        by_group = np.concatenate([each.reshape(*each.shape[:-2], -1) for each in tables], axis=-1)
+        return by_group.reshape(*by_group.shape[:-2], -1)
+
+    table = _label_steps(population, later).assign(estimate=steps_in(population))
+    if results is None:
+        return table
+    confidence = read_confidence(confidence)
+    view_at = population.average(results.rows.observations, results.rows.weights)
+    with working(n_jobs, show_progress, "Transitions", results):
+        chosen = results.choose_method(method, n_replicates, seed)
+        found = results.intervals(lambda thetas: steps_in(view_at(thetas)), confidence, is_share=True, method=chosen)
+    tree = fit.specification.tree
+    by_group = zip(*(fit.specification.copies_of(population.in_fit[node]) for node in later), strict=True)
+    entries = np.concatenate([tree.table(tree.entries, copy) for copies in by_group for copy in copies], axis=None)
+    boundary = results.chart.boundary[entries]
+    is_fixed = tree.entries_of(fit.specification.fixed_nodes)[entries]
+    errors, lower, upper = np.where(boundary | is_fixed, np.nan, found)
+    return table.assign(se=errors, lower=lower, upper=upper, boundary=boundary)
 
 
-def most_probable_paths(model: DAG, data: Table) -> pd.DataFrame:
+def most_probable_paths(model: DAG, data: AnalysisData) -> pd.DataFrame:
     """Each row's jointly most probable classes, with its gaps summed out.
 
     The classes that are most probable one by one can make a path that is unlikely, or even impossible.
@@ -101,8 +108,8 @@ def most_probable_paths(model: DAG, data: Table) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        A column for each wave, and the path's posterior `probability`, on the index of `data`. A row that is
-        impossible, or lacks its group or a covariate, has gaps.
+        A column for each wave, and the path's posterior `probability`, on the index of `data`. A row that has no
+        answer, is impossible, or lacks its group or a covariate, has gaps.
 
     Examples
     --------
@@ -112,89 +119,47 @@ def most_probable_paths(model: DAG, data: Table) -> pd.DataFrame:
     >>> list(most_probable_paths(model, data))
     ['Class1', 'Class2', 'probability']
     """
-    fitted = read_fit(model)
-    schema, waves = fitted.schema, _find_waves(fitted)
-    if sum(fitted.parents[wave] not in waves for wave in waves) > 1:
+    fit = read_fit(model)
+    schema = fit.schema
+    waves = _find_waves(fit)
+    if sum(fit.parents[wave] not in waves for wave in waves) > 1:
         raise ValueError("A path needs waves that are joined to each other by edges.")
-    evidence, nodes = Evidence(fitted, data), [schema.number[wave] for wave in waves]
-    paths, probabilities = np.empty((len(evidence.rows), len(nodes)), dtype=np.int16), np.empty(len(evidence.rows))
-    for part in evidence.distribution.chunks(evidence.rows, evidence.weights):
-        places = np.arange(len(paths))[part.places]
-        for first in range(0, len(places), _ROWS_PER_CHUNK):
-            chunk = slice(first, first + _ROWS_PER_CHUNK)
-            paths[places[chunk]], probabilities[places[chunk]] = _best_paths(fitted, part, chunk, nodes)
-    is_impossible = np.isneginf(evidence.distribution.log_likelihoods(evidence.rows, evidence.weights))
-    warn_of_impossible(evidence.frame, is_impossible, "They have no path.")
-    paths[is_impossible], probabilities[is_impossible] = MISSING, np.nan
-    columns = [schema.labels.decode(*each) for each in zip(waves, evidence.spread(paths, MISSING).T, strict=True)]
+    data = data.sample if isinstance(data, Results) else data
+    evidence = Evidence(fit, data)
+    latents = [schema.number[wave] for wave in waves]
+    classes, probabilities = most_probable_classes(evidence.distribution, evidence.rows, latents, evidence.weights)
+    warn_of_impossible(evidence.frame, np.isnan(probabilities), "They have no path.")
+    is_blank = ~has_answers(evidence.rows.codes)
+    if is_blank.any():
+        classes[is_blank] = MISSING
+        probabilities[is_blank] = np.nan
+        warn(f"No class is given to {counted(int(is_blank.sum()), 'row')} with no answer.", LeftOutWarning)
+    by_wave = zip(waves, evidence.spread(classes, MISSING).T, strict=True)
+    columns = [schema.column_of[wave].decode(codes) for wave, codes in by_wave]
     table = pd.DataFrame(dict(enumerate([*columns, evidence.spread(probabilities, np.nan)])), as_frame(data).index)
     return table.set_axis(plain_index(*waves, "probability"), axis=1)
 
 
-def _find_waves(fitted: Fit) -> list[Hashable]:
-    """Parents first. A multilevel model's upper latent is no wave."""
-    schema, declared = fitted.schema, fitted.schema.declarations
-    of_rows = schema.nodes if declared.nested_in is None else schema.nodes[1:]
-    waves = [node for node in of_rows if node in (declared.waves or schema.latents)]
-    if not any(fitted.parents[wave] in waves for wave in waves):
+def _find_waves(fit: Fit) -> list[Hashable]:
+    """Return the waves, parents first. By default they are all latents but the upper one of a multilevel model."""
+    schema = fit.schema
+    candidates = schema.declarations.waves or schema.latents
+    upper = schema.specification.upper
+    waves = [node for number, node in enumerate(schema.nodes) if node in candidates and number != upper]
+    if not any(fit.parents[wave] in waves for wave in waves):
         raise ValueError("The model has no step from one latent to another. Fit LatentTreeModel.latent_transition.")
     return waves
 
 
-def _find_steps(fitted: Fit) -> tuple[pd.DataFrame, Ints]:
-    """The labels of the transitions, and their places among the parameters."""
-    schema, tree, waves = fitted.schema, fitted.specification.tree, _find_waves(fitted)
-    steps = [
-        (group, before, wave, schema.copies_of(wave)[number])
-        for number, group in enumerate(schema.context.groups or [None])
-        for wave in waves
-        if (before := fitted.parents[wave]) in waves
-    ]
+def _label_steps(population: PopulationView, later: list[int]) -> pd.DataFrame:
+    groups = population.fit.schema.groups.labels
+    steps = [(int(population.tree.parent[node]), node) for node in later]
     rows = [
-        (*step[:3], start, end) for step in steps for start in schema.states[step[1]] for end in schema.states[step[2]]
+        (group, population.names[before], population.names[node], start, end)
+        for group in groups or [None]
+        for before, node in steps
+        for start in population.states(before)
+        for end in population.states(node)
     ]
     labels = pd.DataFrame(rows, columns=["group", "from_wave", "to_wave", "from_class", "to_class"], dtype=object)
-    entries = np.concatenate([tree.table(np.arange(tree.n_entries), node).ravel() for *_, node in steps])
-    return labels if schema.context.groups else labels.drop(columns="group"), entries
-
-
-def _averaging(inputs: Inputs, entries: Ints) -> Function:
-    """The entries as a function of the parameters, averaged over the rows' covariates."""
-    schema, (rows, weights) = inputs.schema, inputs.merged()
-    steps = {schema.number[wave] for wave in _find_waves(inputs.fitted) if schema.parents[wave] is not None}
-    specification = inputs.specification
-    masses = []  # for each group and step, its rows and their weight in each earlier class
-    for group, own in rows.by_group():
-        for node in steps & specification.nodes_with_row_tables:
-            before = inputs.fitted.distribution.posteriors(rows.take(own), [schema.tree.parent[node]], weights[own])
-            masses.append((group, node, rows.take(own), before.T * weights[own]))
-
-    def average(thetas: Floats) -> Floats:
-        counts = FLOOR * specification.tables(thetas)  # Normalising gives back the tables that have no covariates.
-        for own_counts, theta in zip(counts, thetas, strict=True):
-            for group, node, own_rows, mass in masses:
-                tables = specification.row_tables(theta, group, own_rows.numbers, [node])[node]
-                table = specification.tree.table(own_counts, specification.copies_of(node)[group])
-                table += np.einsum("jkr,jr->jk", tables, mass)
-        return specification.tree.normalize(counts)[:, entries]
-
-    return average
-
-
-def _best_paths(fitted: Fit, part: Chunk, chunk: slice, nodes: list[int]) -> tuple[Ints, Floats]:
-    """Viterbi's algorithm. Given a row's answers, its classes are still a Markov chain."""
-    tree, codes = fitted.schema.tree, part.rows.codes[:, chunk]
-    evidence = {node: exponentiate(logs[:, chunk])[0] for node, logs in part.potentials.items()}
-    passed, rows = MessagePass(tree, part.tables, codes, {}, evidence), np.arange(codes.shape[1])
-    best = {node: np.ones((tree.card[node], len(rows))) for node in nodes}  # the best path below, given each state
-    choices = {}
-    for node in reversed(nodes[1:]):
-        steps = tree.table(part.tables, node)[:, :, None] * passed.beliefs[node]
-        steps *= best[node] / np.maximum(steps.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-        choices[node] = steps.argmax(axis=1)
-        best[tree.parent[node]] *= steps.max(axis=1)
-    firsts = passed.posterior(nodes[0]) * best[nodes[0]]
-    path = {nodes[0]: firsts.argmax(axis=0)}
-    for node in nodes[1:]:
-        path[node] = choices[node][path[tree.parent[node]], rows]
-    return np.column_stack(list(path.values())), firsts.max(axis=0)
+    return labels if groups else labels.drop(columns="group")

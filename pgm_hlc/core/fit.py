@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from ..families.categorical import OrderedTable
-from ..families.drafts import drafts_of
 from ..families.specification import Specification
 from ..families.states import reorder_states
 from ..inference.distribution import Distribution
+from ..inference.margins import Margins, Unit, average_tables, reorder_margins
 from ..support.arrays import Floats, Ints
 from .blocks import Joint
 from .provenance import Provenances
@@ -28,8 +28,10 @@ class Fit:
     schema: Schema
     theta: Floats  # laid out by the schema's specification
     provenances: Provenances = field(default_factory=dict)
-    # All tables, of which those that covariates act on are averages over the fitted rows.
-    averages: Floats | None = None
+    # Averages over the fitted rows, of the nodes that covariates or clusters act on. In a multilevel model, the second
+    # count every cluster alike.
+    margins: Margins = field(default_factory=dict)
+    cluster_margins: Margins = field(default_factory=dict)
 
     @classmethod
     def of_tables(cls, schema: Schema, tables: Floats, theta: Floats | None = None) -> Fit:
@@ -95,49 +97,35 @@ class Fit:
     def reordered(self, orders: Mapping[int, Ints]) -> Fit:
         """The same numbers with the classes of some latents in another order. Names and priors stay where they are."""
         specification = self.schema.specification
-        theta = reorder_states(specification, self.theta, orders)
-        if self.averages is None:
-            return replace(self, theta=theta)
-        averages = self.averages.copy()
-        for latent, order in orders.items():
-            for entries in drafts_of(specification).by_state(latent):
-                of_tables = entries[:, entries[0] < len(averages)]
-                averages[of_tables] = averages[of_tables[order]]
-        return replace(self, theta=theta, averages=averages)
+        return replace(
+            self,
+            theta=reorder_states(specification, self.theta, orders),
+            margins=reorder_margins(specification, self.margins, orders),
+            cluster_margins=reorder_margins(specification, self.cluster_margins, orders),
+        )
+
+    def known_unit(self, unit: Unit) -> Unit:
+        """Return the unit in which the fit can give shares. A multilevel model of a version 2 file has only one."""
+        if self.schema.specification.upper is None:
+            return "rows"
+        return unit if self.margins else "clusters"
+
+    def margins_in(self, unit: Unit) -> Margins:
+        return self.margins if self.known_unit(unit) == "rows" else self.cluster_margins
+
+    def sizes_by_group(self) -> list[Floats]:
+        """Return the distribution of each node of the specification's tree. An upper latent's is that of clusters."""
+        specification, tree = self.schema.specification, self.schema.tree
+        by_group = average_tables(specification, self.theta, self.margins_in("rows"))
+        sizes = [each for tables in by_group for each in tree.marginals(tables)]
+        if (upper := specification.upper) is not None:
+            [of_clusters] = average_tables(specification, self.theta, self.cluster_margins)
+            [sizes[upper]] = tree.table(of_clusters, upper)
+        return sizes
 
     @property
-    def average_tables(self) -> Floats:
-        """`tables`, with the averages in place of those that covariates act on."""
-        return self.tables if self.averages is None else self.averages
-
-    def average_tables_of(self, group: int) -> Floats:
-        """One group's part of them."""
-        tree = self.schema.specification.tree
-        return self.average_tables if tree.shares is None else self.average_tables[tree.entries_by_group[group]]
-
-    @cached_property
-    def overview(self) -> tuple[Schema, Floats]:
-        """A plain tree that has the same margins, over all groups and covariates, on each of the model's edges."""
-        return self.pooled(dict(enumerate(self.schema.context.group_shares)))
-
-    def pooled(self, group_shares: Mapping[int, float]) -> tuple[Schema, Floats]:
-        """The `overview` of some groups."""
-        schema, tree = self.schema, self.schema.tree
-        if not schema.declarations.beyond_tables:
-            return schema, self.average_tables_of(0)
-        plain = Schema(
-            self.parents, schema.states, schema.latents, context=replace(schema.context, group_shares=(1.0,))
-        )
-        joints = np.zeros(plain.tree.n_entries)
-        for group, share in group_shares.items():
-            tables = self.average_tables_of(group)
-            of_edges = tree.edge_joints(tables)
-            for node, place in plain.number.items():
-                joint, number = of_edges[schema.number[node]], schema.number[node]
-                if isinstance(schema.parents[node], Joint):
-                    joint = of_edges[tree.parent[number]] @ tree.table(tables, number)
-                plain.tree.table(joints, place)[:] += share * joint
-        return plain, plain.tree.normalize(joints + np.finfo(float).tiny)
+    def overview(self) -> tuple[Schema, Floats]:  # TEMPORARY: use `PopulationView.margins`.
+        return __import__("pgm_hlc.core.population").core.population.PopulationView(self).as_tables()  # type: ignore[no-any-return]
 
 
 def specify(schema: Schema, provenances: Provenances) -> Specification:

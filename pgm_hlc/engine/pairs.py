@@ -61,6 +61,12 @@ def mutual_information(counts: Floats, row_cards: Ints, column_cards: Ints) -> F
     return information
 
 
+def shared_bits(joint: Floats) -> float:
+    """Return the mutual information between the rows and the columns of a table of probabilities."""
+    nats = mutual_information(joint, np.array(joint.shape[:1]), np.array(joint.shape[1:])).item()
+    return max(0.0, nats / float(np.log(2)))  # Rounding can leave it just below 0.
+
+
 def _has_state(codes: Codes, cards: Ints) -> Bools:
     states = np.arange(cards.sum()) - np.repeat(offsets(cards)[:-1], cards)
     return np.equal(np.repeat(codes, cards, axis=0), states.astype(codes.dtype)[:, None])

@@ -80,7 +80,7 @@ def find_spare_classes(fit: Fit, n_rows: float) -> list[SpareClasses]:
     specification = fit.schema.specification
     drafts = drafts_of(specification)
     draft = drafts.of(fit.theta)
-    marginals = specification.tree.marginals(fit.average_tables)
+    marginals = fit.sizes_by_group()
     found = []
     for latent in specification.latents.tolist():
         sizes = n_rows * class_sizes(specification, marginals, latent, fit.schema.groups.shares)

@@ -16,10 +16,10 @@ from ..core.record import FitRecord
 from ..core.schema import Schema
 from ..core.sources import FixedZeros, plan
 from ..core.transfer import Cpds, transfer
-from ..data.parts import Data, as_dataset
+from ..data.parts import Data, Dataset, as_dataset
 from ..data.rows import RowCounts
 from ..data.weights import Weights, unstated_type_error
-from ..engine.tree import FLOOR, SMALL_SAMPLE
+from ..engine.tree import SMALL_SAMPLE
 from ..families.drafts import drafts_of
 from ..families.specification import Specification
 from ..families.states import align_states, class_sizes, match_states, sort_states
@@ -31,6 +31,7 @@ from ..support.arguments import Seed, read_amount, read_count
 from ..support.arrays import Bools, Floats
 from ..support.wording import listing
 from ..support.workers import Workers
+from .averaging import with_margins
 from .given import read_fixed, read_init_cpds
 from .meanings import drop_unmatched_names, recall_meanings
 from .priors import read_priors
@@ -69,6 +70,7 @@ class Estimation:
     initial: Bools  # for each node: whether the first start takes its distribution
     meaningful: Bools  # for each node: whether its distribution says what the classes of a latent mean
     has_impossible_rows: bool
+    dataset: Dataset
 
     @property
     def specification(self) -> Specification:
@@ -83,11 +85,11 @@ class Estimation:
 
     def finish(self, theta: Floats, from_first_start: bool, record: FitRecord, workers: Workers) -> Fit:
         """The fit, with its classes in the order of the user's distributions, or else largest first."""
-        theta = self._order_states(theta, from_first_start, workers)
+        theta = self._order_states(theta, from_first_start)
         provenances = {node: each._replace(record=record) for node, each in self.provenances.items()}
-        return Fit(self.schema, theta, provenances, self._averages(theta, workers))
+        return with_margins(Fit(self.schema, theta, provenances), self.dataset)
 
-    def _order_states(self, theta: Floats, from_first_start: bool, workers: Workers) -> Floats:
+    def _order_states(self, theta: Floats, from_first_start: bool) -> Floats:
         specification = self.specification
         is_open = np.zeros(len(specification.tree), dtype=bool)
         is_open[specification.exchangeable_latents] = True
@@ -96,24 +98,13 @@ class Estimation:
         is_matched = is_open & specification.latents_in(self.meaningful)
         is_sorted = is_open & ~is_matched
 
-        averages = self._averages(theta, workers)
-        marginals = specification.tree.marginals(specification.tables(theta) if averages is None else averages)
+        marginals = with_margins(Fit(self.schema, theta), self.dataset, edges_only=True).sizes_by_group()
         shares = self.schema.groups.shares
         sizes = {n: class_sizes(specification, marginals, n, shares) for n in np.flatnonzero(is_sorted).tolist()}
         theta = sort_states(specification, theta, sizes)
         theta = match_states(specification, theta, np.flatnonzero(is_matched), self.given, self.meaningful)
         unnamed = [pair for pair in self.schema.counterparts if is_sorted[specification.first_tied[pair[0]]]]
         return align_states(specification, theta, unnamed)
-
-    def _averages(self, theta: Floats, workers: Workers) -> Floats | None:
-        """All tables, with those that covariates act on averaged over the rows. None if there are no such tables."""
-        specification = self.specification
-        if not specification.nodes_with_row_tables:
-            return None
-        tree = specification.tree
-        [counts] = self.likelihood.source.expect(theta[None], workers).statistics[:, : tree.n_entries]
-        is_averaged = np.isin(tree.node_of_entry % len(specification.nodes), list(specification.nodes_with_row_tables))
-        return np.where(is_averaged, tree.normalize(counts + FLOOR), specification.tables(theta))
 
     def with_equal_variances(self, columns: Sequence[Hashable], workers: Workers) -> Self:
         schema = replace(self.schema, equal_variances=[*self.schema.equal_variances, *columns])
@@ -167,6 +158,7 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
         initial=_mask(schema, network if em.init_cpds == "uniform" else user_cpds),
         meaningful=_mask(schema, found),
         has_impossible_rows=has_impossible_rows,
+        dataset=dataset,
     )
 
 

@@ -94,7 +94,7 @@ class Distribution:
                 states = engine.sample(self.tree, chunk.tables, chunk.rows.codes, rng, chunk.potentials)
             self._fill_items(chunk, states, rng)
             if numbers is not None:
-                numbers[:, chunk.places] = self._fill_numbers(chunk, states, rng)
+                numbers[:, chunk.places] = self.fill_numbers(chunk.group, numbers[:, chunk.places], states, rng)
             return states
 
         return self._joined(rows, weights, of_chunk), numbers
@@ -172,10 +172,10 @@ class Distribution:
             chosen = _choose(tables[above, :, np.arange(len(above))].T, rng)
             states[node] = np.where(is_gap & (above != MISSING), chosen, states[node])
 
-    def _fill_numbers(self, chunk: Chunk, states: Codes, rng: np.random.Generator | None) -> Floats:
-        assert chunk.rows.numbers is not None
-        numbers = chunk.rows.numbers.copy()
-        for column in self.specification.numeric_columns(self.theta, chunk.group):
+    def fill_numbers(self, group: int, numbers: Floats, states: Codes, rng: np.random.Generator | None) -> Floats:
+        """Return one group's numbers, with each gap drawn given its row's states or, with no `rng`, at its mean."""
+        numbers = numbers.copy()
+        for column in self.specification.numeric_columns(self.theta, group):
             if column.place == 0:  # A set of columns is filled as a whole.
                 inputs = list(column.inputs)
                 above = states[self.tree.parent[column.node]].astype(np.int64)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
+from ..core.population import PopulationView
 from ..support.arrays import Floats
 from ..support.wording import rounded, shorten, suggestion
-from .overview import Overview, pool_moments
 
 _MOST_NAMED = 3
 _MOST_CONSIDERED = 10
@@ -27,17 +27,17 @@ class _Trait(NamedTuple):
 
 
 def describe(model: DAG, latent: Hashable | None) -> pd.DataFrame:
-    overview = Overview(model)
-    latents = {overview.names[node]: node for node in overview.tree.latents.tolist()}
+    population = PopulationView.of(model)
+    latents = {population.names[node]: node for node in population.tree.latents.tolist()}
     if latent is not None:
         check_latent(model, latent)
         latents = {latent: latents[latent]}
     rows = [
         (name, state, share, about, traits)
         for name, node in latents.items()
-        for about in [describe_topic(overview, node)]
+        for about in [describe_topic(population, node)]
         for state, share, traits in zip(
-            overview.states(node), overview.sizes[node], describe_classes(overview, node), strict=True
+            population.states(node), population.sizes[node], describe_classes(population, node), strict=True
         )
     ]
     table = pd.DataFrame(rows, columns=["latent", "class", "share", "about", "traits"], dtype=object)
@@ -49,29 +49,29 @@ def check_latent(model: DAG, latent: Hashable) -> None:
         raise ValueError(f"latent must name a latent, and {latent!r} does not.{suggestion(latent, model.latents)}")
 
 
-def describe_topic(overview: Overview, latent: int) -> str:
-    return "; ".join(list_topics(overview, latent, _WORDING_WIDTH))
+def describe_topic(population: PopulationView, latent: int) -> str:
+    return "; ".join(list_topics(population, latent, _WORDING_WIDTH))
 
 
-def list_topics(overview: Overview, latent: int, width: int) -> list[str]:
+def list_topics(population: PopulationView, latent: int, width: int) -> list[str]:
     """The wording of its most informative columns. A latent below it is named with its own best column."""
     topics = []
-    for child in overview.leading(latent, _MOST_NAMED):
+    for child in population.leading(latent, _MOST_NAMED):
         best = child
-        while not overview.tree.observed[best] and overview.tree.children[best]:
-            [best] = overview.leading(best, 1)
-        topic = shorten(overview.wording(best), width)
-        topics.append(topic if best == child else f"{shorten(overview.names[child], 20)} ({topic})")
+        while not population.tree.observed[best] and population.tree.children[best]:
+            [best] = population.leading(best, 1)
+        topic = shorten(population.wording(best), width)
+        topics.append(topic if best == child else f"{shorten(population.names[child], 20)} ({topic})")
     return topics
 
 
-def describe_classes(overview: Overview, latent: int) -> list[str]:
+def describe_classes(population: PopulationView, latent: int) -> list[str]:
     """For each class, the indicators in which it differs most from the other classes together."""
-    sizes = overview.sizes[latent]
+    sizes = population.margins[latent]
     others = (1 - np.eye(len(sizes))) * sizes
     others /= np.maximum(others.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-    nodes = overview.leading(latent, _MOST_CONSIDERED) if len(sizes) > 1 else []
-    by_node = [(shorten(overview.wording(n), _WORDING_WIDTH), _traits(overview, n, sizes, others)) for n in nodes]
+    nodes = population.leading(latent, _MOST_CONSIDERED) if len(sizes) > 1 else []
+    by_node = [(shorten(population.wording(n), _WORDING_WIDTH), _traits(population, n, sizes, others)) for n in nodes]
     texts = []
     for place in range(len(sizes)):
         ranked = sorted(((traits[place], name) for name, traits in by_node), key=lambda each: -each[0].strength)
@@ -80,26 +80,30 @@ def describe_classes(overview: Overview, latent: int) -> list[str]:
     return texts
 
 
-def _traits(overview: Overview, node: int, sizes: Floats, others: Floats) -> list[_Trait]:
+def _traits(population: PopulationView, node: int, sizes: Floats, others: Floats) -> list[_Trait]:
     """A mean where the answers are numbers. Where a scale's means differ little, a typical answer may say more."""
-    has_means = overview.is_numeric(node) or (overview.has_numbers_as_answers(node) and overview.tree.card[node] > 2)
-    if not has_means or (moments := overview.moments(node)) is None:
-        return _answer_traits(overview, node, others)
-    means, deviation = moments[0], pool_moments(sizes, *moments)[1] or 1
+    has_means = population.is_numeric(node) or (
+        population.has_numbers_as_answers(node) and population.tree.card[node] > 2
+    )
+    if not has_means or (moments := population.moments(node)) is None:
+        return _answer_traits(population, node, others)
+    means = moments.means
+    deviation = moments.pooled(sizes)[1] or 1
     distances = (others * abs(means[:, None] - means)).sum(axis=1) / deviation
     levels = np.digitize(means, np.linspace(means.min(), means.max(), len(_LEVELS) + 1)[1:-1])
     traits = [
         _Trait(distance, f"{_LEVELS[level]} (mean {rounded(mean, deviation)} against {rounded(other, deviation)})")
         for distance, level, mean, other in zip(distances, levels, means, others @ means, strict=True)
     ]
-    if overview.is_numeric(node):
+    if population.is_numeric(node):
         return traits
-    by_answer = _answer_traits(overview, node, others)
+    by_answer = _answer_traits(population, node, others)
     return [own if own.strength >= _CLEAR else max(own, other) for own, other in zip(traits, by_answer, strict=True)]
 
 
-def _answer_traits(overview: Overview, node: int, others: Floats) -> list[_Trait]:
-    table, states = overview.table(node), overview.states(node)
+def _answer_traits(population: PopulationView, node: int, others: Floats) -> list[_Trait]:
+    table = population.table(node)
+    states = population.states(node)
     traits = []
     for own, other in zip(table, others @ table, strict=True):
         best = int((own - other).argmax())

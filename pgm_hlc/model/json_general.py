@@ -19,6 +19,7 @@ from ..data.json_labels import label_from_json, label_to_json
 from ..families.family import Block, Family, Scale
 from ..support.arrays import Floats
 from .json_fields import Record, typed, with_known_fields
+from .json_margins import is_margin, margins_from_json, margins_to_json, with_average_tables
 
 _BY_NODE = ("families", "covariates", "direct_effects", "direct_effects_by_class")
 _ROUNDING = 1e-6
@@ -84,16 +85,15 @@ def estimates_to_json(fit: Fit) -> list[Record]:
             block.family.parameters(block.shape, block.units), block.natural(fit.theta), strict=True
         ):
             by_kind.setdefault(parameter.kind, []).append(float(value))
-        record = _identify(block, fit.schema) | {"parameters": by_kind}
-        if fit.averages is not None and block.members[0][0] in fit.schema.specification.nodes_with_row_tables:
-            record["averages"] = fit.averages[block.tables].tolist()
-        records.append(record)
-    return records
+        records.append(_identify(block, fit.schema) | {"parameters": by_kind})
+    return records + margins_to_json(fit)
 
 
 def estimates_from_json(records: Any, schema: Schema, provenances: Provenances) -> Fit:
     if any("values" in typed(record, dict, "an estimate") for record in typed(records, list, "estimates")):
         return replace(_read_version_2(records, schema), provenances=provenances)
+    margins = list(filter(is_margin, records))
+    records = [record for record in records if not is_margin(record)]
     declared = schema.declarations
     given_tables = [
         label_from_json(node) for each in records if each["family"] == "categorical" for node in each["nodes"]
@@ -109,7 +109,7 @@ def estimates_from_json(records: Any, schema: Schema, provenances: Provenances) 
     theta = specification.uniform.copy()
     for block, record in zip(specification.blocks, records, strict=True):
         expected = _identify(block, schema)
-        given = with_known_fields(record, [*expected, "parameters", "averages"], "an estimate")
+        given = with_known_fields(record, [*expected, "parameters"], "an estimate")
         kinds = np.array([each.kind for each in block.family.parameters(block.shape, block.units)])
         counts = {kind: len(values) for kind, values in typed(given["parameters"], dict, "parameters").items()}
         if any(given[key] != value for key, value in expected.items()) or counts != Counter(kinds.tolist()):
@@ -123,12 +123,8 @@ def estimates_from_json(records: Any, schema: Schema, provenances: Provenances) 
             theta[block.coefficients] = block.family.from_natural(values, block.shape, block.units)
             if not np.allclose(block.natural(theta), values, rtol=_ROUNDING, atol=_ROUNDING * np.median(abs(values))):
                 raise ValueError("the estimates must be finite, and keep the constraints of their families")
-    averages = specification.tables(theta).copy()
-    for block, record in zip(specification.blocks, records, strict=True):
-        if block.members[0][0] in specification.nodes_with_row_tables:
-            averages[block.tables] = np.reshape(record["averages"], block.tables.shape)
-    _check_tables(schema, specification.tables(theta), averages)
-    return Fit(schema, theta, provenances, averages if specification.nodes_with_row_tables else None)
+    _check_tables(schema, specification.tables(theta))
+    return margins_from_json(margins, Fit(schema, theta, provenances))
 
 
 def _read_version_2(records: list[Record], schema: Schema) -> Fit:
@@ -156,7 +152,7 @@ def _read_version_2(records: list[Record], schema: Schema) -> Fit:
     fit = Fit.of_tables(schema, tables, theta)
     if not np.isfinite(fit.theta).all():
         raise ValueError("the estimates must be finite, and describe every node")
-    return replace(fit, averages=averages if specification.nodes_with_row_tables else None)
+    return with_average_tables(fit, averages)
 
 
 def _check_tables(schema: Schema, *vectors: Floats) -> None:

@@ -11,15 +11,13 @@ from pgmpy.base import DAG
 
 from ..core.declarations import read_declarations
 from ..core.pgmpy_io import read_latent_cardinalities
+from ..core.population import PopulationView, most_informative
 from ..core.provenance import read_record
 from ..engine.tree import NO_PARENT
 from ..support.arrays import Floats
 from ..support.wording import counted, listing, rounded, shorten
 from .description import check_latent, describe_classes, describe_topic
-from .edge_strength import most_informative
 from .evidence import read_specification
-from .overview import Overview, pool_moments
-from .population import Population
 
 MOST_CHILDREN = 15
 MOST_STATES = 12
@@ -59,8 +57,8 @@ def summarize(model: DAG, latent: Hashable | None = None) -> Summary:
 
 
 def headline(model: DAG) -> str:
-    n_latents, fitted = len(model.latents), _read_if_fitted(model)
-    size = counted(read_specification(model).n_parameters, "parameter") if fitted else "not fitted"
+    n_latents = len(model.latents)
+    size = counted(read_specification(model).n_parameters, "parameter") if _read_if_fitted(model) else "not fitted"
     if (record := read_record(model)) and not record.finished:
         size += ", unfinished"
     return (
@@ -74,8 +72,8 @@ def describe_model(model: DAG) -> str:
 
 def list_declarations(model: DAG) -> list[str]:
     """A line for each keyword of the model."""
-    declared, lines = read_declarations(model), []
-    for keyword, value in declared.keywords.items():
+    lines = []
+    for keyword, value in read_declarations(model).keywords.items():
         if isinstance(value, Mapping):
             nodes: dict[str, list[Hashable]] = {}
             for node, each in value.items():
@@ -116,12 +114,15 @@ def outline(model: DAG) -> list[OutlineRow]:
     """The latents, depth first. The model may be any graph, such as a subgraph or one that is still being built."""
     cards = read_latent_cardinalities(model)
     sizes: dict[Hashable, Floats] = {}
+    units: dict[Hashable, str] = {}
     bits: dict[Hashable, float] = {}
-    if overview := _read_if_fitted(model):
-        sizes = dict(zip(overview.names, overview.sizes, strict=True))
-        bits = dict(zip(overview.names, overview.bits, strict=True))
+    if population := _read_if_fitted(model):
+        sizes = dict(zip(population.names, population.sizes, strict=True))
+        units = {population.names[node]: population.unit_in_words(node) for node in population.tree.latents.tolist()}
+        bits = dict(zip(population.names, population.bits, strict=True))
 
-    rows, depths = [], dict[Hashable, int]()
+    rows = []
+    depths: dict[Hashable, int] = {}
     roots = [node for node, n_parents in model.in_degree if n_parents == 0]
     for node in dict.fromkeys(node for root in roots for node in nx.dfs_preorder_nodes(model, root)):
         parent = next(model.predecessors(node), None)
@@ -129,18 +130,17 @@ def outline(model: DAG) -> list[OutlineRow]:
         if node in cards:
             under = "" if parent is None else shorten(parent)
             columns = _list_columns([child for child in model.successors(node) if child not in cards], bits)
-            rows.append(
-                OutlineRow(shorten(node), under, _list_states(cards[node], sizes.get(node)), columns, depths[node])
-            )
+            states = _list_states(cards[node], sizes.get(node), units.get(node, ""))
+            rows.append(OutlineRow(shorten(node), under, states, columns, depths[node]))
     return rows
 
 
 def describe_latents(model: DAG, names: Sequence[Hashable] = ()) -> str:
     """A table per latent, by default from the root down: its class sizes, and its children's distributions."""
-    overview = Overview(model)
-    latents = [overview.schema.number[name] for name in names] or overview.tree.latents.tolist()
-    parts = [_describe_latent(overview, latent) for latent in latents[:_MOST_PROFILES]]
-    if rest := [overview.names[latent] for latent in latents[_MOST_PROFILES:]]:
+    population = PopulationView.of(model)
+    latents = [population.schema.number[name] for name in names] or population.tree.latents.tolist()
+    parts = [_describe_latent(population, latent) for latent in latents[:_MOST_PROFILES]]
+    if rest := [population.names[latent] for latent in latents[_MOST_PROFILES:]]:
         parts.append(f"Not shown: {counted(len(rest), 'more latent')} ({listing(rest)})")
     return "\n\n".join(parts)
 
@@ -151,18 +151,18 @@ def _name_choice(choice: object) -> str:
     return f"{name} with equal variances" if getattr(choice, "equal_variances", False) else name
 
 
-def _read_if_fitted(model: DAG) -> Overview | None:
+def _read_if_fitted(model: DAG) -> PopulationView | None:
     with suppress(ValueError):
-        return Overview(model)
+        return PopulationView.of(model)
     return None
 
 
-def _list_states(card: int, sizes: Floats | None) -> str:
+def _list_states(card: int, sizes: Floats | None, unit: str) -> str:
     if card == 1:
         return "1 state, so all that it joins are independent"
     if sizes is None or card > MOST_STATES:
         return f"{card:,} states"
-    return f"{card} states ({', '.join(f'{size:.0%}' for size in sizes)})"
+    return f"{card} states ({', '.join(f'{size:.0%}' for size in sizes)}{unit})"
 
 
 def _list_columns(columns: list[Hashable], bits: dict[Hashable, float]) -> str:
@@ -180,53 +180,59 @@ def _list_some(parts: list[str], separator: str) -> str:
     return separator.join(parts[:_MOST_COLUMNS] + rest)
 
 
-def _describe_latent(overview: Overview, latent: int) -> str:
-    tree, classes = overview.tree, overview.states(latent)
-    children, parent = tree.children[latent], tree.parent[latent]
-    shown = most_informative(children, overview.bits, MOST_CHILDREN)
+def _describe_latent(population: PopulationView, latent: int) -> str:
+    classes = population.states(latent)
+    children = population.tree.children[latent]
+    parent = population.tree.parent[latent]
+    shown = most_informative(children, population.bits, MOST_CHILDREN)
 
-    rows = [["class", *map(shorten, classes)], ["size", *_probabilities(overview.sizes[latent])]]
-    rows += _sizes_by_group(overview, latent)
+    rows = [["class", *map(shorten, classes)], ["size", *_probabilities(population.sizes[latent])]]
+    rows += _sizes_by_group(population, latent)
     for child in shown:
-        rows += _profile(overview, child)
-    place = "" if parent == NO_PARENT else f", under {shorten(overview.names[parent])}"
+        rows += _profile(population, child)
+    place = "" if parent == NO_PARENT else f", under {shorten(population.names[parent])}"
     kinds = dict.fromkeys(
         "the mean and standard deviation of each number"
-        if overview.is_numeric(child)
+        if population.is_numeric(child)
         else "the probability of each answer"
         for child in shown
     )
     contents = f", and {' and '.join(kinds)} in each class" if kinds else ""
-    lines = [f"{shorten(overview.names[latent])}{place}: class sizes{contents}", *_align(rows)]
+    sizes = f"class sizes as shares{unit}" if (unit := population.unit_in_words(latent)) else "class sizes"
+    lines = [f"{shorten(population.names[latent])}{place}: {sizes}{contents}", *_align(rows)]
     if len(shown) < len(children):
         lines.append(f"  These are the {len(shown)} most informative of its {len(children):,} children.")
     if children and len(classes) > 1:
-        traits = zip(classes[:MOST_STATES], describe_classes(overview, latent), strict=False)
-        lines += [f"  About: {describe_topic(overview, latent)}", "  Each class against the others:"]
+        traits = zip(classes[:MOST_STATES], describe_classes(population, latent), strict=False)
+        lines += [f"  About: {describe_topic(population, latent)}", "  Each class against the others:"]
         lines += [f"    {shorten(name)} - {text}" for name, text in traits]
     return "\n".join(lines)
 
 
-def _sizes_by_group(overview: Overview, latent: int) -> list[list[str]]:
-    schema = overview.fitted.schema
-    number, groups, column = schema.number[overview.names[latent]], schema.context.groups, schema.declarations.group
+def _sizes_by_group(population: PopulationView, latent: int) -> list[list[str]]:
+    schema = population.fit.schema
+    groups = schema.groups.labels
     rows = [
-        [f"  {shorten(column)} = {shorten(group)}", *_probabilities(Population(overview.fitted, group).shares(number))]
-        for group in groups[:_MOST_GROUPS]
+        [f"  {shorten(schema.declarations.group)} = {shorten(group)}", *_probabilities(sizes)]
+        for group, sizes in zip(groups[:_MOST_GROUPS], population.margins_by_group(latent), strict=False)
     ]
-    return rows + [[f"  and {len(groups) - len(rows):,} more"]] * (len(groups) > len(rows))
+    if len(groups) > len(rows):
+        rows.append([f"  and {len(groups) - len(rows):,} more"])
+    return rows
 
 
-def _profile(overview: Overview, child: int) -> list[list[str]]:
-    name, wording, table = overview.names[child], overview.wording(child), overview.table(child)
+def _profile(population: PopulationView, child: int) -> list[list[str]]:
+    name = population.names[child]
+    wording = population.wording(child)
+    table = population.table(child)
     heading = shorten(name) if wording == str(name) else f"{shorten(name)}: {shorten(wording, _WORDING_WIDTH)}"
-    rows = [[heading + ("" if overview.tree.observed[child] else " (latent)")]]
-    if overview.is_numeric(child) and (moments := overview.moments(child)):
-        spread = pool_moments(overview.sizes[overview.tree.parent[child]], *moments)[1]
+    rows = [[heading + ("" if population.tree.observed[child] else " (latent)")]]
+    if population.is_numeric(child) and (moments := population.moments(child)):
+        spread = moments.pooled(population.margins[population.tree.parent[child]])[1]
         for label, values in zip(("  mean", "  sd"), moments, strict=True):
             rows.append([label, *(rounded(value, spread / 10) for value in values)])
         return rows
-    for state, probabilities in zip(overview.states(child)[:MOST_STATES], table.T, strict=False):
+    for state, probabilities in zip(population.states(child)[:MOST_STATES], table.T, strict=False):
         rows.append([f"  {shorten(state)}", *_probabilities(probabilities)])
     if (n_hidden := table.shape[1] - MOST_STATES) > 0:
         rows.append([f"  and {n_hidden:,} more"])

@@ -12,9 +12,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from pgmpy.base import DAG
 
+from ..core.population import PopulationView
 from ..engine.tree import NO_PARENT, Tree
 from ..model.description import list_topics
-from ..model.overview import Overview
 from ..support.wording import counted, shorten
 from .style import COLOURS, canvas, finished, inches_for
 
@@ -45,10 +45,10 @@ def list_branches(model: DAG) -> dict[int, list[Hashable]]:
     dict
         The latents of each branch, by its number from 1. Every latent is in one branch, and a small tree is one.
     """
-    overview = Overview(model)
+    population = PopulationView.of(model)
     return {
-        number: [overview.names[node] for node in nodes if not overview.tree.observed[node]]
-        for number, nodes in divide(overview.tree).items()
+        number: [population.names[node] for node in nodes if not population.tree.observed[node]]
+        for number, nodes in divide(population.tree).items()
     }
 
 
@@ -87,10 +87,10 @@ def plot_overview(model: DAG, *, ax: Axes | None = None) -> Figure:
     Figure
         A row for each latent or, beyond 70 latents, for each branch, with its most informative columns.
     """
-    overview = Overview(model)
-    parts = divide(overview.tree)
+    population = PopulationView.of(model)
+    parts = divide(population.tree)
     by_latent = sum(map(len, parts.values())) <= _MOST_LATENTS
-    rows = _latent_rows(overview, parts) if by_latent else _branch_rows(overview, parts)
+    rows = _latent_rows(population, parts) if by_latent else _branch_rows(population, parts)
     depths: list[int] = []
     for row in rows:
         depths.append(0 if row.above is None else depths[row.above] + 1)
@@ -115,35 +115,35 @@ def plot_overview(model: DAG, *, ax: Axes | None = None) -> Figure:
         if row.branch is not None and len(parts) > 1:
             axes.axhline(place - 0.5, color="0.85", linewidth=0.8, zorder=0)
             axes.text(-margin, place, f"Branch {row.branch}", va="center", size="small", color=COLOURS[0])
-    size = f"{counted(len(overview.tree.latents), 'latent')} over {counted(len(overview.schema.columns), 'column')}"
+    size = f"{counted(len(population.tree.latents), 'latent')} over {counted(len(population.schema.columns), 'column')}"
     key = "each with (states) and" if by_latent else "by branch, each with"
     axes.set_title(f"{size}, {key} its most informative columns", size="small", loc="left")
     return finished(axes)
 
 
-def _latent_rows(overview: Overview, parts: dict[int, list[int]]) -> list[_Row]:
-    tree, starts = overview.tree, {nodes[0]: number for number, nodes in parts.items()}
+def _latent_rows(population: PopulationView, parts: dict[int, list[int]]) -> list[_Row]:
+    tree, starts = population.tree, {nodes[0]: number for number, nodes in parts.items()}
     row_of = {node: row for row, node in enumerate(node for nodes in parts.values() for node in nodes)}
     return [
         _Row(
             row_of.get(tree.parent[node]),
-            f"{shorten(overview.names[node], 30)} ({tree.card[node]})",
-            _one_line(list_topics(overview, node, _TOPIC_LETTERS)),
+            f"{shorten(population.names[node], 30)} ({tree.card[node]})",
+            _one_line(list_topics(population, node, _TOPIC_LETTERS)),
             starts.get(node),
         )
         for node in row_of
     ]
 
 
-def _branch_rows(overview: Overview, parts: dict[int, list[int]]) -> list[_Row]:
-    tree, rows = overview.tree, []
+def _branch_rows(population: PopulationView, parts: dict[int, list[int]]) -> list[_Row]:
+    tree, rows = population.tree, []
     row_of = {node: number - 1 for number, nodes in parts.items() for node in nodes}
     for number, nodes in parts.items():
         by_latent = ([child for child in tree.children[node] if tree.is_leaf[child]] for node in nodes)
         columns = [own for own in by_latent if own]
-        best = sorted((max(own, key=overview.bits.__getitem__) for own in columns), key=lambda n: -overview.bits[n])
+        best = sorted((max(own, key=population.bits.__getitem__) for own in columns), key=lambda n: -population.bits[n])
         name = f"Branch {number}: {counted(len(nodes), 'latent')}, {counted(sum(map(len, columns)), 'column')}"
-        topic = _one_line([shorten(overview.wording(column), _TOPIC_LETTERS) for column in best[:5]])
+        topic = _one_line([shorten(population.wording(column), _TOPIC_LETTERS) for column in best[:5]])
         rows.append(_Row(row_of.get(tree.parent[nodes[0]]), name, topic))
     return rows
 

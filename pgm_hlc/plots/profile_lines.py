@@ -11,14 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from pgmpy.base import DAG
 
-from ..analysis.inputs import read_inputs
-from ..data.sample import Table
+from ..analysis.results import AnalysisData, read_results
+from ..core.population import PopulationView
 from ..data.weights import Weights, WeightType
-from ..model.overview import Overview, pool_moments
 from ..model.summary import MOST_STATES
 from ..support.arrays import Floats
 from ..support.wording import listing, rounded, shorten
-from .estimates import MOST_CLASSES, choose_parent, find_intervals, profiles_at, title_of
+from .estimates import MOST_CLASSES, choose_parent, find_intervals, profiles_of, title_of
 from .style import add_class_legend, canvas, class_style, finished, inches_for, tidy
 
 _MOST_POINTS = 48
@@ -42,7 +41,7 @@ class _Point(NamedTuple):
 
 def plot_profile_lines(
     model: DAG,
-    data: Table | None = None,
+    data: AnalysisData | None = None,
     sample_weight: Weights = None,
     latent: Hashable | None = None,
     *,
@@ -82,27 +81,29 @@ def plot_profile_lines(
     >>> data = datasets.load("values")
     >>> figure = plot_profile_lines(HLCModel.latent_class(list("ABCD"), 2).fit(data), data)
     """
-    overview = Overview(model, group)
-    node = choose_parent(overview, latent)
-    points = _leading_points(overview, node) if columns is None else _chosen_points(overview, node, columns)
+    population = PopulationView.of(model, group)
+    node = choose_parent(population, latent)
+    points = _leading_points(population, node) if columns is None else _chosen_points(population, node, columns)
     points, quantity, limits = _on_one_scale(points)
     children = list(dict.fromkeys(point.child for point in points))
 
-    def values_at(parameters: Floats) -> Floats:
-        profiles = dict(zip(children, profiles_at(overview, node, children, parameters), strict=True))
-        return np.stack([profiles[point.child] @ point.weights for point in points], axis=2)
+    def values_of(view: PopulationView) -> Floats:
+        profiles = dict(zip(children, profiles_of(view, children), strict=True))
+        return np.stack([profiles[point.child] @ point.weights for point in points], axis=-1)
 
     low, high = np.transpose([(point.low, point.high) for point in points])
-    values, intervals = (values_at(overview.fitted.theta[None])[0, :MOST_CLASSES] - low) / (high - low), None
+    values = (values_of(population)[:MOST_CLASSES] - low) / (high - low)
+    intervals = None
     if data is not None:
-        inputs, owners = read_inputs(model, data, sample_weight, weight_type), [overview.names[p.child] for p in points]
+        results = read_results(model, data, sample_weight, weight_type)
+        owners = [point.child for point in points]
         is_share = np.array([point.kind == "probability" for point in points])
-        intervals = (find_intervals(inputs, values_at, owners, is_share) - low) / (high - low)
+        intervals = (find_intervals(results, population, values_of, owners, is_share) - low) / (high - low)
 
     labels = [f"{point.name} ({point.ends})" if point.ends else point.name for point in points]
     is_slanted = len(labels) * max(map(len, labels)) > _UPRIGHT_LETTERS
     overhang = 0.65 * inches_for(labels) * is_slanted
-    names = inches_for(shorten(name, 30) for name in overview.states(node))
+    names = inches_for(shorten(name, 30) for name in population.states(node))
     axes = tidy(canvas(ax, max(5.5, 0.28 * len(points)) + 1.8 + names + overhang / 2, 3.8 + overhang))
     places = np.arange(len(points))
     dodges = (np.arange(len(values)) - (len(values) - 1) / 2) * min(0.05, _MOST_DODGE / len(values))
@@ -119,11 +120,11 @@ def plot_profile_lines(
         margin = 0.03 * (limits[1] - limits[0])
         axes.set_ylim(limits[0] - margin, limits[1] + margin)
     axes.set_ylabel(quantity + "\nwith 95% intervals" * bool(intervals is not None and np.isfinite(intervals).any()))
-    n_all = len(overview.indicators(node))
+    n_all = len(population.indicators(node))
     is_selection = columns is None and len(children) < n_all
     omitted = f"\nThe {len(children)} most informative of {n_all:,} columns" if is_selection else ""
-    axes.set_title(title_of(overview, node, group) + omitted, size="medium")
-    sizes = zip(overview.states(node), overview.sizes[node], strict=True)
+    axes.set_title(title_of(population, node) + omitted, size="medium")
+    sizes = zip(population.states(node), population.sizes[node], strict=True)
     add_class_legend(axes, lines, [f"{shorten(name, 30)} ({size:.0%})" for name, size in sizes])
     return finished(axes)
 
@@ -138,35 +139,37 @@ def _find_breaks(points: list[_Point]) -> list[int]:
     ]
 
 
-def _leading_points(overview: Overview, latent: int) -> list[_Point]:
+def _leading_points(population: PopulationView, latent: int) -> list[_Point]:
     points: list[_Point] = []
-    for child in overview.leading(latent, _MOST_POINTS):
-        if len(points) + len(own := _points_of(overview, latent, child)) > _MOST_POINTS:
+    for child in population.leading(latent, _MOST_POINTS):
+        if len(points) + len(own := _points_of(population, latent, child)) > _MOST_POINTS:
             break
         points += own
     return sorted(points, key=lambda point: point.child)
 
 
-def _chosen_points(overview: Overview, latent: int, columns: Iterable[Hashable]) -> list[_Point]:
-    children = {overview.names[child]: child for child in overview.tree.children[latent]}
+def _chosen_points(population: PopulationView, latent: int, columns: Iterable[Hashable]) -> list[_Point]:
+    children = {population.names[child]: child for child in population.tree.children[latent]}
     names = [columns] if isinstance(columns, str) else list(columns)
     if not names or not set(names) <= set(children):
         raise ValueError(
-            f"columns must list children of {overview.names[latent]!r}, which are {listing(children)}, "
+            f"columns must list children of {population.names[latent]!r}, which are {listing(children)}, "
             f"not {[name for name in names if name not in children]!r}."
         )
-    return [point for name in names for point in _points_of(overview, latent, children[name])]
+    return [point for name in names for point in _points_of(population, latent, children[name])]
 
 
-def _points_of(overview: Overview, latent: int, child: int) -> list[_Point]:
-    name, states, scores = shorten(overview.wording(child)), overview.states(child), overview.scores(child)
-    if overview.is_numeric(child) and (moments := overview.moments(child)):
-        mean, spread = pool_moments(overview.sizes[latent], *moments)
-        return [_Point(child, "number", name, np.ones(1), *_range_of(moments[0], mean, spread), (mean, spread))]
-    if len(states) > 2 and scores is not None and overview.tree.observed[child]:
+def _points_of(population: PopulationView, latent: int, child: int) -> list[_Point]:
+    name, states, scores = shorten(population.wording(child)), population.states(child), population.scores(child)
+    if population.is_numeric(child) and (moments := population.moments(child)):
+        mean, spread = moments.pooled(population.margins[latent])
+        return [_Point(child, "number", name, np.ones(1), *_range_of(moments.means, mean, spread), (mean, spread))]
+    if len(states) > 2 and scores is not None and population.tree.observed[child]:
         ends = f"{shorten(states[scores.argmin()], 16)} to {shorten(states[scores.argmax()], 16)}"
         return [_Point(child, "scale", name, scores, scores.min(), scores.max(), ends)]
-    shown = np.argsort(-overview.sizes[child], kind="stable")[:MOST_STATES] if len(states) > 2 else [len(states) - 1]
+    shown = (
+        np.argsort(-population.margins[child], kind="stable")[:MOST_STATES] if len(states) > 2 else [len(states) - 1]
+    )
     answers = np.arange(len(states))
     return [
         _Point(child, "probability", f"{name}: {shorten(states[place], 24)}", (answers == place).astype(np.float64))

@@ -14,15 +14,13 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 from pgmpy.base import DAG
 
-from ..analysis.inputs import read_inputs
-from ..data.sample import Table
+from ..analysis.results import AnalysisData, read_results
+from ..core.population import PopulationView, most_informative
 from ..data.weights import Weights, WeightType
-from ..model.edge_strength import most_informative
-from ..model.overview import Overview, pool_moments
 from ..model.summary import MOST_CHILDREN, MOST_STATES
 from ..support.arrays import Floats, Ints
 from ..support.wording import rounded, shorten
-from .estimates import MOST_CLASSES, choose_parent, find_intervals, look_up_intervals, profiles_at, title_of
+from .estimates import MOST_CLASSES, choose_parent, find_intervals, look_up_intervals, profiles_of, title_of
 from .style import COLOURS, canvas, finished, inches_for
 
 # The classes stand side by side in one axes, which draws much faster than an axes each.
@@ -46,7 +44,7 @@ class _Measured(NamedTuple):
 
 def plot_profiles(
     model: DAG,
-    data: Table | None = None,
+    data: AnalysisData | None = None,
     sample_weight: Weights = None,
     latent: Hashable | None = None,
     *,
@@ -77,23 +75,24 @@ def plot_profiles(
     Figure
         It shows at most 12 classes, the 15 most informative children, and 12 answers of each.
     """
-    overview = Overview(model, group)
-    tree, node = overview.tree, choose_parent(overview, latent)
-    children = most_informative(tree.children[node], overview.bits, MOST_CHILDREN)
+    population = PopulationView.of(model, group)
+    tree = population.tree
+    node = choose_parent(population, latent)
+    children = most_informative(tree.children[node], population.bits, MOST_CHILDREN)
 
-    def values_at(parameters: Floats) -> Floats:
-        return np.concatenate(profiles_at(overview, node, children, parameters), axis=2)
+    def values_of(view: PopulationView) -> Floats:
+        return np.concatenate(profiles_of(view, children), axis=-1)
 
-    [values] = values_at(overview.fitted.theta[None])
+    values = values_of(population)
     owners = np.repeat(children, tree.card[children])
-    is_share = np.array([not overview.is_numeric(child) for child in owners])
-    intervals = None if errors is None else look_up_intervals(overview, children, errors, values)
+    is_share = np.array([not population.is_numeric(child) for child in owners])
+    intervals = None if errors is None else look_up_intervals(population, children, errors, values)
     if intervals is None and data is not None:
-        inputs = read_inputs(model, data, sample_weight, weight_type)
-        intervals = find_intervals(inputs, values_at, [overview.names[child] for child in owners], is_share)
+        results = read_results(model, data, sample_weight, weight_type)
+        intervals = find_intervals(results, population, values_of, owners.tolist(), is_share)
 
-    measured = {child: _measure(overview, node, child) for child in children if overview.is_numeric(child)}
-    labels, headings, rows = _list_rows(overview, children, measured)
+    measured = {child: _measure(population, node, child) for child in children if population.is_numeric(child)}
+    labels, headings, rows = _list_rows(population, children, measured)
     n_classes = min(len(values), MOST_CLASSES)
     width = inches_for(labels) * 1.15 + np.clip(1.5 * n_classes, 4, 1.0 * max(n_classes, 9))
     axes = canvas(ax, width, 1.4 + _ROW_INCHES * len(labels))
@@ -109,8 +108,8 @@ def plot_profiles(
     for row, label in enumerate(labels):
         size, colour = ("medium", COLOURS[0]) if row in headings else ("small", "0.15")
         axes.text(0, row, label, transform=beside, ha="right", va="center", size=size, color=colour)
-    names = [wrap(shorten(name, 30), 14 if n_classes <= 6 else 11) for name in overview.states(node)[:n_classes]]
-    for place, (lines, size) in enumerate(zip(names, overview.sizes[node], strict=False)):
+    names = [wrap(shorten(name, 30), 14 if n_classes <= 6 else 11) for name in population.states(node)[:n_classes]]
+    for place, (lines, size) in enumerate(zip(names, population.sizes[node], strict=False)):
         axes.text(place * _PITCH + 0.5, -0.6, "\n".join([*lines, f"{size:.0%}"]), ha="center", va="bottom")
     zeros = _PITCH * np.arange(n_classes if is_bar.any() else 0)
     axes.set_xticks((zeros[:, None] + [0, 0.5, 1]).ravel(), ["0", ".5", "1"] * len(zeros), size="small")
@@ -119,39 +118,39 @@ def plot_profiles(
     keys += ["Lines: intervals."] * bool(intervals is not None and np.isfinite(intervals).any())
     axes.set_xlabel(" ".join(keys), size="small")
     axes.set_title(
-        title_of(overview, node, group) + _omissions(overview, node), size="medium", pad=20 + 13 * max(map(len, names))
+        title_of(population, node) + _omissions(population, node), size="medium", pad=20 + 13 * max(map(len, names))
     )
     return finished(axes)
 
 
-def _measure(overview: Overview, latent: int, child: int) -> _Measured:
-    moments = overview.moments(child)
+def _measure(population: PopulationView, latent: int, child: int) -> _Measured:
+    moments = population.moments(child)
     assert moments is not None
     means, deviations = moments
-    spread = pool_moments(overview.sizes[latent], means, deviations)[1]
+    spread = moments.pooled(population.margins[latent])[1]
     low, high = (means - 1.5 * deviations).min(), (means + 1.5 * deviations).max()
     return _Measured(means, deviations, spread, max(low, 0) if means.min() >= 0 else low, high)
 
 
 def _list_rows(
-    overview: Overview, children: list[int], measured: dict[int, _Measured]
+    population: PopulationView, children: list[int], measured: dict[int, _Measured]
 ) -> tuple[list[str], set[int], Ints]:
     """The rows' labels, the rows that are headings, and the row of each value, or -1 if it is left out."""
     labels, headings, rows = list[str](), set[int](), list[int]()
     for child in children:
-        states = list(map(shorten, overview.states(child)))
+        states = list(map(shorten, population.states(child)))
         if each := measured.get(child):
             states = [f"{rounded(each.low, each.spread)} to {rounded(each.high, each.spread)}"]
-        notes = " (latent)" * (not overview.tree.observed[child])
+        notes = " (latent)" * (not population.tree.observed[child])
         notes += f" ({MOST_STATES} of {len(states):,})" * (len(states) > MOST_STATES)
         headings.add(len(labels))
         rows += [len(labels) + 1 + place if place < MOST_STATES else -1 for place in range(len(states))]
-        labels += [shorten(overview.wording(child)) + notes, *states[:MOST_STATES]]
+        labels += [shorten(population.wording(child)) + notes, *states[:MOST_STATES]]
     return labels, headings, np.array(rows)
 
 
-def _omissions(overview: Overview, latent: int) -> str:
-    n_children = len(overview.tree.children[latent])
+def _omissions(population: PopulationView, latent: int) -> str:
+    n_children = len(population.tree.children[latent])
     return f"\nThe {MOST_CHILDREN} most informative of {n_children:,} children" * (n_children > MOST_CHILDREN)
 
 

@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..analysis.effects import CovariateEffects
+from ..analysis.results import AnalysisData, read_sample
 from ..data.frames import StateChoice, check_frame, encode
-from ..data.sample import Table, as_frame
 from ..support.limits import check_limit
 from ..support.wording import listing, shorten
 from .estimates import MOST_CLASSES
@@ -26,7 +26,7 @@ _RESULTS = ["class", "estimate", "se", "lower", "upper"]
 
 def plot_class_shares(
     effects: CovariateEffects,
-    data: Table,
+    data: AnalysisData,
     covariate: Hashable,
     *,
     at: dict[Any, Any] | None = None,
@@ -56,7 +56,8 @@ def plot_class_shares(
     if not isinstance(effects, CovariateEffects):
         raise TypeError(f"effects must be a result of analysis.covariate_effects, not {type(effects).__name__}.")
     check_limit("A plot of shares", len(effects.classes), "classes", MOST_CLASSES, "Use effects.predicted_shares.")
-    frame, at = as_frame(data), at or {}
+    frame = read_sample(data).frame
+    at = at or {}
     example = effects.predicted_shares(frame.head(1)).drop(columns=_RESULTS)
     if unknown := [name for name in (covariate, *at) if name not in example]:
         raise ValueError(f"{listing(unknown)} is not among the covariates, which are {listing(example)}.")

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from pgmpy.base import DAG
 
-from ..model.overview import Overview
+from ..core.population import PopulationView
 from ..support.arrays import Floats
 from ..support.limits import check_limit
 from ..support.wording import shorten
@@ -41,13 +41,13 @@ def plot_transitions(model: DAG, *, group: Any = None, ax: Axes | None = None) -
     Figure
         A line's width is its probability. Lines below 5% have no label, and those below 0.5% are left out.
     """
-    overview = Overview(model, group)
-    waves = [overview.schema.number[name] for name in overview.fitted.schema.declarations.waves]
-    if len(waves) < 2 or any(overview.tree.parent[after] != before for before, after in pairwise(waves)):
+    population = PopulationView.of(model, group)
+    waves = [population.schema.number[name] for name in population.fit.schema.declarations.waves]
+    if len(waves) < 2 or any(population.tree.parent[after] != before for before, after in pairwise(waves)):
         raise ValueError("The model has no waves that follow one another. Build it with latent_transition.")
-    n_classes = int(overview.tree.card[waves].max())
+    n_classes = int(population.tree.card[waves].max())
     check_limit("A transition diagram", n_classes, "classes", MOST_CLASSES, "Read analysis.transitions instead.")
-    names = [[shorten(name, 24) for name in overview.states(wave)] for wave in waves]
+    names = [[shorten(name, 24) for name in population.states(wave)] for wave in waves]
     box = max(inches_for(name for own in names for name in own), 0.4) + 0.15
     pitch = box + _GAP_INCHES
     row_height = max(_LABEL_INCHES * (n_classes + 1), 0.9)
@@ -59,13 +59,15 @@ def plot_transitions(model: DAG, *, group: Any = None, ax: Axes | None = None) -
     axes.set(xticks=[], yticks=[], frame_on=False)
     for step, (wave, own) in enumerate(zip(waves, names, strict=True)):
         x = step * pitch
-        axes.text(x, -2 * half, shorten(overview.names[wave], 24), ha="center", va="center")
-        for row, (name, size) in enumerate(zip(own, overview.sizes[wave], strict=True)):
+        axes.text(x, -2 * half, shorten(population.names[wave], 24), ha="center", va="center")
+        for row, (name, size) in enumerate(zip(own, population.sizes[wave], strict=True)):
             axes.text(x, row, f"{name}\n{size:.0%}", ha="center", va="center", size="small", zorder=4)
             axes.add_patch(Rectangle((x - box / 2, row - half), box, 2 * half, fc="white", ec=COLOURS[0], zorder=3))
         if step:
-            _draw_moves(axes, overview.table(wave), x - pitch + box / 2, x - box / 2)
-    axes.set_xlabel(f"Class sizes, and the probability of each move{group_of(overview, group)}", size="small")
+            _draw_moves(axes, population.table(wave), x - pitch + box / 2, x - box / 2)
+    unit = population.unit_in_words(waves[0])
+    sizes = f"Shares{unit}" if unit else "Class sizes"
+    axes.set_xlabel(f"{sizes}, and the probability of each move{group_of(population)}", size="small")
     return finished(axes)
 
 

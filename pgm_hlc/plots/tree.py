@@ -12,10 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from pgmpy.base import DAG
 
+from ..core.population import PopulationView, most_informative
 from ..core.schema import Schema
 from ..engine.tree import NO_PARENT, Tree
-from ..model.edge_strength import most_informative
-from ..model.overview import Overview
 from ..support.arrays import Floats
 from ..support.wording import shorten
 from .branches import divide
@@ -77,8 +76,8 @@ def plot_tree(
     >>> model = HLCModel.latent_class(list("ABCD"), n_classes=2).fit(data)
     >>> figure = plot_tree(model)
     """
-    overview = Overview(model)
-    tree, bits, parts = overview.tree, overview.bits, divide(overview.tree)
+    population = PopulationView.of(model)
+    tree, bits, parts = population.tree, population.bits, divide(population.tree)
     if branch is not None and branch not in parts:
         raise ValueError(f"branch must be a number from 1 to {len(parts)}, as in list_branches(model), not {branch!r}.")
     inner = [node for nodes in parts.values() for node in nodes] if branch is None else parts[branch]
@@ -86,9 +85,9 @@ def plot_tree(
         tree, bits, inner, _MOST_LEAVES if branch is None else _MOST_IN_BRANCH, _exits(tree, parts, branch)
     )
     labels = {
-        node: shorten(overview.wording(node), _LEAF_LETTERS)
+        node: shorten(population.wording(node), _LEAF_LETTERS)
         if tree.observed[node]
-        else f"{shorten(overview.names[node], _LATENT_LETTERS)} ({tree.card[node]})"
+        else f"{shorten(population.names[node], _LATENT_LETTERS)} ({tree.card[node]})"
         for node in layout.places
     }
     box_width = inches_for(label for node, label in labels.items() if tree.children[node])
@@ -104,7 +103,7 @@ def plot_tree(
 
     _draw_edges(axes, tree, layout, bits, "" if branch is None else f"Branch {branch} of {len(parts)}. ")
     if support is not None:
-        _label_edges(axes, overview.schema, layout, support)
+        _label_edges(axes, population.schema, layout, support)
     for node, (x, y) in layout.places.items():
         if not tree.children[node]:
             axes.text(x + 0.015, y, labels[node], va="center", size="small")

@@ -3,7 +3,7 @@ import pytest
 
 from pgm_hlc import HLCModel, analysis
 from pgm_hlc.core.pgmpy_io import read_network
-from pgm_hlc.model.edge_strength import edge_bits
+from pgm_hlc.engine.pairs import shared_bits
 from pgm_hlc.model.summary import summarize
 
 from .. import oracle
@@ -25,7 +25,7 @@ def test_a_fitted_model_shows_sizes_information_and_profiles():
     assert "&lt;script&gt;" in model._repr_html_()
     assert "<script>" not in model._repr_html_()
     schema, tables = read_network(model)
-    assert edge_bits(schema.tree, tables)[1] == pytest.approx(analysis.edge_information(model).iloc[0])
+    assert shared_bits(schema.tree.edge_joints(tables)[1]) == pytest.approx(analysis.edge_information(model).iloc[0])
 
 
 def test_views_and_broken_models_can_be_shown():

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 import pandas as pd
 
-from pgm_hlc import LatentTreeModel
+from pgm_hlc import LatentTreeModel, analysis
 from pgm_hlc.support.wording import counted, listing
 
 from ...report.text import describe_data
@@ -19,10 +19,10 @@ def run(args: Namespace) -> None:
     model = load_model(args)
     cells, data, items = read_rows(args, model)
     kept = read_as_typed(cells, args.keep)
-    classes, probabilities = model.classify(data), model.predict_probability(data)
-    if waves := model.declarations.waves:
-        paths = _paths(model, data).where(classes[waves[0]].notna())
-        classes = pd.concat([classes, paths.rename("Path")], axis=1)
+    classes = model.classify(data)
+    probabilities = model.predict_probability(data)
+    if _has_path(model):
+        classes = pd.concat([classes, _paths(model, data).rename("Path")], axis=1)
     if clashes := set(args.keep).intersection(map(str, [*classes, *probabilities])):
         raise ValueError(f"--keep {listing(clashes)} has the name of a predicted column. Rename it in {args.data}.")
     labels = pd.concat([kept, classes], axis=1)
@@ -39,7 +39,13 @@ def run(args: Namespace) -> None:
     write_csv(args.out, [*labels, *probabilities], zip(*texts, *numbers, strict=True))
 
 
+def _has_path(model: LatentTreeModel) -> bool:
+    """Return whether the model has several waves, which edges join into one piece."""
+    waves = model.declarations.waves
+    return len(waves) > 1 and sum(parent in waves for parent, _ in model.in_edges(waves)) == len(waves) - 1
+
+
 def _paths(model: LatentTreeModel, data: pd.DataFrame) -> "pd.Series[str]":
     """The most probable sequence of classes, which need not pass through each wave's most probable class."""
-    steps = model.predict(data)[list(model.declarations.waves)].astype("string")
+    steps = analysis.most_probable_paths(model, data)[list(model.declarations.waves)].astype("string")
     return steps.iloc[:, 0].str.cat(steps.iloc[:, 1:], sep=" > ")

@@ -12,8 +12,8 @@ from pgmpy.parameter_estimator import DiscreteBayesianEstimator
 
 from pgm_hlc import LatentTreeModel, Sample, TreeEM
 from pgm_hlc.core.declarations import DECLARATIONS, read_declarations
-from pgm_hlc.core.distributed import Data
 from pgm_hlc.data.frames import StateChoice, find_labels
+from pgm_hlc.data.parts import Data
 from pgm_hlc.data.sample import as_frame
 from pgm_hlc.support.arguments import Seed
 from pgm_hlc.support.wording import listing

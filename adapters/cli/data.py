@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pgm_hlc import Sample, datasets
-from pgm_hlc.core.declarations import NodeSets
-from pgm_hlc.core.distributed import find_states
+from pgm_hlc import LatentTreeModel, Sample, datasets
+from pgm_hlc.core.builder import find_states
+from pgm_hlc.core.declarations import Declarations, read_families
 from pgm_hlc.core.entries import ORDERED, Network
-from pgm_hlc.data.codes import Labels
-from pgm_hlc.data.frames import StateChoice, States
+from pgm_hlc.data.columns import Labels
+from pgm_hlc.data.frames import States
+from pgm_hlc.data.reader import RowReader
 from pgm_hlc.support.limits import check_n_nodes
 from pgm_hlc.support.wording import listing, suggestion
 
@@ -138,15 +139,18 @@ def read_dataset(args: Namespace, cells: TableCells, choice: Choice, leaves: Seq
     # Every command prints a criterion, so an unknown type of weights is refused before the work.
     if sample.weights is not None and sample.weight_type is None:
         states = checked_states(dataset)
-        sample.rows(Labels(list(states), states)).with_known_type()
+        sample.rows(RowReader(list(states), {name: Labels(own) for name, own in states.items()})).with_known_type()
     return dataset
 
 
-def checked_states(dataset: ChosenData, tied: NodeSets = ()) -> States:
-    """Those of the discrete items. Reading the file has judged the columns, or the user has insisted on them."""
-    discrete = [name for name in dataset.items if not Entry(family=dataset.families.get(name)).is_numeric]
-    ordinal = [name for name, family in dataset.families.items() if Entry(family=family).is_ordered]
-    return find_states(dataset.sample, discrete, StateChoice(ordinal=ordinal), tied)
+def checked_states(dataset: ChosenData, model: LatentTreeModel | None = None) -> States:
+    """Return those of the discrete items, in the rows that the model will use.
+
+    Reading the file has judged the columns, or the user has insisted on them.
+    """
+    declared = Declarations(read_families(dataset.families, dataset.items)) if model is None else model.declarations
+    discrete = [name for name in dataset.items if name not in declared.numeric]
+    return find_states(dataset.sample, dataset.items, discrete, declared)
 
 
 def refuse(args: Namespace, cells: TableCells, guesses: Sequence[SettingGuess]) -> None:

@@ -33,7 +33,7 @@ def read_model_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
 
 def fit_model(args: Namespace, model: LatentTreeModel, dataset: ChosenData) -> str:
     """Fit the model, and return a line about the search."""
-    states = checked_states(dataset, model.declarations.tied)
+    states = checked_states(dataset, model)
     search = GlobalSearchEM(TreeEM(states), effort=args.effort, seed=args.seed, n_jobs=args.jobs)
     dataset.unmark(model.fit(dataset.sample, search))
     verdict = "Converged" if search.converged_ else "NOT converged"

@@ -36,7 +36,7 @@ def check_writable_as(path: Path | None, dataset: ChosenData, model: LatentTreeM
     if path and path.suffix.lower() == ".bif":
         if model is not None:
             check_fits_bif(model)
-        for labels in [[*dataset.items, *(model.latents if model else ())], *checked_states(dataset).values()]:
+        for labels in [[*dataset.items, *(model.latents if model else ())], *checked_states(dataset, model).values()]:
             quoted(labels)
 
 

@@ -96,11 +96,11 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
 def _known_labels(model: LatentTreeModel) -> States:
     """Those of the discrete items, the group and the categorical covariates."""
     schema = read_fit(model).schema
-    states = {node: schema.states[node] for node in schema.columns if node not in schema.context.scales}
-    for design in schema.context.designs.values():
+    states = {node: schema.states[node] for node in schema.columns if not schema.column_of[node].is_numeric}
+    for design in schema.designs.values():
         states |= design.categories.items()
     if schema.declarations.group is not None:
-        states[schema.declarations.group] = schema.context.groups
+        states[schema.declarations.group] = schema.groups.labels
     for names in [schema.columns, *states.values()]:
         uses = Counter(map(heading, names))
         if alike := [name for name in names if uses[heading(name)] > 1]:

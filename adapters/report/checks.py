@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pgm_hlc import convergence_report
 from pgm_hlc.analysis import residual_advice
 from pgm_hlc.analysis.residuals import shows_misfit
-from pgm_hlc.estimators.diagnostics import can_identify
+from pgm_hlc.estimators.identifiability import can_identify
 from pgm_hlc.support.limits import MAX_DENSE_PARAMETERS
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import in_words, shorten

@@ -17,12 +17,12 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pgm_hlc import GlobalSearchEM, HLCModel, LatentTreeModel, LatentTreeSearch, Sample, TreeEM, log_likelihood
+from pgm_hlc.core.builder import find_states
 from pgm_hlc.core.declarations import FamilyChoice
-from pgm_hlc.core.distributed import find_states
 from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.data.dtypes import unmask
-from pgm_hlc.data.frames import StateChoice, check_frame
-from pgm_hlc.data.sample import as_sample
+from pgm_hlc.data.frames import check_frame
+from pgm_hlc.data.sample import LocalData, as_sample
 from pgm_hlc.data.weights import WeightType
 from pgm_hlc.families.family import Family
 from pgm_hlc.support.arguments import read_amount, read_count
@@ -143,9 +143,10 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
     def _make_em(self, model: LatentTreeModel, sample: Sample, seed: int) -> TreeEM:
         declared, latents = model.declarations, model.latents
         # Declared states pass the library's guard against sparse columns, for which `choose_families` stands in.
-        categorical = [node for node in model if node not in latents and node not in declared.families]
+        columns = [node for node in model if node not in latents]
+        categorical = [name for name in columns if name not in declared.families]
         return TreeEM(
-            state_names=find_states(sample, categorical, StateChoice(), declared.tied),
+            state_names=find_states(sample, columns, categorical, declared),
             m_step_estimator=DiscreteBayesianEstimator(prior_type="dirichlet", pseudo_counts=float(self.pseudo_count)),
             init_cpds={cpd.variable: cpd for cpd in model.cpds},
             n_jobs=self.n_jobs,
@@ -174,6 +175,23 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
     def _evaluate(self, function: Callable[[LatentTreeModel, pd.DataFrame], Result], X: TableLike) -> Result:
         check_is_fitted(self)
         return self._apply(function, self._read_table(X, reset=False))
+
+    def _counting_rows(
+        self,
+        function: Callable[[LatentTreeModel, LocalData], Result],
+        X: TableLike,
+        sample_weight: ArrayLike | None = None,
+        weight_type: WeightType = None,
+    ) -> Callable[[LatentTreeModel, pd.DataFrame], Result]:
+        """Return `function` with the weights of `X`, on which the posteriors of a multilevel model depend."""
+
+        def counting(model: LatentTreeModel, data: pd.DataFrame) -> Result:
+            if model.declarations.nested_in is None:
+                return function(model, data)
+            weights, stated_type = read_weights(X, data, sample_weight, weight_type)
+            return function(model, data if weights is None else as_sample(data, weights, stated_type))
+
+        return counting
 
     def _apply(self, function: Callable[[LatentTreeModel, pd.DataFrame], Result], data: pd.DataFrame) -> Result:
         """Call `function` on the columns that the model reads."""

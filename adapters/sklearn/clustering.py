@@ -164,7 +164,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         ndarray of shape (n_rows,)
             The classes, with -1 for a row that has no answer.
         """
-        classes = self._evaluate(LatentTreeModel.classify, X)[self.latent_]
+        classes = self._evaluate(self._counting_rows(LatentTreeModel.classify, X), X)[self.latent_]
         return classes.to_numpy(dtype=np.int64, na_value=-1, copy=True)
 
     def predict_proba(self, X: TableLike) -> Floats:
@@ -234,7 +234,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         ndarray of shape (n_rows,)
             Natural logs, with gaps summed out.
         """
-        return np.array(self._evaluate(row_log_likelihood, X), dtype=np.float64)
+        return np.array(self._evaluate(self._counting_rows(row_log_likelihood, X), X), dtype=np.float64)
 
     def score(
         self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None, *, weight_type: WeightType = None
@@ -251,7 +251,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         float
             The weighted mean. Higher is better.
         """
-        scores = self._evaluate(row_log_likelihood, X)
+        scores = self._evaluate(self._counting_rows(row_log_likelihood, X, sample_weight, weight_type), X)
         weights, _ = read_weights(X, scores.to_frame(), sample_weight, weight_type)
         return float(np.average(scores.to_numpy(), weights=weights))
 
@@ -311,7 +311,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         return tags
 
     def _posteriors(self, X: TableLike) -> Floats:
-        return self._evaluate(LatentTreeModel.predict_probability, X).to_numpy(copy=True)
+        return self._evaluate(self._counting_rows(LatentTreeModel.predict_probability, X), X).to_numpy(copy=True)
 
     def _criterion(self, name: str, X: TableLike, sample_weight: ArrayLike | None, weight_type: WeightType) -> float:
         def criterion(model: LatentTreeModel, data: pd.DataFrame) -> float:

@@ -8,9 +8,9 @@ import pandas as pd
 
 from pgm_hlc import Sample
 from pgm_hlc.core.declarations import FamilyChoice, read_families
-from pgm_hlc.core.distributed import count_labels
 from pgm_hlc.data.sample import as_sample
 from pgm_hlc.data.suspects import FEWEST_TELLING_ROWS, FREE_TEXT, IDENTIFIER, is_measured, shared_labels, suspicion
+from pgm_hlc.data.used_rows import UsedRows
 from pgm_hlc.families.family import Family
 
 _MANY_LABELS = 60  # No frequency table has more in a column, so weights do not make them common.
@@ -32,9 +32,9 @@ def choose_families(
         if is_numeric and _is_finer_than_half_points(frame[name]):
             continuous.append(name)
         else:
-            counts[name] = count_labels(sample, name)
+            counts[name] = UsedRows(sample, sample.columns).count_labels(name)
             if sample.weights is not None and len(counts[name]) > _MANY_LABELS:
-                counts[name] = count_labels(as_sample(frame), name)
+                counts[name] = UsedRows(as_sample(frame), sample.columns).count_labels(name)
     shared = shared_labels(counts.values())
     for name, own in counts.items():
         n_rows = own.pop(None, 0) + own.total()

@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from pgm_hlc import LatentTreeModel, LeftOutWarning, Sample
 from pgm_hlc.core.declarations import FamilyChoice
 from pgm_hlc.core.pgmpy_io import read_fit
-from pgm_hlc.data.codes import plain_index
+from pgm_hlc.data.columns import plain_index
+from pgm_hlc.data.sample import LocalData, as_frame
 from pgm_hlc.model.evidence import Evidence
 from pgm_hlc.model.imputation import ByColumn, best_guesses, fill
 from pgm_hlc.support.alerts import warn
@@ -127,7 +128,7 @@ class LatentTreeImputer(OneToOneFeatureMixin, TransformerMixin, BaseLatentTree):
         """
         check_is_fitted(self)
         data, guesses = self._read_table(X, reset=False), {}
-        found = self._apply(self._guess, data)
+        found = self._apply(self._counting_rows(self._guess, X), data)
         for name in filter(found.__contains__, self._informative):
             places, values = found[name]
             if (is_gap := data[name].isna().to_numpy()[places]).any():
@@ -144,10 +145,10 @@ class LatentTreeImputer(OneToOneFeatureMixin, TransformerMixin, BaseLatentTree):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _guess(self, model: LatentTreeModel, data: pd.DataFrame) -> ByColumn:
+    def _guess(self, model: LatentTreeModel, data: LocalData) -> ByColumn:
         if self._regression is None:
             return best_guesses(Evidence(read_fit(model), data), self.means)
-        return self._regression.guess(data)
+        return self._regression.guess(as_frame(data))
 
     def _fill_sparse(self, matrix: Any, guesses: ByColumn) -> Any:
         """Only a stored NaN is a gap."""

@@ -28,13 +28,15 @@ _PRIOR_CELLS = 100  # how many hidden cells it takes for a column's own weight t
 class Features:
     """Rows as numbers: one for a column whose guess is a mean, and else an indicator for each label."""
 
-    def __init__(self, fitted: Fit, columns: Sequence[Hashable], means: bool) -> None:
-        self._fitted, self.columns, states = fitted, columns, fitted.schema.states
+    def __init__(self, fit: Fit, columns: Sequence[Hashable], means: bool) -> None:
+        self._fit = fit
+        self.columns = columns
+        states = fit.schema.states
         # (state, feature), for the columns that have labels
         self._codings: Mapping[Hashable, Floats | None] = {
             name: np.array(states[name], dtype=np.float64)[:, None] if means and are_numbers(states[name]) else None
             for name in columns
-            if name not in fitted.schema.context.scales
+            if not fit.schema.column_of[name].is_numeric
         }
         self._is_mean = [name not in self._codings or self._codings[name] is not None for name in columns]
         self.sizes = np.where(self._is_mean, 1, [len(states[name]) for name in columns])
@@ -42,7 +44,7 @@ class Features:
 
     def complete(self, data: pd.DataFrame) -> tuple[Floats, ByColumn]:
         """(row, feature) values with the posterior means in the gaps, and the gaps' posteriors."""
-        evidence, schema = Evidence(self._fitted, data), self._fitted.schema
+        evidence, schema = Evidence(self._fit, data), self._fit.schema
         gaps, codes = read_gaps(evidence), dict(zip(schema.columns, evidence.rows.codes, strict=True))
         values = np.empty((self.sizes.sum(), len(data)))
         for name, block in zip(self.columns, self.blocks, strict=True):
@@ -64,7 +66,7 @@ class Features:
         if self._is_mean[column]:
             return values[:, 0]
         shares = values + np.finfo(float).tiny
-        return best_guess(self._fitted.schema, self.columns[column], shares / shares.sum(axis=1, keepdims=True), False)
+        return best_guess(self._fit.schema, self.columns[column], shares / shares.sum(axis=1, keepdims=True), False)
 
     def totals(self, by_feature: Floats) -> Floats:
         return np.add.reduceat(by_feature, offsets(self.sizes)[:-1])

@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from itertools import combinations, product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ..data.columns import Numbers
 from ..data.frames import States
-from ..engine.tree import Tree
 from ..families.categorical import Categorical
 from ..families.family import Block, Family, Units, Whitening
 from ..families.logit import Logit
@@ -16,9 +16,10 @@ from ..families.loglinear import Dependent
 from ..families.specification import Specification
 from ..support.limits import MAX_JOINT_ANSWERS, check_limit
 from ..support.wording import listing
-from .context import Context
 from .declarations import Declarations, join_sets
-from .encoder import number_inputs
+
+if TYPE_CHECKING:
+    from .schema import Schema
 
 Parents = Mapping[Hashable, Hashable | None]
 Members = tuple[Hashable, ...]
@@ -52,19 +53,20 @@ def with_joints(parents: Parents, states: States, declared: Declarations) -> tup
     return extended, states
 
 
-def lay_out_declared(
-    tree: Tree, parents: Parents, latents: Collection[Hashable], declared: Declarations, context: Context
-) -> Specification:
-    """The specification in which all is estimated, for a tree that has its joint nodes."""
-    nodes = list(parents)
-    number = {node: place for place, node in enumerate(nodes)}
-    inputs, sets = number_inputs(declared, context), _sets(parents, declared)
-    n_groups = len(context.group_shares)
+def lay_out_declared(schema: "Schema") -> Specification:
+    """Return the specification in which all is estimated."""
+    tree = schema.tree
+    nodes = schema.nodes
+    number = schema.number
+    declared = schema.declarations
+    inputs = schema.inputs
+    sets = _sets(schema.parents, declared)
+    n_groups = len(schema.groups.shares)
 
     # A unit is a node, or a set of dependent columns. Units share their parameters if their members are tied in order.
     units: dict[tuple[Any, ...], list[Members]] = defaultdict(list)
     for members in dict.fromkeys(sets.get(node, (node,)) for node in nodes if not isinstance(node, Joint)):
-        family = _family_of(members, declared, context, [int(tree.card[number[name]]) for name in members])
+        family = _family_of(members, schema)
         units[(family, *(declared.tie_of(node)[0] for node in members))].append(members)
 
     blocks = []
@@ -73,14 +75,17 @@ def lay_out_declared(
         shapes = [(int(tree.parent_card[number[each[0]]]), int(tree.card[number[each[0]]])) for each in holders]
         _check_tie(alike, declared, shapes)
         is_grouped = declared.group is not None
-        varies = is_grouped and any(node in latents or node in declared.varying for each in alike for node in each)
+        varies = is_grouped and any(
+            node in schema.latents or node in declared.varying for each in alike for node in each
+        )
 
         first = alike[0][0]
+        columns = [schema.column_of[node] for node in alike[0]]
         whitening = None
         if not family.is_numeric and shapes[0][1] == 1:  # One answer leaves nothing to estimate.
             family = Categorical()
-        elif first in context.designs:
-            design = context.designs[first]
+        elif first in schema.designs:
+            design = schema.designs[first]
             whitening = Whitening(design.names, design.whitening.T, -design.centre @ design.whitening)
             by_class = first in declared.direct_effects_by_class
             family = Logit.over(family, len(design.names), by_class, n_groups if varies else 1)
@@ -92,7 +97,7 @@ def lay_out_declared(
                 shape=shapes[0],
                 varies=varies,
                 inputs=tuple(tuple(row for node in each for row in inputs.get(node, ())) for each in alike),
-                units=Units(tuple(context.scales[node] for node in alike[0] if family.is_numeric), whitening),
+                units=Units(tuple(column.scale for column in columns if isinstance(column, Numbers)), whitening),
             )
         )
     joints = [place for node, place in number.items() if isinstance(node, Joint)]
@@ -106,9 +111,11 @@ def _sets(parents: Parents, declared: Declarations) -> dict[Hashable, Members]:
     return {node: members for members in found for node in members}
 
 
-def _family_of(members: Members, declared: Declarations, context: Context, cards: list[int]) -> Family:
+def _family_of(members: Members, schema: "Schema") -> Family:
     """The family of a node, or the joint one of some dependent columns."""
-    families = [declared.family_of(node).with_scores(context.scores.get(node)) for node in members]
+    declared = schema.declarations
+    cards = [len(schema.states[node]) for node in members]
+    families = [declared.family_of(node).with_scores(schema.column_of[node].scores) for node in members]
     pairs = {
         pair
         for each in declared.dependent
@@ -121,7 +128,7 @@ def _family_of(members: Members, declared: Declarations, context: Context, cards
         family = joined
     else:
         family = Dependent.of(families, cards, sorted(pairs)) if pairs else Categorical()
-    return family if set(members).isdisjoint(context.equal_variances) else family.with_equal_variances()
+    return family if set(members).isdisjoint(schema.equal_variances) else family.with_equal_variances()
 
 
 def _check_tie(alike: list[Members], declared: Declarations, shapes: list[tuple[int, int]]) -> None:

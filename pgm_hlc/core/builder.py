@@ -1,9 +1,10 @@
 """The one way from data to a schema. It sees only the rows that the fit will use."""
 
+import math
 from collections import Counter
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,7 @@ class BuiltSchema(NamedTuple):
     schema: Schema
     # The used rows or their representatives, if the model has numeric columns, groups, clusters or covariates.
     frame: pd.DataFrame | None
+    largest_cluster: int = 1  # its number of rows
 
 
 def build_schema(
@@ -78,8 +80,17 @@ def build_schema(
         groups = find_groups(declared.group, examples)
         designs = find_designs(declared, examples, used)
     schema = Schema.of_columns(parents, column_of, set(classes), declared, groups, designs)
-    _check_support(schema, data)
-    return BuiltSchema(schema, None if examples is None else examples.frame)
+    largest_cluster = _check_support(schema, data)
+    return BuiltSchema(schema, None if examples is None else examples.frame, largest_cluster)
+
+
+def find_states(
+    data: Dataset, columns: Sequence[Hashable], discrete: Sequence[Hashable], declared: Declarations
+) -> dict[Hashable, list[Any]]:
+    """Return the states that a fit to `columns` would give the `discrete` ones, without judging them."""
+    used = UsedRows(data, columns, given_columns(declared))
+    found = used.find_labels(discrete, StateChoice(ordinal=ordinal_columns(declared)), declared.tied)
+    return {name: list(column.states) for name, column in found.items()}
 
 
 def find_numbers(declared: Declarations, examples: Examples) -> dict[Hashable, Numbers]:
@@ -147,12 +158,13 @@ def _measure_support(reader: RowReader, n_groups: int, part: Sample) -> _Support
     return _Support(float(sizes.sum()), cluster_sizes, is_answered)
 
 
-def _check_support(schema: Schema, data: Dataset) -> None:
+def _check_support(schema: Schema, data: Dataset) -> int:
+    """Raise or warn if the rows cannot support the model, and return the size of the largest cluster."""
     cards = schema.tree.card  # The tree raises if it is past the limits, before any row is encoded.
     parts = data.collect(partial(_measure_support, schema.reader, len(schema.groups.labels)))
     n_cases = round(sum(part.n_cases for part in parts))
     if not n_cases:  # Planning the rows says why.
-        return
+        return 1
     if schema.groups.labels:
         _refuse_unanswered(schema, np.any([part.is_answered for part in parts], axis=0))
     if schema.declarations.nested_in is not None:
@@ -165,6 +177,7 @@ def _check_support(schema: Schema, data: Dataset) -> None:
         _warn_of_excess_classes(schema.nodes[:1] if cards[0] > len(sizes) else [], counted(len(sizes), "cluster"))
     excess = [schema.nodes[number] for number in np.flatnonzero(cards > n_cases)]
     _warn_of_excess_classes([node for node in excess if node in schema.latents], counted(n_cases, "row"))
+    return math.ceil(max(part.cluster_sizes.max(initial=1) for part in parts))
 
 
 def _warn_of_excess_classes(latents: list[Hashable], units: str) -> None:

@@ -176,9 +176,9 @@ class Schema:
     def specification(self) -> Specification:
         """The one in which all is estimated, with no prior."""
         tree = self.tree
-        if self.declarations is NOTHING_DECLARED:
+        if not self.declarations.keywords:
             return Specification.of(tree, self.nodes)
-        specification = lay_out_declared(tree, self.parents, self.latents, self.declarations, self.context)
+        specification = lay_out_declared(self)
         check_n_entries(specification.tree.n_entries)
         return specification
 

@@ -116,7 +116,7 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
                 return pooled
             self.__dict__.update(results)
         elif columns:
-            raise collapse_error(columns, estimation.schema.declarations)
+            raise collapse_error(columns, estimation)
         if not math.isfinite(estimate.objective):
             raise ValueError("The log-likelihood is not finite from any start. Check sample_weight and the prior.")
         return estimation, estimate, from_first_start

@@ -10,12 +10,11 @@ from itertools import chain, compress
 
 import numpy as np
 
-from ..core.declarations import Declarations
 from ..engine.tree import FLOOR
 from ..optimize.climb import Estimate, climb
 from ..optimize.subsample import share_to_search
 from ..optimize.tuning import SearchTuning
-from ..support.wording import listing
+from ..support.wording import counted, listing
 from ..support.workers import Workers
 from .estimation import Estimation
 
@@ -49,9 +48,16 @@ def probe(estimation: Estimation, rng: np.random.Generator, workers: Workers) ->
     return best, [name for name in estimation.schema.declarations.numeric if name in nodes]
 
 
-def collapse_error(columns: list[Hashable], declared: Declarations) -> ValueError:
-    """For columns that collapse even with equal variances."""
-    where, remedies = "", ["treat it as ordinal", "use fewer classes"]
+def collapse_error(columns: list[Hashable], estimation: Estimation) -> ValueError:
+    """Return the error for columns that collapse even with equal variances."""
+    schema = estimation.schema
+    declared = schema.declarations
+    n_classes = max(len(schema.states[schema.parents[name]]) for name in columns)
+    if n_classes >= estimation.tally.n_rows:
+        rows = counted(estimation.tally.n_rows, "row")
+        return ValueError(f"{n_classes} classes over {listing(columns)} are too many for {rows}. Use fewer classes.")
+    where = ""
+    remedies = ["treat it as ordinal", "use fewer classes"]
     if not set(columns).isdisjoint(declared.varying):
         where = f" in some group of {declared.group!r}"
         remedies.append("merge small groups")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
+import pandas as pd
 from pgmpy.base import DAG
 
 from ..core.declarations import join_sets
@@ -71,6 +72,8 @@ class Estimation:
     meaningful: Bools  # for each node: whether its distribution says what the classes of a latent mean
     has_impossible_rows: bool
     dataset: Dataset
+    examples: pd.DataFrame | None  # some of the rows, if the model reads more of them than labels
+    largest_cluster: int
 
     @property
     def specification(self) -> Specification:
@@ -132,7 +135,7 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
 
     dataset = as_dataset(data, sample_weight)
     cpds = KnownCpds(init_cpds, user_cpds, own_cpds, read_inherited(network))
-    schema, frame = learn_schema(em.state_names, em.latent_card, network, dataset, cpds)
+    schema, frame, largest_cluster = learn_schema(em.state_names, em.latent_card, network, dataset, cpds)
     _check_tables(user_cpds, init_cpds, schema)
     start, found, changed = transfer(recall_meanings(network, cpds, schema) | user_cpds, schema, frame, kept=fixed)
     _check_start(user_cpds, fixed, found, changed, schema)
@@ -159,6 +162,8 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
         meaningful=_mask(schema, found),
         has_impossible_rows=has_impossible_rows,
         dataset=dataset,
+        examples=frame,
+        largest_cluster=largest_cluster,
     )
 
 

@@ -23,7 +23,7 @@ from ..core.pgmpy_io import (
 )
 from ..core.provenance import Provenances
 from ..core.schema import Schema
-from ..data.sample import Table, as_frame
+from ..data.sample import LocalData, as_frame
 from ..families.drafts import drafts_of
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import Floats
@@ -97,7 +97,7 @@ class HLCModel(LatentTreeModel, DiscreteBayesianNetwork):  # type: ignore[misc]
             node: cards.get(node, DEFAULT_LATENT_CARD if node in latents else int(rng.integers(2, 5))) for node in self
         }
         states = {node: range(read_count("n_states", card)) for node, card in cards.items()}
-        schema = Schema(read_parents(self), states, latents, self.declarations)
+        schema = Schema.of_states(read_parents(self), states, latents, self.declarations)
         [theta] = drafts_of(schema.specification).random_thetas(rng, 1)
         cpds = write_cpds(Fit(schema, theta), list(self))
         if not inplace:
@@ -107,7 +107,7 @@ class HLCModel(LatentTreeModel, DiscreteBayesianNetwork):  # type: ignore[misc]
 
     def predict(
         self,
-        data: Table,
+        data: LocalData,
         algo: type | None = None,
         stochastic: bool = False,
         n_jobs: int = -1,
@@ -155,7 +155,7 @@ class HLCModel(LatentTreeModel, DiscreteBayesianNetwork):  # type: ignore[misc]
         show_progress: bool = True,
         return_full: bool = False,
         *,
-        given: Table | None = None,
+        given: LocalData | None = None,
     ) -> pd.DataFrame:
         """Draw rows from the model.
 

@@ -151,7 +151,7 @@ class TreeInference(Inference):  # type: ignore[misc]
             leaf = _Finding(number)
             parents[leaf], states[leaf], findings[leaf] = node, (True, False), True
             tables.append(np.column_stack([likelihood, 1 - likelihood]).ravel())
-        extended = Schema(parents, states, schema.latents) if findings else schema
+        extended = Schema.of_states(parents, states, schema.latents) if findings else schema
         return condition(extended, np.concatenate(tables), {**evidence, **findings})[: len(self._tables)]
 
     def _factor(self, nodes: list[Hashable], values: Floats) -> DiscreteFactor:

@@ -50,18 +50,18 @@ def log_likelihood(model: DAG, data: Data, sample_weight: Weights = None, *, wei
     >>> round(log_likelihood(model, data), 2)
     -504.47
     """
-    fitted = read_fit(model)
+    fit = read_fit(model)
     dataset = as_dataset(data, sample_weight, weight_type)
-    cluster = fitted.schema.declarations.nested_in
+    cluster = fit.schema.declarations.nested_in
     check_clusters(dataset, cluster)
     # Weights beside a frame count as they are. Where they need a type, that of the fit's own weights will do.
     needs_type = isinstance(data, Sample) or cluster is not None
-    parts = dataset.collect(partial(_score_part, fitted, read_record(model) if needs_type else None))
+    parts = dataset.collect(partial(_score_part, fit, read_record(model) if needs_type else None))
     counts = RowCounts.total([part.counts for part in parts])
     counts.check_clusters_are_counted()
     if needs_type and counts.weighting == "unstated":
         raise unstated_type_error(counts.weight_column)
-    warn_of_incomplete(counts.n_incomplete, fitted.schema.reader.given.names)
+    warn_of_incomplete(counts.n_incomplete, fit.schema.reader.given.names)
     warn_of_impossible_rows([name for part in parts for name in part.impossible], counts.n_rows, _IMPOSSIBLE)
     return counts.scale * sum(part.log_likelihood for part in parts)
 
@@ -108,10 +108,10 @@ class _PartScore(NamedTuple):
     counts: RowCounts
 
 
-def _score_part(fitted: Fit, record: FitRecord | None, part: Sample) -> _PartScore:
-    rows = part.rows(fitted.schema.reader)
+def _score_part(fit: Fit, record: FitRecord | None, part: Sample) -> _PartScore:
+    rows = part.rows(fit.schema.reader)
     if rows.weight_type is None:
         rows = reconcile(rows, record, needs_the_fit=False)
-    scores = fitted.distribution.log_likelihoods(rows.observations, rows.weights) if len(rows) else np.empty(0)
+    scores = fit.distribution.log_likelihoods(rows.observations, rows.weights) if len(rows) else np.empty(0)
     impossible = rows.name_rows(scores == -np.inf)
     return _PartScore(float(rows.weights @ scores), impossible, RowCounts.of(rows, with_checksum=False))

@@ -8,11 +8,10 @@ import pandas as pd
 from pgmpy.base import DAG
 from scipy.special import softmax
 
-from ..core.context import find_given
 from ..core.fit import Fit
 from ..core.pgmpy_io import read_fit
-from ..data.codes import plain_index
-from ..data.sample import Table, as_frame
+from ..data.columns import plain_index
+from ..data.sample import LocalData, as_frame
 from ..engine import rows
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import Floats
@@ -29,27 +28,27 @@ def simulate(
     evidence: Assignment | None,
     include_latents: bool,
     seed: Seed,
-    given: Table | None = None,
+    given: LocalData | None = None,
 ) -> pd.DataFrame:
     """Return draws given `evidence`, in the model's order. Discrete columns are categorical."""
-    fitted = read_fit(model)
-    declared = fitted.schema.declarations
+    fit = read_fit(model)
+    declared = fit.schema.declarations
     n_rows = count_rows(n_samples, given)
-    evidence = read_evidence(fitted.schema, evidence)
-    nodes = [node for node in model if include_latents or node not in fitted.schema.latents]
+    evidence = read_evidence(fit.schema, evidence)
+    nodes = [node for node in model if include_latents or node not in fit.schema.latents]
     rng = read_seed(seed)
     if not declared.given_columns and not declared.numeric:
         index = pd.RangeIndex(n_rows) if given is None else as_frame(given).index
-        return _draw_from_tables(fitted, index, evidence, nodes, rng)
+        return _draw_from_tables(fit, index, evidence, nodes, rng)
     if given is not None:
         frame = as_frame(given)
-        return _draw_given(fitted, frame[find_given(declared, frame)], evidence, nodes, rng)
+        return _draw_given(fit, frame[fit.schema.reader.given.find_in(frame)], evidence, nodes, rng)
     # A frame must have rows, so none are asked for by drawing one and dropping it.
-    groups = _draw_groups(fitted, max(n_rows, 1), evidence, rng)
-    return _draw_given(fitted, groups, evidence, nodes, rng).iloc[:n_rows]
+    groups = _draw_groups(fit, max(n_rows, 1), evidence, rng)
+    return _draw_given(fit, groups, evidence, nodes, rng).iloc[:n_rows]
 
 
-def count_rows(n_samples: int | None, given: Table | None) -> int:
+def count_rows(n_samples: int | None, given: LocalData | None) -> int:
     """Return how many rows to draw."""
     if given is None:
         return _DEFAULT_N_SAMPLES if n_samples is None else read_count("n_samples", n_samples, least=0)
@@ -61,57 +60,56 @@ def count_rows(n_samples: int | None, given: Table | None) -> int:
 
 
 def _draw_from_tables(
-    fitted: Fit, index: "pd.Index[Any]", evidence: Assignment, nodes: Sequence[Hashable], rng: np.random.Generator
+    fit: Fit, index: "pd.Index[Any]", evidence: Assignment, nodes: Sequence[Hashable], rng: np.random.Generator
 ) -> pd.DataFrame:
     """All rows have the same tables, so these are conditioned on the evidence just once."""
-    schema = fitted.schema
-    tables = fitted.distribution.tables()
+    schema = fit.schema
+    tables = fit.distribution.tables()
     if evidence:
         tables = condition(schema, tables, evidence)
     unobserved, codes = no_evidence(schema, len(index))
     states = rows.sample(unobserved.tree, tables, codes, rng)
-    return frame_of(nodes, (schema.labels.categorical(node, states[schema.number[node]]) for node in nodes), index)
+    return frame_of(nodes, (schema.column_of[node].decode_draws(states[schema.number[node]]) for node in nodes), index)
 
 
-def _draw_groups(fitted: Fit, n_rows: int, evidence: Assignment, rng: np.random.Generator) -> pd.DataFrame:
+def _draw_groups(fit: Fit, n_rows: int, evidence: Assignment, rng: np.random.Generator) -> pd.DataFrame:
     """Return what each row is conditional on. Only groups can be drawn, since the model knows their shares."""
-    declared = fitted.schema.declarations
-    context = fitted.schema.context
+    declared = fit.schema.declarations
     if needed := [name for name in declared.given_columns if name != declared.group]:
         raise ValueError(f"The model is conditional on {listing(needed)}. Pass a frame with those columns as given=.")
     frame = pd.DataFrame(index=pd.RangeIndex(n_rows))
     if declared.group is None:
         return frame
-    groups = plain_index(*context.groups)
-    shares = np.asarray(context.group_shares)
+    groups = plain_index(*fit.schema.groups.labels)
+    shares = np.asarray(fit.schema.groups.shares)
     if evidence:
         one_of_each = pd.DataFrame(index=range(len(groups)))
         one_of_each[declared.group] = groups
-        log_likelihoods = _log_likelihoods(_as_rows(fitted, one_of_each, evidence), evidence)
+        log_likelihoods = _log_likelihoods(_as_rows(fit, one_of_each, evidence), evidence)
         shares = softmax(np.log(shares) + log_likelihoods)
     frame[declared.group] = pd.Categorical.from_codes(rng.choice(len(groups), n_rows, p=shares), groups)
     return frame
 
 
 def _draw_given(
-    fitted: Fit, given: pd.DataFrame, evidence: Assignment, nodes: Sequence[Hashable], rng: np.random.Generator
+    fit: Fit, given: pd.DataFrame, evidence: Assignment, nodes: Sequence[Hashable], rng: np.random.Generator
 ) -> pd.DataFrame:
     """Return a draw of the nodes for each row of `given`, followed by that row."""
-    known = _as_rows(fitted, given, evidence)
+    known = _as_rows(fit, given, evidence)
     if evidence:
         _log_likelihoods(known, evidence)  # Raises if it is impossible.
-    counts = set(fitted.schema.declarations.counts)
-    columns = complete_columns(known, nodes, rng, fitted.schema.labels.categorical)
+    counts = set(fit.schema.declarations.counts)
+    columns = complete_columns(known, nodes, rng, fit.schema.labels.categorical)
     drawn = [_as_integers(column) if node in counts else column for node, column in zip(nodes, columns, strict=True)]
     return frame_of([*nodes, *given.columns], [*drawn, *(column.array for _, column in given.items())], given.index)
 
 
-def _as_rows(fitted: Fit, given: pd.DataFrame, evidence: Assignment) -> Evidence:
+def _as_rows(fit: Fit, given: pd.DataFrame, evidence: Assignment) -> Evidence:
     """Return the rows of `given`, each with all of the evidence."""
     known = given.copy()
     for node, state in evidence.items():
         known[node] = [state] * len(known)
-    return Evidence(fitted, known, list(evidence))
+    return Evidence(fit, known, list(evidence))
 
 
 def _log_likelihoods(known: Evidence, evidence: Assignment) -> Floats:

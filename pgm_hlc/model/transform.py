@@ -223,7 +223,7 @@ def _apply(model: DAG, cards: Cardinalities, edit: Callable[[Schema, Floats], Ed
         )
 
     # An edit's shape does not depend on the numbers, so placeholders can stand in for what is not known.
-    schema = Schema(read_parents(model), {node: range(cards.get(node, 1)) for node in model}, model.latents)
+    schema = Schema.of_states(read_parents(model), {node: range(cards.get(node, 1)) for node in model}, model.latents)
     shape = _name(edit(schema, schema.tree.normalize(np.ones(schema.tree.n_entries))), schema)
     edges = [(parent, node) for node, parent in shape.parents.items() if parent is not None]
     return HLCModel(edges, latent_card={node: len(shape.states[node]) for node in shape.latents if node in cards})
@@ -250,4 +250,4 @@ def _name(edited: Edited, before: Schema) -> Schema:
         node: before.states[node] if card == len(before.states[node]) else range(card)
         for node, card in zip(nodes, edited.tree.card, strict=True)
     }
-    return Schema(dict(zip(nodes, parents, strict=True)), states, set(nodes).intersection(before.latents))
+    return Schema.of_states(dict(zip(nodes, parents, strict=True)), states, set(nodes).intersection(before.latents))

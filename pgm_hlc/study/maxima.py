@@ -10,7 +10,7 @@ from pgmpy.base import DAG
 from scipy.stats import binomtest
 from sklearn.exceptions import ConvergenceWarning
 
-from ..data.sample import Table
+from ..data.sample import LocalData
 from ..data.weights import Weights
 from ..estimators.estimation import read_estimation
 from ..estimators.restarts import tabulate
@@ -106,7 +106,7 @@ class LocalMaxima:
 
 def local_maxima(
     model: DAG,
-    data: Table,
+    data: LocalData,
     sample_weight: Weights = None,
     *,
     n_runs: int = 100,

@@ -71,7 +71,7 @@ def strong_dependence_model(
     parents |= {node: nodes[place // branching] for place, node in enumerate(nodes[1:])}
     root = rng.dirichlet(np.full(card, _ROOT_CONCENTRATION))
     tables = _conditional_tables(len(nodes) - 1, card, level, zero_fraction, rng)
-    schema = Schema(parents, dict.fromkeys(nodes, range(card)), set(latents))
+    schema = Schema.of_states(parents, dict.fromkeys(nodes, range(card)), set(latents))
     return HLCModel.from_tables(schema, np.concatenate([root, tables.ravel()]))
 
 

@@ -179,7 +179,7 @@ def on_scale(values, scale):
 def test_an_ordinal_column_keeps_the_steps_of_its_declared_scale(values, choice, scores):
     frame = pd.DataFrame({"q": values})
     for data in Sample(frame), split(frame, [0, 1, 3]):
-        schema, _ = build_schema(data, {"H": None, "q": "H"}, {"H": [0]}, Declarations({"q": Ordinal()}), choice)
+        schema, *_ = build_schema(data, {"H": None, "q": "H"}, {"H": [0]}, Declarations({"q": Ordinal()}), choice)
         assert schema.column_of["q"].scores == scores
 
 

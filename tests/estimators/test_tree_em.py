@@ -10,7 +10,7 @@ from pgmpy.models import DiscreteBayesianNetwork
 from pgmpy.parameter_estimator import DiscreteBayesianEstimator, DiscreteEM, DiscreteMLE
 from sklearn.exceptions import ConvergenceWarning
 
-from pgm_hlc import HLCModel, ImpossibleRowWarning, TreeEM, datasets, log_likelihood
+from pgm_hlc import HLCModel, ImpossibleRowWarning, LatentTreeModel, MultipleRestartEM, TreeEM, datasets, log_likelihood
 
 from .. import oracle
 
@@ -277,3 +277,14 @@ def test_arguments_as_pgmpy_scripts_write_them():
 def test_labels_that_have_no_order():
     answer = enum.Enum("answer", ["no", "yes"])
     assert TreeEM(seed=0).fit(flat(), VALUES.map(answer)).log_likelihood_ == pytest.approx(VALUES_MAXIMUM, abs=1e-3)
+
+
+def test_results_count_untyped_weights_as_they_are():
+    """One Gaussian class has the log-likelihood -(ln(2 pi variance) + 1) / 2 for each unit of weight."""
+    rows = pd.DataFrame({"x": np.random.default_rng(0).normal(size=50)})
+    model = LatentTreeModel.latent_class(["x"], 1, families="gaussian")
+    per_row = -(np.log(2 * np.pi * rows["x"].var(ddof=0)) + 1) / 2
+    for weight_type, total in (None, 150), ("frequency", 150), ("sampling", 50):
+        em = MultipleRestartEM(n_starts=2, seed=0).fit(model, rows, np.full(50, 3.0), weight_type=weight_type)
+        results = [em.log_likelihood_, em.objective_, em.history_[-1], *em.runs_[["log_likelihood", "objective"]].max()]
+        assert results == pytest.approx([total * per_row] * 5)

@@ -12,7 +12,7 @@ from pgmpy.parameter_estimator import DiscreteBayesianEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from pgm_hlc import HLCModel, LatentTreeSearch, SpecificationWarning, TreeEM, datasets, log_likelihood, n_parameters
-from pgm_hlc.estimators.diagnostics import can_identify
+from pgm_hlc.estimators.identifiability import can_identify
 
 from .. import oracle
 from ..references import POLCA_MAXIMA

@@ -58,7 +58,7 @@ def _compare(
 ) -> LatentTreeModel:
     sample = dataset.sample
     with warnings.catch_warnings(action="ignore"):  # This fit only declares the states, and the others warn again.
-        model.fit(sample, TreeEM(checked_states(dataset, model.declarations.tied), max_iter=1, seed=args.seed))
+        model.fit(sample, TreeEM(checked_states(dataset, model), max_iter=1, seed=args.seed))
     table, models = analysis.fit_cardinalities(
         model, sample, cardinalities=counts, latent=latent, effort=args.effort, seed=args.seed, n_jobs=args.jobs
     )

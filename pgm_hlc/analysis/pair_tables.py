@@ -20,7 +20,7 @@ from ..families.specification import NumericColumn
 from ..inference.distribution import Distribution, without_answers
 from ..support.arrays import MISSING, Bools, Codes, Floats, offsets
 from ..support.limits import check_n_column_states
-from .inputs import Inputs
+from .results import Results
 
 _QUARTILES = (0.25, 0.5, 0.75)
 _CELLS_PER_CHUNK = 1 << 21
@@ -31,16 +31,18 @@ _TINY = 1e-300
 class Cells:
     """A column's states or, for a measurement or a count, the ranges between its quartiles in the data."""
 
-    def __init__(self, inputs: Inputs) -> None:
-        schema, numbers = inputs.schema, inputs.rows.observations.numbers
+    def __init__(self, results: Results) -> None:
+        schema = results.schema
+        numbers = results.rows.observations.numbers
         self.limits = {  # by node, in the order of the rows' numbers
-            schema.number[name]: _find_limits(values, inputs.rows.weights)
+            schema.number[name]: _find_limits(values, results.rows.weights)
             for name, values in zip(schema.declarations.numeric, () if numbers is None else numbers, strict=False)
         }
         card = schema.tree.card.copy()
         card[list(self.limits)] = [len(limits) + 1 for limits in self.limits.values()]
         self.tree = Tree(schema.tree.parent, card, schema.tree.observed) if self.limits else schema.tree
-        self.nodes, self.cards = np.flatnonzero(self.tree.observed), card[self.tree.observed]
+        self.nodes = np.flatnonzero(self.tree.observed)
+        self.cards = card[self.tree.observed]
         check_n_column_states(self.cards.sum())
         self.pairs = np.triu_indices(len(self.cards), 1)
         self.is_numeric: Bools = np.isin(self.nodes, list(self.limits))
@@ -58,9 +60,11 @@ class Cells:
             codes[self.tree.column[node]] = np.where(np.isnan(values), MISSING, np.searchsorted(limits, values))
         return codes
 
-    def tables(self, fitted: Fit, group: int) -> Floats:
+    def tables(self, fit: Fit, group: int) -> Floats:
         """One group's tables for `tree`, at the means of any covariates."""
-        tables, tree, measures = fitted.distribution.tables(group), fitted.schema.tree, _numeric_columns(fitted, group)
+        tables = fit.distribution.tables(group)
+        tree = fit.schema.tree
+        measures = _numeric_columns(fit, group)
         by_node = (
             measures[node].table(self.limits[node]) if node in measures else tree.table(tables, node)
             for node in range(len(tree))
@@ -79,9 +83,10 @@ class Cells:
 class PairTables:
     """The data's table for each pair of columns, against the model's."""
 
-    def __init__(self, cells: Cells, fitted: Fit, rows: Observations, weights: Floats) -> None:
-        self._cells, self._counts = cells, pair_counts(cells.codes(rows), cells.cards, weights)
-        self._ratios = _probabilities(cells, fitted, rows, weights)
+    def __init__(self, cells: Cells, fit: Fit, rows: Observations, weights: Floats) -> None:
+        self._cells = cells
+        self._counts = pair_counts(cells.codes(rows), cells.cards, weights)
+        self._ratios = _probabilities(cells, fit, rows, weights)
         if cells.is_numeric.any():
             _rake(cells, self._ratios, self._counts)
         with np.errstate(divide="ignore"):  # in place, since the matrices are large
@@ -98,25 +103,29 @@ class PairTables:
         return np.maximum(2 * (self._cells.by_pair(terms) - xlogy(self.n, self.n)), 0)
 
 
-def design_effects(cells: Cells, inputs: Inputs) -> Floats:
+def design_effects(cells: Cells, results: Results) -> Floats:
     """For each pair, how many times the design multiplies the variance of what the model leaves unexplained.
 
     That is the product of the two answers' departures from what the row's class predicts. Clusters that differ only
     in their class sizes hardly move it, just as they hardly move a residual.
     """
-    rows, tree, units = inputs.rows, cells.tree, inputs.rows.units
+    rows = results.rows
+    tree = cells.tree
+    units = rows.units
     assert units is not None
-    codes, weights = cells.codes(rows.observations), rows.weights
+    codes = cells.codes(rows.observations)
+    weights = rows.weights
     column = np.arange(len(cells.cards)).repeat(cells.cards)  # of each cell
-    departures, is_answered = indicators(codes, cells.cards).T, (codes != MISSING).T.astype(np.float64)
+    departures = indicators(codes, cells.cards).T
+    is_answered = (codes != MISSING).T.astype(np.float64)
     deviations = np.sqrt(weights @ departures + _TINY)
-    by_group = [(places, cells.tables(inputs.fitted, group)) for group, places in rows.observations.by_group()]
+    by_group = [(places, cells.tables(results.fit, group)) for group, places in rows.observations.by_group()]
     above: dict[int, Floats] = {NO_PARENT: np.ones((len(rows), 1))}
     for node in cells.nodes.tolist():
-        is_dependent = isinstance(inputs.schema.parents[inputs.schema.nodes[node]], Joint)
+        is_dependent = isinstance(results.schema.parents[results.schema.nodes[node]], Joint)
         below = int(tree.parent[node]) if is_dependent else node
         if (parent := int(tree.parent[below])) not in above:
-            above[parent] = np.nan_to_num(inputs.posterior(parent))
+            above[parent] = np.nan_to_num(results.posterior(parent))
         for places, tables in by_group:
             table = tree.table(tables, below) @ tree.table(tables, node) if is_dependent else tree.table(tables, node)
             departures[places, cells.of(node)] -= above[parent][places] @ table
@@ -126,7 +135,8 @@ def design_effects(cells: Cells, inputs: Inputs) -> Floats:
 
     n = cells.to_cells((is_answered.T * weights) @ is_answered)
     means = (departures.T * weights) @ departures / np.maximum(n, _TINY)
-    independent, designed = (departures.T**2 * weights) @ departures**2 - n * means**2, np.empty_like(means)
+    independent = (departures.T**2 * weights) @ departures**2 - n * means**2
+    designed = np.empty_like(means)
     for cell, own in enumerate(column):
         counts = units.totals(is_answered, weights * is_answered[:, own])[:, column]
         totals = units.totals(departures, weights * departures[:, cell]) - counts * means[cell]
@@ -145,38 +155,61 @@ def _find_limits(values: Floats, weights: Floats) -> Floats:
     return np.asarray((distinct[lasts] + distinct[lasts + 1]) / 2)
 
 
-def _probabilities(cells: Cells, fitted: Fit, rows: Observations, weights: Floats) -> Floats:
-    """The model's tables, averaged over the groups and covariates of the rows that answer both columns."""
-    if not fitted.schema.declarations.beyond_tables:
-        return pair_probabilities(cells.tree, cells.tables(fitted, 0))
-    gaps = replace(without_answers(fitted.specification, rows), codes=np.minimum(rows.codes, 0), clusters=None)
-    gaps, weights = gaps.merged(fitted.schema.tree, weights)
-    expected, size = np.zeros((cells.cards.sum(),) * 2), max(_CELLS_PER_CHUNK // cells.cards.sum(), 1)
-    for group, places in gaps.by_group():
-        every = np.arange(len(gaps))[places]
-        for chunk in np.array_split(every, -(-len(every) // size)):
-            expected += _expected_counts(cells, fitted, group, gaps.take(chunk), weights[chunk])
+def _probabilities(cells: Cells, fit: Fit, rows: Observations, weights: Floats) -> Floats:
+    """Return the model's tables, averaged over the groups, covariates and clusters of the rows that answer both."""
+    if rows.numbers is None and rows.groups is None and rows.clusters is None:  # All rows have the same tables.
+        return pair_probabilities(cells.tree, cells.tables(fit, 0))
+    gaps = replace(without_answers(fit.specification, rows), codes=np.minimum(rows.codes, 0), clusters=None)
+    examples, pattern_of_row = gaps.distinct(fit.schema.tree)
+    gaps = gaps.take(examples)
+    # As in the class sizes, a cluster's rows are in the upper classes by its posterior.
+    upper = fit.specification.upper
+    weights_given = {MISSING: weights}
+    if upper is not None:
+        weights_given = dict(enumerate(np.nan_to_num(fit.distribution.posteriors(rows, [upper], weights).T) * weights))
+    expected = np.zeros((cells.cards.sum(),) * 2)
+    size = max(_CELLS_PER_CHUNK // cells.cards.sum(), 1)
+    for upper_state, of_rows in weights_given.items():
+        totals = np.bincount(pattern_of_row, of_rows).astype(np.float64)
+        for group, places in gaps.by_group():
+            every = np.arange(len(gaps))[places]
+            for chunk in np.array_split(every, -(-len(every) // size)):
+                expected += _expected_counts(cells, fit, group, upper_state, gaps.take(chunk), totals[chunk])
     return expected / cells.to_cells(block_sums(expected, cells.cards, cells.cards) + _TINY)
 
 
-def _expected_counts(cells: Cells, fitted: Fit, group: int, rows: Observations, weights: Floats) -> Floats:
-    """For rows of one group. A leaf is independent of all else given its parent, and so is any column given itself."""
-    schema, tree, measures = fitted.schema, fitted.schema.tree, _numeric_columns(fitted, group)
+def _expected_counts(
+    cells: Cells, fit: Fit, group: int, upper_state: int, rows: Observations, weights: Floats
+) -> Floats:
+    """Return those of rows of one group and, in a multilevel model, of one upper class.
+
+    A leaf is independent of all else given its parent, and so is any column given itself.
+    """
+    schema = fit.schema
+    tree = schema.tree
+    measures = _numeric_columns(fit, group)
     separated = defaultdict(list)
     for node in cells.nodes.tolist():
         is_alone = tree.is_leaf[node] and not isinstance(schema.parents[schema.nodes[node]], Joint)
         separated[int(tree.parent[node]) if is_alone else node].append(node)
     asked = [int(tree.parent[node]) if node in measures else node for node in cells.nodes.tolist()]
     tables = {node: measure.table(cells.limits[node]) for node, measure in measures.items()}
-    is_answered, expected = rows.codes != MISSING, np.zeros((cells.cards.sum(),) * 2)
+    is_answered = rows.codes != MISSING
+    expected = np.zeros((cells.cards.sum(),) * 2)
     for separator, own in separated.items():
-        observing = Tree(tree.parent, tree.card, np.arange(len(tree)) == separator)
-        distribution = Distribution(schema.specification.of_single_rows, fitted.theta, observing)
-        unknown = np.full((1, len(rows)), MISSING, dtype=np.int16)
-        shares = distribution.posteriors(replace(rows, codes=unknown), [separator]) * weights[:, None]
+        is_known = np.arange(len(tree)) == separator
+        known = np.full((len(tree), len(rows)), MISSING, dtype=np.int16)
+        if (upper := schema.specification.upper) is not None:
+            is_known[upper] = True
+            known[upper] = upper_state
+        observing = Tree(tree.parent, tree.card, is_known)
+        distribution = Distribution(schema.specification.of_single_rows, fit.theta, observing)
+        shares = np.nan_to_num(distribution.posteriors(replace(rows, codes=known[is_known]), [separator]))
+        shares *= weights[:, None]
         places = np.r_[tuple(map(cells.of, own))]
         for state in range(tree.card[separator]):
-            found = np.nan_to_num(distribution.posteriors(replace(rows, codes=np.full_like(unknown, state)), asked))
+            known[separator] = state
+            found = np.nan_to_num(distribution.posteriors(replace(rows, codes=known[is_known]), asked))
             by_node = zip(cells.nodes.tolist(), np.split(found, np.cumsum(tree.card[asked])[:-1], axis=1), strict=True)
             given = np.hstack([each @ tables[node] if node in tables else each for node, each in by_node])
             given *= is_answered.repeat(cells.cards, axis=0).T

@@ -17,10 +17,8 @@ from ..data.sample import as_frame
 from ..data.weights import Weights, WeightType
 from ..inference.paths import most_probable_classes
 from ..model.evidence import Evidence
-from ..support.alerts import LeftOutWarning, warn
 from ..support.arguments import Seed
-from ..support.arrays import MISSING, Floats, has_answers
-from ..support.wording import counted
+from ..support.arrays import MISSING, Floats
 from .results import AnalysisData, Method, Results, read_described, read_results, working
 from .wald import read_confidence
 
@@ -129,11 +127,9 @@ def most_probable_paths(model: DAG, data: AnalysisData) -> pd.DataFrame:
     latents = [schema.number[wave] for wave in waves]
     classes, probabilities = most_probable_classes(evidence.distribution, evidence.rows, latents, evidence.weights)
     warn_of_impossible(evidence.frame, np.isnan(probabilities), "They have no path.")
-    is_blank = ~has_answers(evidence.rows.codes)
-    if is_blank.any():
-        classes[is_blank] = MISSING
-        probabilities[is_blank] = np.nan
-        warn(f"No class is given to {counted(int(is_blank.sum()), 'row')} with no answer.", LeftOutWarning)
+    is_blank = evidence.find_blank()
+    classes[is_blank] = MISSING
+    probabilities[is_blank] = np.nan
     by_wave = zip(waves, evidence.spread(classes, MISSING).T, strict=True)
     columns = [schema.column_of[wave].decode(codes) for wave, codes in by_wave]
     table = pd.DataFrame(dict(enumerate([*columns, evidence.spread(probabilities, np.nan)])), as_frame(data).index)

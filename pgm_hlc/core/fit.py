@@ -125,7 +125,9 @@ class Fit:
 
     @property
     def overview(self) -> tuple[Schema, Floats]:  # TEMPORARY: use `PopulationView.margins`.
-        return __import__("pgm_hlc.core.population").core.population.PopulationView(self).as_tables()  # type: ignore[no-any-return]
+        from .population import PopulationView
+
+        return PopulationView(self).as_tables()
 
 
 def specify(schema: Schema, provenances: Provenances) -> Specification:

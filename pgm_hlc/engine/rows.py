@@ -53,6 +53,11 @@ def joined_posteriors(
     return upward.marginalize(*_path_and_slots(tree, tuple(nodes)))[1]
 
 
+def best_log_joints(tree: Tree, tables: Floats, codes: Codes, potentials: Potentials = None) -> Floats:
+    """The log-probability of each row together with its `most_probable` states."""
+    return _Pass(tree, tables, codes, potentials, maximize=True).marginalize(_NO_NODES, _NO_NODES)[0]
+
+
 def most_probable(tree: Tree, tables: Floats, codes: Codes, potentials: Potentials = None) -> Codes:
     """Each row's jointly most probable states, as a (node, row) matrix. An impossible row keeps its gaps."""
     return _complete(tree, tables, codes, potentials, rng=None)

@@ -15,15 +15,20 @@ _TINY = 1e-300
 
 
 class UpperLevel(NamedTuple):
-    posteriors: Floats  # (..., state, cluster)
+    log_posteriors: Floats  # (..., state, cluster)
     log_ratios: Floats  # (..., cluster): its log-likelihood, less that of its rows under the equal potentials
     corrections: Floats  # (..., state, row): the logarithms of the potentials
 
+    @property
+    def posteriors(self) -> Floats:
+        return np.exp(self.log_posteriors)
+
 
 def solve_upper_level(row_posteriors: Floats, log_priors: Floats, weights: Floats, starts: Ints) -> UpperLevel:
-    """For rows that are sorted by cluster. A row's weight counts it so many times in its cluster.
+    """Return the upper level of rows that are sorted by cluster.
 
-    `row_posteriors` is (..., state, row), and `log_priors` (..., state, cluster). `starts` are the first rows.
+    A row's weight counts it so many times in its cluster. `row_posteriors` is (..., state, row), and `log_priors`
+    (..., state, cluster). `starts` are the first rows.
     """
     row_logs = np.log(np.maximum(row_posteriors, _TINY))
     logs = np.add.reduceat(row_logs * weights, starts, axis=-1) + log_priors
@@ -31,7 +36,7 @@ def solve_upper_level(row_posteriors: Floats, log_priors: Floats, weights: Float
     log_ratios = peaks + np.log(np.exp(logs - peaks).sum(axis=-2, keepdims=True))
     logs -= log_ratios
     corrections = logs.repeat(np.diff(starts, append=len(weights)), axis=-1) - row_logs
-    return UpperLevel(np.exp(logs), log_ratios[..., 0, :], corrections)
+    return UpperLevel(logs, log_ratios[..., 0, :], corrections)
 
 
 def first_rows(clusters: Ints) -> Ints:

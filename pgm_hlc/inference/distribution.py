@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from ..engine import rows as engine
 from ..engine.observations import Observations
-from ..engine.tree import FLOOR, Tree
+from ..engine.tree import FLOOR, NO_PARENT, Tree
 from ..families.family import Block
 from ..families.specification import Specification
-from ..support.arrays import MISSING, Codes, Floats, Ints, Scalar
+from ..support.arrays import MISSING, Bools, Codes, Floats, Ints, Scalar
 from .clusters import first_rows, solve_upper_level
 from .source import bind_terms
 
@@ -31,6 +31,8 @@ class Chunk(NamedTuple):
     # In a multilevel model, each row's share of its cluster, and of what the cluster adds to its rows' log-likelihood.
     shares: Floats | None = None
     offsets: Floats | float = 0.0
+    weights: Floats | None = None  # how often each row counts in its cluster
+    cluster_logs: Floats | None = None  # (upper state, cluster): the logarithms of the posteriors
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,15 +85,15 @@ class Distribution:
     def complete(
         self, rows: Observations, rng: np.random.Generator | None, weights: Floats | None = None
     ) -> tuple[Codes, Floats | None]:
-        """Each row's (node, row) states and its numbers, with all gaps filled: by a draw, or else by the best guess."""
+        """Return the rows' (node, row) states and their numbers, with all gaps filled by a joint draw.
+
+        With no `rng`, the states are the joint maximum of all classes and all gaps in labels, over a whole cluster in a
+        multilevel model. A density has no probability to maximise, so a numeric gap is summed out, and gets its mean.
+        """
         numbers = None if rows.numbers is None else rows.numbers.copy()
 
         def of_chunk(chunk: Chunk) -> Codes:
-            self._settle_upper_level(chunk, rng)
-            if rng is None:
-                states = engine.most_probable(self.tree, chunk.tables, chunk.rows.codes, chunk.potentials)
-            else:
-                states = engine.sample(self.tree, chunk.tables, chunk.rows.codes, rng, chunk.potentials)
+            states = self._best_states(chunk) if rng is None else self._draw_states(chunk, rng)
             self._fill_items(chunk, states, rng)
             if numbers is not None:
                 numbers[:, chunk.places] = self.fill_numbers(chunk.group, numbers[:, chunk.places], states, rng)
@@ -120,11 +122,15 @@ class Distribution:
         return {node: values[0] for node, values in logs.items()}
 
     def _multilevel_chunk(self, rows: Observations, weights: Floats) -> Chunk:
-        upper, specification = self.specification.upper, self.specification
+        specification = self.specification
+        upper = specification.upper
         assert rows.clusters is not None and upper is not None
         order = np.argsort(rows.clusters, kind="stable")
-        starts, rows, weights = first_rows(rows.clusters[order]), rows.take(order), weights[order]
-        tables, potentials = self.tables(), self.potentials(specification.row_terms, 0, rows)
+        starts = first_rows(rows.clusters[order])
+        rows = rows.take(order)
+        weights = weights[order]
+        tables = self.tables()
+        potentials = self.potentials(specification.row_terms, 0, rows)
         log_table = np.log(np.maximum(self.tree.table(tables, upper), FLOOR)).T
         log_priors = log_table + self.potentials(specification.cluster_terms, 0, rows.take(starts)).get(upper, 0)
         potentials[upper] = potentials.get(upper, np.zeros((len(log_table), len(rows)))) - log_table
@@ -133,7 +139,8 @@ class Distribution:
         potentials[upper] += level.corrections
         sizes = np.diff(starts, append=len(rows))
         shares = (1 / np.maximum(np.add.reduceat(weights, starts), FLOOR)).repeat(sizes)
-        return Chunk(0, order, rows, tables, potentials, shares, shares * level.log_ratios.repeat(sizes))
+        offsets = shares * level.log_ratios.repeat(sizes)
+        return Chunk(0, order, rows, tables, potentials, shares, offsets, weights, level.log_posteriors)
 
     def _joined(
         self, rows: Observations, weights: Floats | None, function: Callable[[Chunk], NDArray[Scalar]]
@@ -149,28 +156,71 @@ class Distribution:
         assert joined is not None
         return joined
 
-    def _settle_upper_level(self, chunk: Chunk, rng: np.random.Generator | None) -> None:
-        """Choose one state for each cluster, and rule out the others in its rows."""
-        if (upper := self.specification.upper) is None or chunk.rows.clusters is None:
-            return
-        starts, potentials = first_rows(chunk.rows.clusters), chunk.potentials
-        firsts = {node: logs[:, starts] for node, logs in potentials.items()}
-        posteriors = engine.joined_posteriors(self.tree, chunk.tables, chunk.rows.codes[:, starts], [upper], firsts)
-        chosen = _choose(posteriors.T, rng).repeat(np.diff(starts, append=len(chunk.rows)))
-        potentials[upper] = np.where(chosen == np.arange(self.tree.card[upper])[:, None], 0.0, -np.inf)
+    def _draw_states(self, chunk: Chunk, rng: np.random.Generator) -> Codes:
+        potentials = chunk.potentials
+        if chunk.cluster_logs is not None:
+            potentials = self._given_upper(chunk, potentials, _choose(np.exp(chunk.cluster_logs), rng))
+        return engine.sample(self.tree, chunk.tables, chunk.rows.codes, rng, potentials)
+
+    def _best_states(self, chunk: Chunk) -> Codes:
+        potentials = self._with_best_answers(chunk)
+        if chunk.cluster_logs is not None:
+            potentials = self._given_upper(chunk, potentials, self._best_upper_states(chunk, potentials))
+        return engine.most_probable(self.tree, chunk.tables, chunk.rows.codes, potentials)
+
+    def _best_upper_states(self, chunk: Chunk, with_best_answers: dict[int, Floats]) -> Ints:
+        """Return each cluster's state in the joint maximum.
+
+        That is its posterior times, for each of its rows, the posterior of the row's best states given it.
+        """
+        assert chunk.cluster_logs is not None and chunk.weights is not None and chunk.rows.clusters is not None
+        starts = first_rows(chunk.rows.clusters)
+        arguments = self.tree, chunk.tables, chunk.rows.codes
+        logs = chunk.cluster_logs.copy()
+        for state, own in enumerate(logs):
+            states = np.full(len(starts), state)
+            best = engine.best_log_joints(*arguments, self._given_upper(chunk, with_best_answers, states))
+            total = engine.row_log_likelihoods(*arguments, self._given_upper(chunk, chunk.potentials, states))
+            of_rows = np.subtract(best, total, out=np.zeros(len(best)), where=np.isfinite(total))
+            own += np.add.reduceat(chunk.weights * of_rows, starts)
+        return np.asarray(logs.argmax(axis=0))
+
+    def _given_upper(self, chunk: Chunk, potentials: dict[int, Floats], states: Ints) -> dict[int, Floats]:
+        """Return the potentials that rule out all but one upper state in the rows of each cluster."""
+        upper = self.specification.upper
+        assert upper is not None and chunk.rows.clusters is not None
+        of_rows = states.repeat(np.diff(first_rows(chunk.rows.clusters), append=len(chunk.rows)))
+        is_chosen = of_rows == np.arange(self.tree.card[upper])[:, None]
+        return {**potentials, upper: np.where(is_chosen, potentials[upper], -np.inf)}
 
     def _item_tables(self, chunk: Chunk) -> dict[int, Floats]:
-        """Each item with direct effects, and its (parent state, state, row) tables."""
+        """Return the (parent state, state, row) tables of each item with direct effects."""
         items = [node for node in self.specification.nodes_with_row_tables if not self.tree.children[node]]
         return self.specification.row_tables(self.theta, chunk.group, chunk.rows.numbers, items) if items else {}
 
+    def _find_gaps(self, chunk: Chunk, node: int) -> Bools:
+        if not self.tree.observed[node]:
+            return np.ones(len(chunk.rows), dtype=bool)
+        return np.asarray(chunk.rows.codes[self.tree.column[node]] == MISSING)
+
+    def _with_best_answers(self, chunk: Chunk) -> dict[int, Floats]:
+        """Return the potentials under which a gap counts with the best answer of its row's own table.
+
+        The engine knows an item with direct effects only by its table at the covariates' centre.
+        """
+        potentials = dict(chunk.potentials)
+        for node, tables in self._item_tables(chunk).items():
+            if (parent := int(self.tree.parent[node])) != NO_PARENT:
+                at_centre = self.tree.table(chunk.tables, node).max(axis=1, keepdims=True)
+                logs = np.log(tables.max(axis=1) / at_centre) * self._find_gaps(chunk, node)
+                potentials[parent] = potentials.get(parent, 0) + logs
+        return potentials
+
     def _fill_items(self, chunk: Chunk, states: Codes, rng: np.random.Generator | None) -> None:
         for node, tables in self._item_tables(chunk).items():
-            above, is_gap = states[self.tree.parent[node]], np.ones(len(chunk.rows), dtype=bool)
-            if self.tree.observed[node]:
-                is_gap = chunk.rows.codes[self.tree.column[node]] == MISSING
+            above = states[self.tree.parent[node]]
             chosen = _choose(tables[above, :, np.arange(len(above))].T, rng)
-            states[node] = np.where(is_gap & (above != MISSING), chosen, states[node])
+            states[node] = np.where(self._find_gaps(chunk, node) & (above != MISSING), chosen, states[node])
 
     def fill_numbers(self, group: int, numbers: Floats, states: Codes, rng: np.random.Generator | None) -> Floats:
         """Return one group's numbers, with each gap drawn given its row's states or, with no `rng`, at its mean."""

@@ -170,7 +170,8 @@ def _is_inner(tree: Tree, node: int) -> bool:
 
 def _first_nodes(tree: Tree, core: list[int]) -> list[int]:
     """Return as many nodes as a joint distribution has room for, and at least one."""
-    has_room = np.log2(tree.card[core]).cumsum() <= math.log2(MOST_JOINT_CELLS)
+    # A node of one state counts as two, since an array has a limited number of axes.
+    has_room = np.log2(np.maximum(tree.card[core], 2)).cumsum() <= math.log2(MOST_JOINT_CELLS)
     return core[: max(int(has_room.sum()), 1)]
 
 
@@ -243,7 +244,7 @@ def _sum_pairs(tree: Tree, tables: dict[int, Floats], weights: Floats) -> dict[t
     }
     for leaf in (node for node in tables if node not in states):
         above = joints[:, :, states[int(tree.parent[leaf])]]
-        totals = np.tensordot(above, tables[leaf] * weights, [(0, 2), (2, 0)])
+        totals = np.tensordot(above, tables[leaf] * weights, ((0, 2), (2, 0)))
         for node in inner:
             sums[min(node, leaf), max(node, leaf)] = totals[states[node]] if node < leaf else totals[states[node]].T
     return sums

@@ -14,13 +14,15 @@ from ..core.fit import Fit, specify
 from ..core.pgmpy_io import check_nodes, read_cardinalities, read_distributions, read_fit, read_network, read_parents
 from ..core.provenance import read_provenances
 from ..core.schema import Schema
+from ..data.reader import GivenColumns
 from ..data.rows import warn_of_incomplete
-from ..data.sample import Sample, Table, as_frame
+from ..data.sample import LocalData, Sample, as_frame
 from ..engine.rows import conditioned
 from ..families.specification import Specification
 from ..inference.distribution import Distribution
-from ..support.arrays import Codes, Floats, Scalar
-from ..support.wording import listing, plain
+from ..support.alerts import LeftOutWarning, warn
+from ..support.arrays import Bools, Codes, Floats, Scalar, has_answers
+from ..support.wording import counted, listing, plain
 
 Assignment = Mapping[Hashable, Any]
 
@@ -28,19 +30,36 @@ Assignment = Mapping[Hashable, Any]
 class Evidence:
     """A frame's rows, for results that come row by row. Those that lack a group, a cluster or a covariate get none."""
 
-    def __init__(self, fitted: Fit, data: Table, nodes: Collection[Hashable] | None = None) -> None:
+    def __init__(self, fit: Fit, data: LocalData, nodes: Collection[Hashable] | None = None) -> None:
         """`nodes` are those that have a column, by default the observed ones."""
-        self.schema = schema = fitted.schema if nodes is None else fitted.schema.observing(nodes)
-        self.distribution = Distribution(fitted.schema.specification, fitted.theta, schema.tree)
-        frame, labels, self._is_complete = as_frame(data), schema.labels, None
-        self.weights = data.weights if isinstance(data, Sample) and schema.declarations.nested_in is not None else None
-        if labels.given_columns and not (is_complete := labels.find_complete(frame)).all():
-            if not is_complete.any():
-                raise ValueError(f"No row has a value for each of {listing(labels.given_columns)}.")
-            warn_of_incomplete(int((~is_complete).sum()), labels.given_columns)
-            frame, self._is_complete = frame.loc[is_complete], is_complete
-            self.weights = None if self.weights is None else self.weights[is_complete]
-        self.rows, self.frame = labels.observe(frame), frame
+        self.schema = fit.schema if nodes is None else fit.schema.observing(nodes)
+        self.distribution = Distribution(fit.schema.specification, fit.theta, self.schema.tree)
+        reader = self.schema.reader
+        self.frame = as_frame(data)
+        # Weights matter to a row's result only where they count the other rows of its cluster.
+        self.weights = data.weights if isinstance(data, Sample) and reader.given.cluster is not None else None
+        self._is_complete: Bools | None = None
+        if reader.given.names:
+            self._leave_out_incomplete(reader.given)
+        self.rows = reader.observe(self.frame)
+
+    def _leave_out_incomplete(self, given: GivenColumns) -> None:
+        is_complete = given.find_complete(self.frame)
+        if is_complete.all():
+            return
+        if not is_complete.any():
+            raise ValueError(f"No row has a value for each of {listing(given.names)}.")
+        warn_of_incomplete(int((~is_complete).sum()), given.names)
+        self._is_complete = is_complete
+        self.frame = self.frame.loc[is_complete]
+        self.weights = None if self.weights is None else self.weights[is_complete]
+
+    def find_blank(self) -> Bools:
+        """Return which of the `rows` have no answer, and warn that they get no class."""
+        is_blank = ~has_answers(self.rows.codes)
+        if is_blank.any():
+            warn(f"No class is given to {counted(int(is_blank.sum()), 'row')} with no answer.", LeftOutWarning)
+        return is_blank
 
     def spread(self, results: NDArray[Scalar], gap: float) -> NDArray[Scalar]:
         """Results whose first axis is the complete rows, for all rows."""
@@ -61,12 +80,15 @@ def read_specification(model: DAG) -> Specification:
     """That of the model's last fit. Tables that come from no fit count as free."""
     if len(read_distributions(model)) == len(model) and read_declarations(model).keywords:
         return read_fit(model).specification
-    parents, cards = read_parents(model), read_cardinalities(model)
+    parents = read_parents(model)
+    cards = read_cardinalities(model)
     if unknown := [node for node in parents if node not in cards]:
         raise ValueError(
             f"The number of states of {listing(unknown)} is unknown. Fit the model first, or add the CPDs."
         )
-    schema = Schema(parents, {node: range(cards[node]) for node in parents}, model.latents, read_declarations(model))
+    schema = Schema.of_states(
+        parents, {node: range(cards[node]) for node in parents}, model.latents, read_declarations(model)
+    )
     return specify(schema, read_provenances(model))
 
 

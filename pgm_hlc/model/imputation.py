@@ -13,9 +13,9 @@ from pgmpy.base import DAG
 
 from ..core.pgmpy_io import read_fit
 from ..core.schema import Schema
-from ..data.codes import plain_index
+from ..data.columns import plain_index
 from ..data.impossible import warn_of_impossible
-from ..data.sample import Table, as_frame
+from ..data.sample import LocalData, as_frame
 from ..inference.gaps import find_gaps
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import MISSING, Floats, Ints
@@ -28,22 +28,26 @@ ByColumn = Mapping[Hashable, tuple[Ints, NDArray[Any]]]
 _KEPT = "They keep their gaps."
 
 
-def impute(model: DAG, data: Table, means: bool, n_draws: int | None, seed: Seed) -> pd.DataFrame | list[pd.DataFrame]:
+def impute(
+    model: DAG, data: LocalData, means: bool, n_draws: int | None, seed: Seed
+) -> pd.DataFrame | list[pd.DataFrame]:
     """A copy of the frame with the best guesses in its gaps, or `n_draws` copies with draws."""
     if means and n_draws is not None:
         raise ValueError(f"A draw is one of a column's labels, so {option('n_draws')} excludes {option('means')}.")
-    evidence, frame = Evidence(read_fit(model), data), as_frame(data)
+    evidence = Evidence(read_fit(model), data)
+    frame = as_frame(data)
     schema = evidence.schema
     if n_draws is None:
         return fill(frame, schema, best_guesses(evidence, means))
     return [fill(frame, schema, drawn) for drawn in _draw(evidence, read_count("n_draws", n_draws), read_seed(seed))]
 
 
-def gap_posteriors(model: DAG, data: Table) -> dict[Hashable, pd.DataFrame]:
+def gap_posteriors(model: DAG, data: LocalData) -> dict[Hashable, pd.DataFrame]:
     """A frame for each column that has gaps, with a row for each."""
-    evidence, frame = Evidence(read_fit(model), data), as_frame(data)
-    schema, gaps = evidence.schema, read_gaps(evidence)
-    labels = {**schema.states, **dict.fromkeys(schema.context.scales, ("mean", "variance"))}
+    evidence = Evidence(read_fit(model), data)
+    frame = as_frame(data)
+    gaps = read_gaps(evidence)
+    labels = {name: evidence.schema.column_of[name].posterior_names for name in gaps}
     return {
         name: pd.DataFrame(gaps[name][1], frame.index[gaps[name][0]], plain_index(*labels[name]), copy=False)
         for name in frame.columns
@@ -53,7 +57,8 @@ def gap_posteriors(model: DAG, data: Table) -> dict[Hashable, pd.DataFrame]:
 
 def read_gaps(evidence: Evidence, reduce: Callable[[Hashable, Floats], NDArray[Any]] | None = None) -> ByColumn:
     """The posteriors of all gaps in the order of the rows or, to save memory, only what `reduce` makes of them."""
-    pieces, is_impossible = defaultdict(list), np.zeros(len(evidence.rows), dtype=bool)
+    pieces = defaultdict(list)
+    is_impossible = np.zeros(len(evidence.rows), dtype=bool)
     for node, places, posteriors in find_gaps(evidence.distribution, evidence.rows, evidence.weights):
         if (is_void := np.isnan(posteriors[:, 0])).any():
             is_impossible[places[is_void]] = True
@@ -62,7 +67,8 @@ def read_gaps(evidence: Evidence, reduce: Callable[[Hashable, Floats], NDArray[A
             name = evidence.schema.nodes[node]
             pieces[name].append((places, posteriors if reduce is None else reduce(name, posteriors)))
     warn_of_impossible(evidence.frame, is_impossible, _KEPT)
-    gaps, in_frame = {}, _places_in_frame(evidence)
+    gaps = {}
+    in_frame = _places_in_frame(evidence)
     while pieces:
         name, found = pieces.popitem()
         places, results = map(np.concatenate, zip(*found, strict=True))
@@ -72,18 +78,11 @@ def read_gaps(evidence: Evidence, reduce: Callable[[Hashable, Floats], NDArray[A
 
 
 def best_guesses(evidence: Evidence, means: bool) -> ByColumn:
-    return read_gaps(evidence, lambda name, posteriors: best_guess(evidence.schema, name, posteriors, means))
+    return read_gaps(evidence, lambda name, posteriors: evidence.schema.column_of[name].best_guess(posteriors, means))
 
 
-def best_guess(schema: Schema, name: Hashable, posteriors: Floats, means: bool) -> Floats | Ints:
-    """The mean for a measurement or a count, the median for an ordinal column, and else the mode."""
-    if name in schema.context.scales:
-        return posteriors[:, 0].copy()
-    if means and are_numbers(schema.states[name]):
-        return posteriors @ np.array(schema.states[name], dtype=np.float64)
-    if schema.declarations.family_of(name).is_ordered:
-        return np.asarray((posteriors.cumsum(axis=1) < 0.5).sum(axis=1))
-    return np.asarray(posteriors.argmax(axis=1))
+def best_guess(schema: Schema, name: Hashable, posteriors: Floats, means: bool) -> Floats | Ints:  # TEMPORARY
+    return schema.column_of[name].best_guess(posteriors, means)
 
 
 def are_numbers(labels: Sequence[Any]) -> bool:
@@ -95,7 +94,8 @@ def fill(frame: pd.DataFrame, schema: Schema, guesses: ByColumn) -> pd.DataFrame
     filled = frame.copy()
     for place, name in enumerate(frame.columns):
         if name in guesses:
-            (gaps, values), column = guesses[name], frame.iloc[:, place]
+            gaps, values = guesses[name]
+            column = frame.iloc[:, place]
             dtype = column.dtype
             if isinstance(dtype, pd.SparseDtype):
                 column = pd.Series(column.to_numpy(), column.index)
@@ -137,16 +137,19 @@ def _for_labels(column: "pd.Series[Any]", states: Sequence[Any], codes: Ints) ->
 
 def _draw(evidence: Evidence, n_draws: int, rng: np.random.Generator) -> Iterator[ByColumn]:
     """Each draw is joint over a row's gaps, and over a cluster's."""
-    schema, rows, in_frame = evidence.schema, evidence.rows, _places_in_frame(evidence)
+    schema = evidence.schema
+    rows = evidence.rows
+    in_frame = _places_in_frame(evidence)
     for number in range(n_draws):
         states, numbers = evidence.distribution.complete(rows, rng, evidence.weights)
-        is_impossible, drawn = (states == MISSING).any(axis=0), {}
+        is_impossible = (states == MISSING).any(axis=0)
+        drawn = {}
         if not number:
             warn_of_impossible(evidence.frame, is_impossible & (rows.codes == MISSING).any(axis=0), _KEPT)
         for name, codes in zip(schema.columns, rows.codes, strict=True):
             if len(gaps := np.flatnonzero((codes == MISSING) & ~is_impossible)):
-                if numbers is not None and name in schema.context.scales:
-                    drawn[name] = in_frame[gaps], numbers[schema.declarations.numeric.index(name), gaps]
+                if numbers is not None and schema.column_of[name].is_numeric:
+                    drawn[name] = in_frame[gaps], numbers[schema.inputs[name][0], gaps]
                 else:
                     drawn[name] = in_frame[gaps], states[schema.number[name], gaps]
         yield drawn

@@ -24,14 +24,14 @@ Model = TypeVar("Model", bound=DAG)
 
 
 def rename_classes(model: Model, names: Iterable[Hashable] | Mapping[Any, Hashable], latent: Hashable | None) -> Model:
-    fitted = read_fit(model)
-    latents = _choose_alike(fitted.schema, latent)
-    classes = list(fitted.schema.states[latents[0]])
+    fit = read_fit(model)
+    latents = _choose_alike(fit.schema, latent)
+    classes = list(fit.schema.states[latents[0]])
     if isinstance(names, Mapping | pd.Series):
         _check_known("names", names.keys(), classes, "class")
         names = [names.get(each, each) for each in classes]
-    states = {**fitted.schema.states, **dict.fromkeys(latents, _read_labels("names", names, len(classes)))}
-    return _with_classes(model, replace(fitted, schema=replace(fitted.schema, states=states)), latents)
+    states = dict.fromkeys(latents, _read_labels("names", names, len(classes)))
+    return _with_classes(model, replace(fit, schema=fit.schema.with_states(states)), latents)
 
 
 def reorder_classes(model: Model, order: Iterable[Hashable], latent: Hashable | None) -> Model:
@@ -45,19 +45,19 @@ def reorder_classes(model: Model, order: Iterable[Hashable], latent: Hashable | 
 
 def with_orders(model: Model, orders: Mapping[Hashable, Ints]) -> Model:
     """`orders` lists each latent's present places in their new order. Latents that are alike must have the same."""
-    fitted = read_fit(model)
-    schema = fitted.schema
+    fit = read_fit(model)
+    schema = fit.schema
     first_tied = schema.specification.first_tied.tolist()
-    moved = fitted.reordered(
+    moved = fit.reordered(
         {first_tied[copy]: order for latent, order in orders.items() for copy in schema.copies_of(latent)}
     )
     named = {node: order for node, order in orders.items() if schema.has_named_states(node)}
-    states = {**schema.states, **{node: [schema.states[node][at] for at in order] for node, order in named.items()}}
+    states = {node: [schema.states[node][at] for at in order] for node, order in named.items()}
     provenances = {
-        node: _with_moved_prior(each, orders.get(fitted.parents[node]), orders.get(node))
-        for node, each in fitted.provenances.items()
+        node: _with_moved_prior(each, orders.get(fit.parents[node]), orders.get(node))
+        for node, each in fit.provenances.items()
     }
-    reordered = replace(moved, schema=replace(schema, states=states), provenances=provenances)
+    reordered = replace(moved, schema=schema.with_states(states), provenances=provenances)
     return _with_classes(model, reordered, orders)
 
 
@@ -69,27 +69,30 @@ def rename_latents(model: Model, mapping: Mapping[Any, Hashable]) -> Model:
         declared = graph.graph[DECLARATIONS] = declared.renamed(new)
     renamed: Model = type(model)(graph, latents=[new.get(node, node) for node in model.latents])
     if model.cpds:
-        fitted = read_fit(model)
-        schema = Schema(
-            {new.get(node, node): new.get(parent, parent) for node, parent in fitted.schema.parents.items()},
-            _with_keys(fitted.schema.states, new),
-            renamed.latents,
-            declared,
-            replace(fitted.schema.context, designs=_with_keys(fitted.schema.context.designs, new)),
+        fit = read_fit(model)
+        schema = replace(
+            fit.schema,
+            parents={new.get(node, node): new.get(parent, parent) for node, parent in fit.schema.parents.items()},
+            column_of=_with_keys(fit.schema.column_of, new),
+            latents=renamed.latents,
+            declarations=declared,
+            designs=_with_keys(fit.schema.designs, new),
         )
-        fitted = replace(fitted, schema=schema, provenances=_with_keys(fitted.provenances, new))
-        renamed.add_cpds(*write_cpds(fitted, list(renamed)))
+        fit = replace(fit, schema=schema, provenances=_with_keys(fit.provenances, new))
+        renamed.add_cpds(*write_cpds(fit, list(renamed)))
     return renamed
 
 
 def alike_latents(schema: Schema) -> list[list[Hashable]]:
-    """The sets of latents whose classes mean the same: waves, and those that shared parameters tie together."""
-    first_tied = schema.specification.first_tied
+    """Return the sets of latents whose classes mean the same: those that are tied, and those that are counterparts."""
     latents = [node for node in schema.nodes if node in schema.latents]
+    tied = [(schema.number[node], schema.specification.first_tied[schema.number[node]]) for node in latents]
     graph: nx.Graph[Hashable] = nx.Graph()
     graph.add_nodes_from(latents)
-    graph.add_edges_from((node, schema.nodes[first_tied[schema.number[node]]]) for node in latents)
-    nx.add_path(graph, schema.declarations.waves)
+    graph.add_edges_from(
+        (schema.nodes[one % len(schema.nodes)], schema.nodes[other % len(schema.nodes)])
+        for one, other in (*tied, *schema.counterparts)
+    )
     return [sorted(found, key=schema.number.__getitem__) for found in nx.connected_components(graph)]
 
 
@@ -105,9 +108,9 @@ def _choose_alike(schema: Schema, latent: Hashable | None) -> list[Hashable]:
     return list(dict.fromkeys([latent, *next(each for each in sets if latent in each)]))
 
 
-def _with_classes(model: Model, fitted: Fit, latents: Iterable[Hashable]) -> Model:
+def _with_classes(model: Model, fit: Fit, latents: Iterable[Hashable]) -> Model:
     changed: Model = model.copy()
-    changed.add_cpds(*write_cpds(fitted, list(model)))
+    changed.add_cpds(*write_cpds(fit, list(model)))
     nx.set_node_attributes(changed, dict.fromkeys(latents, True), ORDERED)
     return changed
 

@@ -10,40 +10,41 @@ from pgmpy.base import DAG
 
 from ..core.pgmpy_io import read_fit
 from ..core.schema import Schema
-from ..data.codes import header
+from ..data.columns import header
 from ..data.frames import check_frame, look_up
 from ..data.impossible import warn_of_impossible
-from ..data.sample import Table, as_frame
-from ..support.alerts import LeftOutWarning, warn
+from ..data.sample import LocalData, as_frame
 from ..support.arguments import Seed, read_seed
-from ..support.arrays import MISSING, UNSEEN, Codes, Floats, has_answers
-from ..support.wording import counted, listing, near_misses
+from ..support.arrays import MISSING, UNSEEN, Codes, Floats
+from ..support.wording import listing, near_misses
 from .evidence import Evidence
 
 _NO_PREDICTION = "Their predictions are gaps."
 
 
-def predict(model: DAG, data: Table, stochastic: bool = False, seed: Seed = None) -> pd.DataFrame:
+def predict(model: DAG, data: LocalData, stochastic: bool = False, seed: Seed = None) -> pd.DataFrame:
     """The model's columns of `data` with their gaps filled, and then the nodes that have no column."""
-    fitted, frame = read_fit(model), as_frame(data)
-    given = evidence_columns(fitted.schema, frame)
-    evidence = Evidence(fitted, data, given)
+    fit = read_fit(model)
+    frame = as_frame(data)
+    given = evidence_columns(fit.schema, frame)
+    evidence = Evidence(fit, data, given)
     nodes = given + _hidden_nodes(model, evidence.schema)
-    columns = complete_columns(evidence, nodes, read_seed(seed) if stochastic else None, evidence.schema.labels.decode)
+    columns = complete_columns(evidence, nodes, read_seed(seed) if stochastic else None)
     return frame_of(nodes, columns, frame.index)
 
 
-def predict_probability(model: DAG, data: Table) -> pd.DataFrame:
+def predict_probability(model: DAG, data: LocalData) -> pd.DataFrame:
     """A column `<node>_<state>` for each state of each discrete node that has no column in `data`."""
-    fitted, frame = read_fit(model), as_frame(data)
-    evidence = Evidence(fitted, data, evidence_columns(fitted.schema, frame))
+    fit = read_fit(model)
+    frame = as_frame(data)
+    evidence = Evidence(fit, data, evidence_columns(fit.schema, frame))
     nodes, columns = probability_columns(model, evidence.schema)
     return pd.DataFrame(evidence.spread(_posteriors(evidence, nodes), np.nan), frame.index.view(), columns, copy=False)
 
 
 def probability_columns(model: DAG, schema: Schema) -> tuple[list[Hashable], "pd.Index[Any]"]:
     """The nodes that `predict_probability` reports, for a schema that observes the data's columns, and its header."""
-    if not (nodes := [node for node in _hidden_nodes(model, schema) if node not in schema.context.scales]):
+    if not (nodes := [node for node in _hidden_nodes(model, schema) if not schema.column_of[node].is_numeric]):
         raise ValueError(
             "The data has a column for every node, so nothing is left to predict. "
             f"Drop the columns to predict, such as {schema.nodes[0]!r}."
@@ -51,19 +52,22 @@ def probability_columns(model: DAG, schema: Schema) -> tuple[list[Hashable], "pd
     return nodes, header([f"{node}_{state}" for node in nodes for state in schema.states[node]])
 
 
-def classify(model: DAG, data: Table) -> pd.DataFrame:
+def classify(model: DAG, data: LocalData) -> pd.DataFrame:
     """A column for each latent, with its most probable class given the observed nodes."""
-    fitted = read_fit(model)
-    if not (schema := fitted.schema).latents:
+    fit = read_fit(model)
+    if not (schema := fit.schema).latents:
         raise ValueError("The model has no latents to classify by. Mark them with `model.latents = {...}`.")
-    nodes, evidence = _hidden_nodes(model, schema), Evidence(fitted, data)
-    posteriors, is_blank = _posteriors(evidence, nodes), ~has_answers(evidence.rows.codes)
-    if n_blank := int(is_blank.sum()):
-        posteriors[is_blank] = np.nan
-        warn(f"No class is given to {counted(n_blank, 'row')} with no answer.", LeftOutWarning)
+    nodes = _hidden_nodes(model, schema)
+    evidence = Evidence(fit, data)
+    posteriors = _posteriors(evidence, nodes)
+    posteriors[evidence.find_blank()] = np.nan
     bounds = pairwise(accumulate((len(schema.states[node]) for node in nodes), initial=0))
     modes = (evidence.spread(_modes(posteriors[:, start:end]), MISSING) for start, end in bounds)
-    return frame_of(nodes, map(schema.labels.decode, nodes, modes), as_frame(data).index)
+    return frame_of(
+        nodes,
+        (schema.column_of[node].decode(own) for node, own in zip(nodes, modes, strict=True)),
+        as_frame(data).index,
+    )
 
 
 def evidence_columns(schema: Schema, data: pd.DataFrame) -> list[Hashable]:
@@ -101,16 +105,20 @@ def complete_columns(
     evidence: Evidence,
     nodes: Sequence[Hashable],
     rng: np.random.Generator | None,
-    decode: Callable[[Hashable, Codes], Any],
+    decode: Callable[[Hashable, Codes], Any] | None = None,
 ) -> Iterator[Any]:
-    """A column for each node, with the gaps drawn or, without `rng`, at their best guess."""
-    schema, (states, numbers) = evidence.schema, evidence.distribution.complete(evidence.rows, rng, evidence.weights)
+    """Yield a column for each node, with the gaps drawn or, without `rng`, at their joint maximum."""
+    schema = evidence.schema
+    states, numbers = evidence.distribution.complete(evidence.rows, rng, evidence.weights)
     warn_of_impossible(evidence.frame, (states == MISSING).any(axis=0), _NO_PREDICTION)
     for node in nodes:
-        if numbers is not None and node in schema.context.scales:
-            yield evidence.spread(numbers[schema.declarations.numeric.index(node)], np.nan)
+        column = schema.column_of[node]
+        if numbers is not None and column.is_numeric:
+            [place] = schema.inputs[node]
+            yield evidence.spread(numbers[place], np.nan)
         else:
-            yield decode(node, evidence.spread(states[schema.number[node]], MISSING))
+            codes = evidence.spread(states[schema.number[node]], MISSING)
+            yield column.decode(codes) if decode is None else decode(node, codes)
 
 
 def _posteriors(evidence: Evidence, nodes: Sequence[Hashable]) -> Floats:

@@ -1,7 +1,6 @@
 """A model in words, for a terminal or a notebook. However large the model, the text stays short."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
 from html import escape
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import pandas as pd
 from pgmpy.base import DAG
 
 from ..core.declarations import read_declarations
-from ..core.pgmpy_io import read_latent_cardinalities
+from ..core.pgmpy_io import read_fit, read_latent_cardinalities
 from ..core.population import PopulationView, most_informative
 from ..core.provenance import read_record
 from ..engine.tree import NO_PARENT
@@ -52,13 +51,13 @@ def summarize(model: DAG, latent: Hashable | None = None) -> Summary:
     if latent is not None:
         check_latent(model, latent)
         return Summary(describe_latents(model, [latent]))
-    profiles = describe_latents(model) if _read_if_fitted(model) else ""
+    profiles = describe_latents(model) if _is_fitted(model) else ""
     return Summary("\n\n".join(str(part) for part in (describe_model(model), read_record(model), profiles) if part))
 
 
 def headline(model: DAG) -> str:
     n_latents = len(model.latents)
-    size = counted(read_specification(model).n_parameters, "parameter") if _read_if_fitted(model) else "not fitted"
+    size = counted(read_specification(model).n_parameters, "parameter") if _is_fitted(model) else "not fitted"
     if (record := read_record(model)) and not record.finished:
         size += ", unfinished"
     return (
@@ -90,7 +89,7 @@ def list_declarations(model: DAG) -> list[str]:
 def describe_in_html(model: DAG) -> str:
     rows = pd.DataFrame(outline(model), columns=OutlineRow._fields).drop(columns="depth").rename(columns=str.title)
     table = rows.to_html(index=False, max_rows=_MOST_OUTLINED, border=0)
-    lines = [*list_declarations(model), *([_LEGEND] if _read_if_fitted(model) else [])]
+    lines = [*list_declarations(model), *([_LEGEND] if _is_fitted(model) else [])]
     legend = "".join(f"<p>{escape(line)}</p>" for line in lines)
     # The classes keep a notebook from reading the text between two dollar signs as a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{headline(model)}</b></p>{legend}{table}</div>'
@@ -99,7 +98,7 @@ def describe_in_html(model: DAG) -> str:
 def describe_tree(model: DAG, most: int | None = None) -> str:
     """Each latent under its parent, with its class sizes and its most informative columns."""
     rows = outline(model)
-    lines = [_LEGEND] if rows and _read_if_fitted(model) else []
+    lines = [_LEGEND] if rows and _is_fitted(model) else []
     for row in rows[:most]:
         indent = "  " * min(row.depth, _MOST_DEPTH)
         lines.append(f"{indent}{row.latent}{f', under {row.under}' if row.depth else ''}: {row.states}")
@@ -116,7 +115,8 @@ def outline(model: DAG) -> list[OutlineRow]:
     sizes: dict[Hashable, Floats] = {}
     units: dict[Hashable, str] = {}
     bits: dict[Hashable, float] = {}
-    if population := _read_if_fitted(model):
+    if _is_fitted(model):
+        population = PopulationView.of(model)
         sizes = dict(zip(population.names, population.sizes, strict=True))
         units = {population.names[node]: population.unit_in_words(node) for node in population.tree.latents.tolist()}
         bits = dict(zip(population.names, population.bits, strict=True))
@@ -151,10 +151,12 @@ def _name_choice(choice: object) -> str:
     return f"{name} with equal variances" if getattr(choice, "equal_variances", False) else name
 
 
-def _read_if_fitted(model: DAG) -> PopulationView | None:
-    with suppress(ValueError):
-        return PopulationView.of(model)
-    return None
+def _is_fitted(model: DAG) -> bool:
+    try:
+        read_fit(model)
+    except ValueError:
+        return False
+    return True
 
 
 def _list_states(card: int, sizes: Floats | None, unit: str) -> str:

@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 from pgmpy.base import DAG
 
 from ..analysis.residuals import LARGE_RESIDUAL, bivariate_residuals
+from ..analysis.results import AnalysisData
 from ..core.entries import wording_of
-from ..data.codes import plain_index
-from ..data.sample import Table
+from ..data.columns import plain_index
 from ..data.weights import Weights, WeightType
 from ..support.arrays import Floats
 from ..support.wording import shorten
@@ -31,7 +31,7 @@ _SHADES = (0.03, 0.15, 0.45, 0.7, 0.95)
 
 def plot_residuals(
     model: DAG,
-    data: Table,
+    data: AnalysisData,
     sample_weight: Weights = None,
     *,
     weight_type: WeightType = None,

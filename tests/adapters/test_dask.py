@@ -19,12 +19,15 @@ from pgm_hlc import (
     HLCModel,
     ImpossibleRowWarning,
     MultipleRestartEM,
+    Sample,
     TreeEM,
     analysis,
     datasets,
     log_likelihood,
     study,
 )
+from pgm_hlc.core.pgmpy_io import read_fit
+from pgm_hlc.estimators.averaging import with_margins
 from pgm_hlc.estimators.estimation import read_estimation
 from pgm_hlc.inference.partitions import PartitionedSource
 from pgm_hlc.support.workers import Workers
@@ -243,6 +246,10 @@ def test_a_general_model_fits_and_predicts_on_the_cluster(kind, client):
     model = model_of(kind).fit(data, em)
     assert_allclose(em.log_likelihood_, log_likelihood(model_of(kind).fit(rows, TreeEM(seed=0)), rows), atol=0.05)
     pd.testing.assert_frame_equal(data.predict_probability(model).compute(), model.predict_probability(rows))
+    local = with_margins(read_fit(model), Sample(rows)).margins
+    assert local.keys() == read_fit(model).margins.keys()
+    for nodes, cells in read_fit(model).margins.items():
+        assert_allclose(cells, local[nodes])
 
 
 def test_a_fit_outlives_a_killed_worker(data, rows, client, monkeypatch):

@@ -27,11 +27,21 @@ def test_expected_tables_follow_each_rows_group_and_covariates(name):
     model, rows = fitted(name), FRAME.head(40)
     brute, found = BruteForce(model), by_pair(model, rows)["chi2"]
     blank = {node: np.nan for node in model if node in FRAME}
+    posteriors = brute.solve(rows)[1]
+
+    def probability(place, answers):
+        """In a multilevel model, a row is in the upper classes by its cluster's posterior."""
+        row = rows.iloc[place].to_dict() | blank
+        joint = brute.joint(row | answers)
+        if "Upper" not in model:
+            return joint.sum()
+        return posteriors[place].sum(axis=1) @ (joint.sum(axis=1) / brute.joint(row).sum(axis=1))
+
     for first, second in list(combinations([column for column in "abc" if column in model], 2))[-2:]:
         both = rows.dropna(subset=[first, second])
         observed = np.histogram2d(both[first], both[second], [range(4)] * 2)[0]
         expected = [
-            sum(brute.joint(row | blank | {first: one, second: other}).sum() for row in both.to_dict("records"))
+            sum(probability(place, {first: one, second: other}) for place in rows.index.get_indexer(both.index))
             for one, other in np.ndindex(3, 3)
         ]
         assert found[frozenset([first, second])] == pytest.approx(stats.chisquare(observed.ravel(), expected)[0])

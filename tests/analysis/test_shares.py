@@ -3,11 +3,8 @@ import pytest
 from scipy.special import expit
 
 from pgm_hlc import HLCModel, LatentTreeModel, analysis, reroot
-from pgm_hlc.analysis.inputs import read_inputs
 from pgm_hlc.analysis.shares import tabulate_shares
-from pgm_hlc.analysis.uncertainty import Uncertainty
 from pgm_hlc.analysis.wald import share_interval
-from pgm_hlc.support.workers import Workers
 
 from ..families.cases import FRAME, ITEMS, fitted
 
@@ -15,9 +12,8 @@ VALUES = ["estimate", "lower", "upper"]
 
 
 def shares_of(model, data=FRAME):
-    inputs = read_inputs(model, data, None, None)
-    with Workers() as workers:
-        return tabulate_shares(inputs, Uncertainty(inputs, workers), 0.95)
+    results = analysis.Results(model, data)
+    return tabulate_shares(results, results.choose_method(), 0.95)
 
 
 def test_a_latent_below_the_root_has_the_intervals_that_it_would_have_as_the_root():

@@ -15,6 +15,7 @@ from ..support.arrays import MISSING, UNSEEN, Codes, Floats, Ints
 from ..support.wording import plain
 from .dtypes import standard_column
 from .frames import look_up
+from .json_labels import Record, label_to_json
 
 
 class Column(ABC):
@@ -46,6 +47,10 @@ class Column(ABC):
     @abstractmethod
     def mask_unseen(self, values: "pd.Series[Any]") -> "pd.Series[Any]":
         """Return the column with gaps for the labels that the model lacks, or itself if it has none."""
+
+    @abstractmethod
+    def to_json(self) -> Record:
+        """Return its fields among those of its node in the model file."""
 
 
 class Labels(Column):
@@ -100,6 +105,10 @@ class Labels(Column):
         # numpy's integers and booleans hold no gaps.
         return (values.convert_dtypes() if values.dtype.kind in "biu" else values).mask(is_unseen)
 
+    def to_json(self) -> Record:
+        record = {"states": list(map(label_to_json, self.states))}
+        return record if self.scores is None else record | {"scores": list(self.scores)}
+
     @cached_property
     def _dtype(self) -> pd.CategoricalDtype:
         return pd.CategoricalDtype(plain_index(*self.states))
@@ -143,6 +152,9 @@ class Numbers(Column):
 
     def mask_unseen(self, values: "pd.Series[Any]") -> "pd.Series[Any]":
         return values
+
+    def to_json(self) -> Record:
+        return {"scale": self.scale._asdict()}
 
 
 def read_numbers(column: "pd.Series[Any]", family: NumericFamily) -> Floats:

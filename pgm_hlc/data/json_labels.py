@@ -1,14 +1,17 @@
-"""Node names and states as JSON values that keep their types."""
+"""The values in a model file: labels that keep their types, and checks of what was read."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from datetime import date, datetime
-from typing import Any
+from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 import pandas as pd
 
-from ..support.wording import plain
+from ..support.wording import listing, plain
+
+Value = TypeVar("Value")
+Record = dict[str, Any]
 
 
 def label_to_json(label: Any) -> Any:
@@ -64,3 +67,18 @@ def _zone_name(moment: datetime) -> str | None:
 
 def _in_zone(moment: datetime, zone: str | None) -> datetime:
     return moment if zone is None else moment.astimezone(ZoneInfo(zone))
+
+
+def typed(value: object, kind: type[Value], what: str) -> Value:
+    """Python would take the text "no" as true, and "ab" as a list of two letters."""
+    if not isinstance(value, kind):
+        raise TypeError(f"{what} must be a {kind.__name__}, not a {type(value).__name__}")
+    return value
+
+
+def with_known_fields(value: object, fields: Collection[str], what: str) -> Record:
+    """A field that this version does not know may change the model, so it cannot be passed over."""
+    record: Record = typed(value, dict, what)
+    if unknown := record.keys() - fields:
+        raise ValueError(f"{what} has the unknown field {listing(unknown)}")
+    return record

@@ -145,10 +145,12 @@ def test_a_refit_keeps_the_prior_of_a_general_model():
     [
         ("covariates", lambda file: file["declarations"]["covariates"][0].__setitem__(1, "__import__('os').getcwd()")),
         ("covariates", lambda file: file["estimates"].pop()),
-        ("group", lambda file: file["context"]["groups"].reverse()),
-        ("group", lambda file: file["context"]["scales"][0][1].update(deviation=0)),
-        ("group", lambda file: file["estimates"][0].update(values=[[0.9, 0.9]])),
-        ("equal variances", lambda file: file["estimates"][-1].update(values=[[0, 0], [0, 1]])),
+        ("group", lambda file: file["groups"].pop()),
+        ("group", lambda file: file["nodes"][-1]["scale"].update(deviation=0)),
+        ("group", lambda file: file["estimates"][0].update(parameters={"probability": [0.9, 0.9]})),
+        ("equal variances", lambda file: file["estimates"][-1]["parameters"].update(variance=[1, 2])),
+        ("covariates", lambda file: file["margins"].clear()),
+        ("group", lambda file: file["nodes"][0].update(table=[[0.5, 0.5]])),
         ("joint", lambda file: file["declarations"].update(mystery=1)),
     ],
 )

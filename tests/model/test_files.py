@@ -1,6 +1,9 @@
 import json
+import warnings
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -8,7 +11,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pgmpy.factors.discrete import TabularCPD
 
+from pgm_hlc import LatentTreeModel, TreeEM
 from pgm_hlc.core.pgmpy_io import read_network
+from pgm_hlc.families.poisson import Poisson
+from pgm_hlc.families.registry import FAMILIES
 from pgm_hlc.model.hlc import HLCModel
 from pgm_hlc.support import limits
 from pgm_hlc.support.atomic import atomic_path
@@ -165,3 +171,43 @@ def test_saving_keeps_ordinary_permissions(path):
         file.chmod(0o640)
     labelled_model(["a"]).save(path)
     assert path.stat().st_mode == ordinary.stat().st_mode
+
+
+@pytest.mark.parametrize("keywords", [{}, {"joint": [("x", "y")]}, {"covariates": "time + size"}], ids=str)
+def test_columns_far_from_zero_keep_their_numbers(keywords, path):
+    rng = np.random.default_rng(0)
+    is_high = rng.random(200) < 0.4
+    centres = {"x": 1e9, "y": 0, "time": 1e9, "size": 0}
+    rows = pd.DataFrame({name: rng.normal(centre + is_high) for name, centre in centres.items()})
+    rows["y"] = 1e-9 * (rows["y"] + 3 * is_high)
+    model = LatentTreeModel.latent_class(["x", "y"], 2, families="gaussian", **keywords)
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(rows, TreeEM(seed=0, max_iter=10)).save(path)
+    loaded = LatentTreeModel.load(path)
+    assert_allclose(loaded.parameters()["estimate"], model.parameters()["estimate"], rtol=1e-12)
+    assert_allclose(loaded.predict_probability(rows), model.predict_probability(rows), atol=1e-6)
+
+
+def test_a_family_keeps_settings_of_any_type(path, monkeypatch):
+    @dataclass(frozen=True)
+    class Configured(Poisson):
+        name: ClassVar[str] = "configured"
+        amount: float | None = 1.0
+        words: tuple = ()
+        options: dict = field(default_factory=dict, hash=False)
+
+    monkeypatch.setitem(FAMILIES, "configured", Configured)
+    family = Configured(None, ("a", (2, True)), {"tuple": [0.5, None, {"deep": "er"}]})
+    model = LatentTreeModel.latent_class(["x"], 1, families=family)
+    model.fit(pd.DataFrame({"x": [0, 1, 1, 4]}), TreeEM(seed=0)).save(path)
+    assert LatentTreeModel.load(path).declarations.families == {"x": family}
+
+
+def test_a_set_of_columns_is_read_as_it_was_fitted_after_an_edge_has_moved(path):
+    rows = pd.DataFrame(np.random.default_rng(0).normal([0, 50], size=(30, 2)), columns=["x", "y"])
+    model = LatentTreeModel.latent_class(["x", "y"], 1, families="gaussian", joint=[("x", "y")]).fit(rows, TreeEM())
+    model.remove_edge("Class", "x")
+    model.add_edge("Class", "x")
+    model.save(path)
+    means = LatentTreeModel.load(path).parameters().query("kind == 'mean'").set_index("node")["estimate"]
+    assert means.to_dict() == pytest.approx(rows.mean().to_dict())

@@ -2,10 +2,13 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from pgm_hlc import HLCModel, LatentTreeModel, datasets, log_likelihood
+from pgm_hlc.model.document import write_document
+from pgm_hlc.model.migrations import from_version_2
 
 from .releases import FOLDER, observe, read_records
 
@@ -68,3 +71,38 @@ def test_labels_keep_their_types():
 def test_an_unfitted_model_keeps_its_numbers_of_states():
     model = HLCModel.load(FOLDER / "unfitted.v1.json")
     assert (model.latent_card, model.cpds) == ({"H": 3}, [])
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_a_migration_gives_the_document_that_would_be_written_now(name):
+    migrated = from_version_2(json.loads((FOLDER / name).read_text("utf-8")))
+    written = write_document(LatentTreeModel.load(FOLDER / name))
+    assert migrated.keys() - {"format", "version"} == written.keys()
+    assert [node.keys() for node in migrated["nodes"]] == [node.keys() for node in written["nodes"]]
+
+
+def test_version_2_has_the_means_of_standardised_columns():
+    document = json.loads((FOLDER / "equal_variances.v2.json").read_text("utf-8"))
+    old = next(record for record in document["estimates"] if record["family"] == "gaussian")
+    scale = dict(document["context"]["scales"])[old["nodes"][0]]
+    new = next(record for record in from_version_2(document)["estimates"] if record["nodes"] == old["nodes"])
+    means, log_deviations = np.transpose(old["values"])
+    assert new["parameters"]["mean"] == pytest.approx(scale["mean"] + scale["deviation"] * means)
+    assert new["parameters"]["variance"] == pytest.approx((scale["deviation"] * np.exp(log_deviations)) ** 2)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda file: file.pop("context"),
+        lambda file: file["estimates"].pop(),
+        lambda file: file["estimates"].pop(0),
+        lambda file: file["estimates"][0].update(values=[[0.9, 0.9]]),
+    ],
+)
+def test_a_damaged_file_of_version_2_is_refused(damage, tmp_path):
+    document = json.loads((FOLDER / "groups_covariates.v2.json").read_text("utf-8"))
+    damage(document)
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    with pytest.raises(ValueError, match="is damaged"):
+        LatentTreeModel.load(tmp_path / "model.json")

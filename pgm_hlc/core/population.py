@@ -365,10 +365,9 @@ class PopulationView:
         name = self.names[node]
         if self.has_numbers_as_answers(node):
             return np.array(self.states(node), dtype=np.float64)
+        column = self.schema.column_of[name]
         was_ordered = self._model is not None and self._model.nodes[name].get(ORDERED)
-        return (
-            np.arange(1.0, self.tree.card[node] + 1) if self.schema.column_of[name].is_ordered or was_ordered else None
-        )
+        return 1.0 + np.array(column.scores or range(len(column.states))) if column.is_ordered or was_ordered else None
 
 
 def most_informative(nodes: Sequence[int], bits: Floats, most: int) -> list[int]:

@@ -381,8 +381,9 @@ class LatentTreeModel(DependenceGraph):
         -------
         DataFrame
             A row for each `node`, `parent_state` and `state`, with its `estimate`. Where the model needs them, `group`
-            names a group, `kind` tells probabilities from means, variances, covariances, intercepts and slopes, and
-            `term` names a slope's covariate. Under covariates, a probability is that at their means.
+            names a group, `kind` tells probabilities from means, variances, covariances, intercepts, effects,
+            associations and slopes, and `term` names a slope's covariate.
+            Under covariates, a probability is that at their means.
         """
         return read_fit(self).parameters()
 

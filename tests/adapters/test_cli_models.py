@@ -334,3 +334,10 @@ def test_a_misspelt_latent_is_blamed_on_its_own_flag(run, flags):
     Path("tree.txt").write_text("Class -> a, b, c, d\n")
     error = run(f"fit t.csv --codebook c.toml {flags} --covariates-of Clas age", 1).err
     assert "--covariates-of starts with a latent, not 'Clas'. Did you mean 'Class" in error
+
+
+def test_a_label_that_only_a_left_out_row_has_is_no_state(run):
+    rows = CLEAN[[*ITEMS, "age"]].dropna()
+    pd.concat([rows, pd.DataFrame({"a": [2] * 30, "b": 0, "c": 0, "d": 0})]).to_csv("plain.csv", index=False)
+    run("fit plain.csv --columns a b c d --classes 2 --covariates age --out m.json")
+    assert LatentTreeModel.load("m.json").states["a"] == [0, 1]

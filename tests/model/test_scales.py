@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from pgm_hlc import LatentTreeModel, TreeEM, log_likelihood
+from pgm_hlc.core.population import PopulationView
 
 POINTS = [2, 3, 8]
 ITEMS = list("abcd")
@@ -73,3 +74,10 @@ def test_the_steps_survive_copies_files_and_refits(keywords, tmp_path):
 
 def test_a_new_answer_finds_its_place_on_the_scale():
     assert_steps(fit_to_scale().fit(draw([2, 3, 5, 8]), em()), steps=(1, 2, 3))
+
+
+def test_a_summary_scores_worded_answers_by_their_places():
+    rows = draw()
+    worded = pd.DataFrame({name: pd.Categorical.from_codes(rows[name], list("ABCDEFGHIJ"), True) for name in ITEMS})
+    view = PopulationView.of(LatentTreeModel.latent_class(ITEMS, 2, families="ordinal").fit(worded, em()))
+    assert view.scores(view.names.index("a")).tolist() == [point + 1 for point in POINTS]

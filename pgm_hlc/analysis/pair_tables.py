@@ -24,7 +24,8 @@ from .results import Results
 
 _QUARTILES = (0.25, 0.5, 0.75)
 _CELLS_PER_CHUNK = 1 << 21
-_MOST_RAKINGS, _RAKED = 500, 1e-9
+_MOST_RAKINGS = 500
+_RAKED = 1e-9
 _TINY = 1e-300
 
 
@@ -95,7 +96,8 @@ class PairTables:
 
     def chi2(self) -> Floats:
         """Σ (O − nP)² / nP = Σ (O² / P) / n − n"""
-        n, sums = self.n, self._cells.by_pair(self._counts * self._ratios)
+        n = self.n
+        sums = self._cells.by_pair(self._counts * self._ratios)
         return np.maximum(np.divide(sums, n, out=np.zeros_like(n), where=n > 0) - n, 0)
 
     def g2(self) -> Floats:

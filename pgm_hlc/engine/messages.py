@@ -55,8 +55,11 @@ class MessagePass:
         given: Mapping[int, int] | None = None,
         evidence: Mapping[int, Floats] | None = None,
     ) -> None:
-        self.tree, self.tables = tree, tables
-        self._codes, self._given, self._evidence = codes, given or {}, evidence or {}
+        self.tree = tree
+        self.tables = tables
+        self._codes = codes
+        self._given = given or {}
+        self._evidence = evidence or {}
         self.beliefs: dict[int, Floats] = {}
         self.messages: dict[int, Floats] = {}
         self._log_scales = np.zeros(codes.shape[1])  # per row, all that was divided out of the beliefs
@@ -80,7 +83,8 @@ class MessagePass:
 
         As in the compiled E-step, a gap in a leaf adds nothing to the leaf's counts: it says nothing about that table.
         """
-        tree, counts = self.tree, np.empty(self.tree.n_entries)
+        tree = self.tree
+        counts = np.empty(self.tree.n_entries)
         for node in range(len(tree)):
             counted = weights
             if tree.is_leaf[node] and node not in self._evidence:
@@ -90,7 +94,8 @@ class MessagePass:
         return counts
 
     def _pass_upward(self) -> None:
-        tree, n_rows = self.tree, self._codes.shape[1]
+        tree = self.tree
+        n_rows = self._codes.shape[1]
         # Products are taken as sums of logarithms, so a state that falls far behind can still catch up.
         log_products = {node: np.log(likelihoods) for node, likelihoods in self._evidence.items()}
         for node in reversed(range(len(tree))):

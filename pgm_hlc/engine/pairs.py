@@ -20,7 +20,8 @@ def pair_counts(codes: Codes, cards: Ints, weights: Floats) -> Floats:
     counts = np.zeros((cards.sum(), cards.sum()))
     size = max(_CELLS_PER_CHUNK // len(counts), 1)
     for start in range(0, len(weights), size):
-        states, own = _has_state(codes[:, start : start + size], cards), weights[start : start + size]
+        states = _has_state(codes[:, start : start + size], cards)
+        own = weights[start : start + size]
         # Most rows count once, and single precision counts a chunk of those exactly.
         single = states.compress(own == 1, axis=1).astype(np.float32)
         counts += single @ single.T
@@ -32,11 +33,13 @@ def pair_counts(codes: Codes, cards: Ints, weights: Floats) -> Floats:
 
 def pair_probabilities(tree: Tree, tables: Floats) -> Floats:
     """The model's joint distribution of every pair of columns, laid out like `pair_counts`."""
-    state_at, marginals = offsets(tree.card), np.concatenate(tree.marginals(tables))
+    state_at = offsets(tree.card)
+    marginals = np.concatenate(tree.marginals(tables))
     joints = np.diag(marginals)
     # Given its parent, a node is independent of all earlier nodes.
     for node, parent in enumerate(tree.parent.tolist()):
-        own, earlier = slice(*state_at[node : node + 2]), slice(state_at[node])
+        own = slice(*state_at[node : node + 2])
+        earlier = slice(state_at[node])
         above = marginals[None] if parent == NO_PARENT else joints[state_at[parent] : state_at[parent + 1]]
         joints[own, earlier] = tree.table(tables, node).T @ above[:, earlier]
         joints[earlier, own] = joints[own, earlier].T
@@ -53,7 +56,8 @@ def block_sums(matrix: NDArray[np.floating], row_cards: Ints, column_cards: Ints
 def mutual_information(counts: Floats, row_cards: Ints, column_cards: Ints) -> Floats:
     """Per table, the mutual information times the table's total."""
     counts, each_row, each_column = counts.astype(np.float64), *(np.ones(size, dtype=np.int64) for size in counts.shape)
-    by_row, by_column = block_sums(counts, each_row, column_cards), block_sums(counts, row_cards, each_column)
+    by_row = block_sums(counts, each_row, column_cards)
+    by_column = block_sums(counts, row_cards, each_column)
     totals = block_sums(by_row, row_cards, np.ones_like(column_cards))
     information: Floats = xlogy(totals, totals) + block_sums(xlogy(counts, counts), row_cards, column_cards)
     information -= np.add.reduceat(xlogy(by_row, by_row), offsets(row_cards)[:-1], axis=0)

@@ -41,7 +41,8 @@ def row_log_likelihoods(tree: Tree, tables: Floats, codes: Codes, potentials: Po
 
 def posteriors(tree: Tree, tables: Floats, codes: Codes, nodes: Sequence[int]) -> list[Floats]:
     """A (row, state) matrix of probabilities for each of `nodes`. An impossible row holds NaN."""
-    probabilities, ends = joined_posteriors(tree, tables, codes, nodes), offsets(tree.card[list(nodes)]).tolist()
+    probabilities = joined_posteriors(tree, tables, codes, nodes)
+    ends = offsets(tree.card[list(nodes)]).tolist()
     return [probabilities[:, start:end] for start, end in pairwise(ends)]
 
 
@@ -94,7 +95,8 @@ def _complete(
 ) -> Codes:
     """The inner nodes' states come from their conditionals, and then the leaves' from their own tables."""
     states = np.full((len(tree) + 1, codes.shape[1]), MISSING, dtype=np.int16)
-    states[-1], impossible = 0, _NO_NODES
+    states[-1] = 0
+    impossible = _NO_NODES
     if rng is None or potentials or (codes != MISSING).any():
         states[:-1][tree.observed] = codes
         impossible = np.flatnonzero(
@@ -167,7 +169,8 @@ class _Pass:
     ) -> None:
         self._potentials = potentials or {}
         # One dtype and layout each, so that each kernel compiles once.
-        tables, self._codes = np.array(tables, dtype=np.float64), plain_array(codes, np.int16)
+        tables = np.array(tables, dtype=np.float64)
+        self._codes = plain_array(codes, np.int16)
         self._layout = layout = _leaf_layout(tree, tuple(node for node in as_inner if tree.is_leaf[node]))
         with np.errstate(divide="ignore"):
             logs = np.log(tables)
@@ -180,7 +183,8 @@ class _Pass:
 
     def marginalize(self, path: Ints, slots: Ints) -> tuple[Floats, Floats]:
         """Each row's log-likelihood, and its posteriors for `slots`, whose nodes and ancestors are on `path`."""
-        log_likelihoods, probabilities = np.empty(self._codes.shape[1]), np.empty((self._codes.shape[1], len(slots)))
+        log_likelihoods = np.empty(self._codes.shape[1])
+        probabilities = np.empty((self._codes.shape[1], len(slots)))
         for rows, beliefs in self._chunks():
             _marginalize_rows(
                 self.work, self._codes, rows.start, beliefs, path, slots, log_likelihoods[rows], probabilities[rows]
@@ -198,7 +202,8 @@ class _Pass:
 
     def _chunks(self) -> Iterator[tuple[slice, Floats]]:
         """Runs of rows, each with its beliefs: log P(the leaves of a node | its state), as a (row, slot) matrix."""
-        n_slots, n_packs = self._layout.slot_at[-1] + 1, -(-self._codes.shape[1] // PACK)
+        n_slots = self._layout.slot_at[-1] + 1
+        n_packs = -(-self._codes.shape[1] // PACK)
         most = max(_SLOTS_PER_CHUNK // (PACK * n_slots), _FEWEST_PACKS)
         for pack in range(0, n_packs, most):
             beliefs = np.zeros((PACK * min(most, n_packs - pack), n_slots))
@@ -208,7 +213,8 @@ class _Pass:
             )
             rows = slice(PACK * pack, PACK * (pack + most))
             for node, logs in self._potentials.items():
-                own, start = logs[:, rows].T, self._layout.slot_at[node]
+                own = logs[:, rows].T
+                start = self._layout.slot_at[node]
                 beliefs[: len(own), start : start + len(logs)] += own
             yield rows, beliefs
 
@@ -258,7 +264,8 @@ def _upward(work: _Workspace, codes: Codes, beliefs: Floats) -> float:
     """Find the conditionals. Returns the log of the sum, or of the maximum, over all ways to fill the gaps."""
     for place in range(len(work.inner_nodes) - 1, -1, -1):
         node = work.inner_nodes[place]
-        below, above = part_of(beliefs, _slots(work, node)), part_of(beliefs, _slots(work, work.parent[node]))
+        below = part_of(beliefs, _slots(work, node))
+        above = part_of(beliefs, _slots(work, work.parent[node]))
         state = _known_state(work, codes, node)
         if state != MISSING:
             for parent_state in range(len(above)):
@@ -284,7 +291,8 @@ def _send_hidden(work: _Workspace, node: int, below: Floats, above: Floats) -> N
         terms = part_of(work.conditionals, _distribution(work, node, parent_state))
         for state in range(len(terms)):
             terms[state] = table[state] * work.likelihoods[state]
-        scale, total = shared_scale, _normalize(terms, work.maximize)
+        scale = shared_scale
+        total = _normalize(terms, work.maximize)
         if total < _SAFE_SUM:  # This parent state all but rules out the likely states, so it needs its own scale.
             log_table = part_of(work.log_tables, _distribution(work, node, parent_state))
             for state in range(len(terms)):
@@ -299,7 +307,8 @@ def _downward(work: _Workspace, codes: Codes, beliefs: Floats, path: Ints) -> No
     """Replace the log beliefs of the nodes on `path` with their posterior probabilities."""
     beliefs[-1] = 1.0
     for node in path:
-        own, above = part_of(beliefs, _slots(work, node)), part_of(beliefs, _slots(work, work.parent[node]))
+        own = part_of(beliefs, _slots(work, node))
+        above = part_of(beliefs, _slots(work, work.parent[node]))
         known = _known_state(work, codes, node)
         for state in range(len(own)):
             own[state] = state == known

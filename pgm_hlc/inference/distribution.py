@@ -48,7 +48,7 @@ class Distribution:
         return self.specification.tree.single if self.observing is None else self.observing
 
     def tables(self, group: int = 0) -> Floats:
-        """One group's tables, at the centre of any covariates."""
+        """Return one group's tables, at the centre of any covariates."""
         tree = self.specification.tree
         return self._all_tables if tree.shares is None else self._all_tables[tree.entries_by_group[group]]
 
@@ -57,7 +57,7 @@ class Distribution:
         return self.specification.tables(self.theta)
 
     def log_likelihoods(self, rows: Observations, weights: Floats | None = None) -> Floats:
-        """Of each row, or -inf. In a multilevel model they are shares, and only a cluster's total has a meaning."""
+        """Return each row's log-likelihood, or -inf. In a multilevel model only a cluster's total has a meaning."""
         return self._joined(
             rows,
             weights,
@@ -67,7 +67,7 @@ class Distribution:
         )
 
     def posteriors(self, rows: Observations, nodes: Sequence[int], weights: Floats | None = None) -> Floats:
-        """(row, state): those of all `nodes`, side by side. An impossible row holds NaN."""
+        """Return the (row, state) posteriors of all `nodes`, side by side. An impossible row holds NaN."""
 
         def of_chunk(chunk: Chunk) -> Floats:
             by_row = {node: tables for node, tables in self._item_tables(chunk).items() if node in nodes}
@@ -102,6 +102,7 @@ class Distribution:
         return self._joined(rows, weights, of_chunk), numbers
 
     def chunks(self, rows: Observations, weights: Floats | None = None) -> Iterator[Chunk]:
+        """Yield every row once, among rows that follow the same plain tree."""
         terms = self.specification.row_terms
         if rows.clusters is not None:
             yield self._multilevel_chunk(rows, np.ones(len(rows)) if weights is None else weights)
@@ -115,7 +116,7 @@ class Distribution:
                 yield Chunk(group, piece, own, self.tables(group), self.potentials(terms, group, own))
 
     def potentials(self, blocks: Sequence[Block], group: int, rows: Observations) -> dict[int, Floats]:
-        """By node, (state, row): the logarithms of the blocks' factors."""
+        """Return the (state, row) logarithms of the blocks' factors on each node."""
         logs: dict[int, Floats] = {}
         for term in bind_terms(blocks, group, self.tree, rows) if blocks else ():
             term.add_logs(self.theta[None], logs)
@@ -145,7 +146,7 @@ class Distribution:
     def _joined(
         self, rows: Observations, weights: Floats | None, function: Callable[[Chunk], NDArray[Scalar]]
     ) -> NDArray[Scalar]:
-        """The chunks' results, whose last axis is the row, in the order of the rows."""
+        """Return the chunks' results, whose last axis is the row, in the order of the rows."""
         joined = None
         for chunk in self.chunks(rows, weights):
             result = function(chunk)
@@ -234,7 +235,7 @@ class Distribution:
         return numbers
 
     def redraw(self, rows: Observations, rng: np.random.Generator) -> Observations:
-        """New answers for the rows, which keep their gaps, groups, clusters and covariates."""
+        """Return new answers for the rows, which keep their gaps, groups, clusters and covariates."""
         states, numbers = self.complete(without_answers(self.specification, rows), rng)
         codes = states[self.tree.observed]
         codes[rows.codes == MISSING] = MISSING
@@ -244,7 +245,7 @@ class Distribution:
 
 
 def without_answers(specification: Specification, rows: Observations) -> Observations:
-    """The rows with only their groups, clusters and covariates."""
+    """Return the rows with only their groups, clusters and covariates."""
     numbers = None if rows.numbers is None else rows.numbers.copy()
     if numbers is not None:
         numbers[: specification.n_numeric] = np.nan
@@ -252,7 +253,7 @@ def without_answers(specification: Specification, rows: Observations) -> Observa
 
 
 def _choose(probabilities: Floats, rng: np.random.Generator | None) -> Ints:
-    """A state for each column of a (state, row) matrix: a draw, or else the most probable."""
+    """Return a state for each column of a (state, row) matrix: a draw, or else the most probable."""
     if rng is None:
         return np.asarray(probabilities.argmax(axis=0))
     return np.asarray((rng.random(probabilities.shape[1]) >= probabilities.cumsum(axis=0)[:-1]).sum(axis=0))

@@ -16,7 +16,8 @@ _MOST_CONSIDERED = 10
 _WORDING_WIDTH = 80
 _LEVELS = ("low", "middling", "high")  # the thirds of the range of the classes' means
 # In standard deviations of the column
-_NOTABLE, _CLEAR = 0.1, 0.4
+_NOTABLE = 0.1
+_CLEAR = 0.4
 
 
 class _Trait(NamedTuple):

@@ -62,7 +62,8 @@ def read_gaps(evidence: Evidence, reduce: Callable[[Hashable, Floats], NDArray[A
     for node, places, posteriors in find_gaps(evidence.distribution, evidence.rows, evidence.weights):
         if (is_void := np.isnan(posteriors[:, 0])).any():
             is_impossible[places[is_void]] = True
-            places, posteriors = places[~is_void], posteriors[~is_void]
+            places = places[~is_void]
+            posteriors = posteriors[~is_void]
         if len(places):
             name = evidence.schema.nodes[node]
             pieces[name].append((places, posteriors if reduce is None else reduce(name, posteriors)))

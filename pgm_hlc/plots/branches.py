@@ -22,7 +22,9 @@ _BRANCH_ROWS = 40
 _MOST_LATENTS = 70  # in an overview that has a row for each
 _TOPIC_LETTERS, _LINE_LETTERS = 60, 85  # of each question, and of all in a row
 # In inches
-_ROW, _INDENT, _MOST_INDENT = 0.18, 0.2, 2.5
+_ROW = 0.18
+_INDENT = 0.2
+_MOST_INDENT = 2.5
 
 
 class _Row(NamedTuple):
@@ -60,7 +62,8 @@ def divide(tree: Tree) -> dict[int, list[int]]:
     for node in np.flatnonzero(tree.parent != NO_PARENT)[::-1]:
         rows[tree.parent[node]] += rows[node]
     parts: list[list[int]] = []
-    room, pending = -1, np.flatnonzero(tree.parent == NO_PARENT).tolist()[::-1]
+    room = -1
+    pending = np.flatnonzero(tree.parent == NO_PARENT).tolist()[::-1]
     while pending:
         node = pending.pop()
         if (rows[node] if rows[node] <= _BRANCH_ROWS else own_rows[node]) > room:
@@ -122,7 +125,8 @@ def plot_overview(model: DAG, *, ax: Axes | None = None) -> Figure:
 
 
 def _latent_rows(population: PopulationView, parts: dict[int, list[int]]) -> list[_Row]:
-    tree, starts = population.tree, {nodes[0]: number for number, nodes in parts.items()}
+    tree = population.tree
+    starts = {nodes[0]: number for number, nodes in parts.items()}
     row_of = {node: row for row, node in enumerate(node for nodes in parts.values() for node in nodes)}
     return [
         _Row(
@@ -136,7 +140,8 @@ def _latent_rows(population: PopulationView, parts: dict[int, list[int]]) -> lis
 
 
 def _branch_rows(population: PopulationView, parts: dict[int, list[int]]) -> list[_Row]:
-    tree, rows = population.tree, []
+    tree = population.tree
+    rows = []
     row_of = {node: number - 1 for number, nodes in parts.items() for node in nodes}
     for number, nodes in parts.items():
         by_latent = ([child for child in tree.children[node] if tree.is_leaf[child]] for node in nodes)

@@ -38,7 +38,8 @@ def plot_log_likelihoods(runs: pd.DataFrame, *, ax: Axes | None = None) -> Figur
     shown = figure_3_runs(runs[runs["method"].isin(_METHODS)])
     grid = panels_or_first(ax, shown["level"].nunique(), shown["n_rows"].nunique(), size=(2.7, 1.9))
     for axes, ((level, n_rows), cell) in zip(grid, shown.groupby(["level", "n_rows"]), strict=False):
-        low, high = cell["log_likelihood"].min(), cell["log_likelihood"].max()
+        low = cell["log_likelihood"].min()
+        high = cell["log_likelihood"].max()
         margin = max(0.06 * (high - low), _LEAST_MARGIN)
         axes.set_xlim(low - margin, high + margin)
         for number, (method, label) in enumerate(_METHODS.items()):
@@ -86,7 +87,8 @@ def _draw_distribution(axes: Axes, values: pd.Series[float], label: str, style: 
 
 
 def _label(first: Axes, is_users: bool, quantity: str) -> Figure:
-    figure, share = first.figure.figure, "Share of runs at or below"
+    figure = first.figure.figure
+    share = "Share of runs at or below"
     if is_users:
         first.set(xlabel=quantity, ylabel=share)
     else:

@@ -107,7 +107,8 @@ def plot_profile_lines(
     axes = tidy(canvas(ax, max(5.5, 0.28 * len(points)) + 1.8 + names + overhang / 2, 3.8 + overhang))
     places = np.arange(len(points))
     dodges = (np.arange(len(values)) - (len(values) - 1) / 2) * min(0.05, _MOST_DODGE / len(values))
-    lines, breaks = [], _find_breaks(points)
+    lines = []
+    breaks = _find_breaks(points)
     for number, (own, dodge) in enumerate(zip(values, dodges, strict=True)):
         style = class_style(number)
         lines += axes.plot(*np.insert([places + dodge, own], breaks, np.nan, axis=1), clip_on=False, **style)
@@ -160,7 +161,9 @@ def _chosen_points(population: PopulationView, latent: int, columns: Iterable[Ha
 
 
 def _points_of(population: PopulationView, latent: int, child: int) -> list[_Point]:
-    name, states, scores = shorten(population.wording(child)), population.states(child), population.scores(child)
+    name = shorten(population.wording(child))
+    states = population.states(child)
+    scores = population.scores(child)
     if population.is_numeric(child) and (moments := population.moments(child)):
         mean, spread = moments.pooled(population.margins[latent])
         return [_Point(child, "number", name, np.ones(1), *_range_of(moments.means, mean, spread), (mean, spread))]
@@ -179,14 +182,16 @@ def _points_of(population: PopulationView, latent: int, child: int) -> list[_Poi
 
 def _range_of(means: Floats, mean: float, spread: float) -> tuple[float, float, str]:
     """Two standard deviations around the mean, and all classes' means. It stops at 0 if they are all positive."""
-    low, high = min(mean - 2 * spread, means.min()), max(mean + 2 * spread, means.max())
+    low = min(mean - 2 * spread, means.min())
+    high = max(mean + 2 * spread, means.max())
     low = max(low, 0) if means.min() >= 0 else low
     return low, high, f"{rounded(low, spread)} to {rounded(high, spread)}"
 
 
 def _on_one_scale(points: list[_Point]) -> tuple[list[_Point], str, tuple[float, float] | None]:
     """The points, the label of the vertical axis, and its limits."""
-    kinds, first = {point.kind for point in points}, points[0]
+    kinds = {point.kind for point in points}
+    first = points[0]
     if kinds == {"probability"}:
         return points, "Probability", (0, 1)
     if kinds == {"number"}:

@@ -98,7 +98,8 @@ def plot_profiles(
     axes = canvas(ax, width, 1.4 + _ROW_INCHES * len(labels))
     is_bar = is_share & (rows >= 0)
     for place in range(n_classes):
-        zero, ends = place * _PITCH, None if intervals is None else intervals[:, place]
+        zero = place * _PITCH
+        ends = None if intervals is None else intervals[:, place]
         _draw_bars(axes, zero, rows[is_bar], values[place, is_bar], None if ends is None else ends[:, is_bar])
         for child, each in measured.items():
             [entry] = np.flatnonzero(owners == child)
@@ -128,7 +129,8 @@ def _measure(population: PopulationView, latent: int, child: int) -> _Measured:
     assert moments is not None
     means, deviations = moments
     spread = moments.pooled(population.margins[latent])[1]
-    low, high = (means - 1.5 * deviations).min(), (means + 1.5 * deviations).max()
+    low = (means - 1.5 * deviations).min()
+    high = (means + 1.5 * deviations).max()
     return _Measured(means, deviations, spread, max(low, 0) if means.min() >= 0 else low, high)
 
 
@@ -136,7 +138,9 @@ def _list_rows(
     population: PopulationView, children: list[int], measured: dict[int, _Measured]
 ) -> tuple[list[str], set[int], Ints]:
     """The rows' labels, the rows that are headings, and the row of each value, or -1 if it is left out."""
-    labels, headings, rows = list[str](), set[int](), list[int]()
+    labels = list[str]()
+    headings = set[int]()
+    rows = list[int]()
     for child in children:
         states = list(map(shorten, population.states(child)))
         if each := measured.get(child):
@@ -162,7 +166,9 @@ def _draw_bars(axes: Axes, zero: float, rows: Ints, shares: Floats, ends: Floats
 
 
 def _draw_mean(axes: Axes, place: int, row: int, measured: _Measured, ends: Floats | None) -> None:
-    zero, mean, deviation = place * _PITCH, measured.means[place], measured.deviations[place]
+    zero = place * _PITCH
+    mean = measured.means[place]
+    deviation = measured.deviations[place]
     left, centre, right = zero + measured.placed(mean + deviation * np.array([-1, 0, 1]))
     axes.add_collection(_bars(zero, np.ones(1), np.array([row]), "0.94"))
     axes.add_collection(_bars(left, np.array([right - left]), np.array([row]), COLOURS[4]))

@@ -78,7 +78,8 @@ def plot_class_shares(
     estimates, lower, upper = shares[["estimate", "lower", "upper"]].to_numpy().reshape(len(values), -1, 3).T
 
     classes = [shorten(name, 30) for name in effects.classes]
-    axes, lines = tidy(canvas(ax, 6.4 + inches_for(classes), 3.8)), []
+    axes = tidy(canvas(ax, 6.4 + inches_for(classes), 3.8))
+    lines = []
     is_curve = _is_number(frame[covariate]) and len(values) > 2
     for number, own in enumerate(estimates):
         style = class_style(number)

@@ -32,7 +32,8 @@ def plot_trace(estimator: TreeEstimator, *, ax: Axes | None = None) -> Figure:
     if not hasattr(estimator, "history_"):
         raise ValueError("estimator has no history_. Pass a TreeEM, MultipleRestartEM or GlobalSearchEM after its fit.")
     history = np.asarray(estimator.history_)
-    passes, gaps = np.arange(1, len(history) + 1), history.max() - history
+    passes = np.arange(1, len(history) + 1)
+    gaps = history.max() - history
     climb, *others = panels_or_first(ax, 1, 2, size=(4.2, 3), share_y=False)
     climb.plot(passes, history, marker=".", markevery=[-1], **line_style(0))
     climb.set_ylabel("Objective (log-likelihood)")

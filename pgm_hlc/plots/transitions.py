@@ -19,9 +19,12 @@ from ..support.wording import shorten
 from .estimates import MOST_CLASSES, group_of
 from .style import COLOURS, LABEL_BOX, canvas, finished, inches_for
 
-_LEAST_DRAWN, _LEAST_LABELLED = 0.005, 0.05
+_LEAST_DRAWN = 0.005
+_LEAST_LABELLED = 0.05
 _THINNEST, _THICKEST = 0.4, 9.0  # points
-_GAP_INCHES, _LABEL_INCHES, _BOX_INCHES = 2.4, 0.19, 0.42
+_GAP_INCHES = 2.4
+_LABEL_INCHES = 0.19
+_BOX_INCHES = 0.42
 
 
 def plot_transitions(model: DAG, *, group: Any = None, ax: Axes | None = None) -> Figure:
@@ -73,12 +76,14 @@ def plot_transitions(model: DAG, *, group: Any = None, ax: Axes | None = None) -
 
 def _draw_moves(axes: Axes, table: Floats, left: float, right: float) -> None:
     moves = np.argwhere(table >= _LEAST_DRAWN)
-    shares, lines = table[tuple(moves.T)], [np.column_stack([[left, right], move]) for move in moves]
+    shares = table[tuple(moves.T)]
+    lines = [np.column_stack([[left, right], move]) for move in moves]
     colours = [COLOURS[0] if start == end else "0.65" for start, end in moves]
     widths = np.interp(shares, [0, 1], [_THINNEST, _THICKEST])
     axes.add_collection(LineCollection(lines, linewidths=widths, colors=colours), autolim=False)
     along = 1 / (table.shape[1] + 1)  # There the lines are evenly spaced, and none has crossed another.
     for (start, end), share in zip(moves, shares, strict=True):
         if share >= _LEAST_LABELLED:
-            x, y = left + along * (right - left), start + along * (end - start)
+            x = left + along * (right - left)
+            y = start + along * (end - start)
             axes.text(x, y, f"{share:.0%}", ha="center", va="center", size="x-small", bbox=LABEL_BOX)

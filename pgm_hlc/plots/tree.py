@@ -20,16 +20,22 @@ from ..support.wording import shorten
 from .branches import divide
 from .style import COLOURS, LABEL_BOX, NODE_BOX, canvas, finished, inches_for
 
-_MOST_LEAVES, _MOST_IN_BRANCH = 400, 60
-_LEAF_LETTERS, _LATENT_LETTERS = 60, 26
+_MOST_LEAVES = 400
+_MOST_IN_BRANCH = 60
+_LEAF_LETTERS = 60
+_LATENT_LETTERS = 26
 _LEAST_LEAVES_PER_NODE = 3
 _FEW_ROWS = 30
 # The most `x` of a latent, which leaves room between its box and the leaves' names.
 _LAST_LATENT_AT = 0.85
 # In inches
-_ROOMY_ROW, _TIGHT_ROW, _LEVEL_WIDTH, _MOST_WIDTH = 0.3, 0.17, 1.3, 7.0
+_ROOMY_ROW = 0.3
+_TIGHT_ROW = 0.17
+_LEVEL_WIDTH = 1.3
+_MOST_WIDTH = 7.0
 # In points
-_THINNEST, _THICKEST = 0.5, 7.0
+_THINNEST = 0.5
+_THICKEST = 7.0
 _EDGE_COLOUR = COLOURS[5]
 
 
@@ -77,7 +83,9 @@ def plot_tree(
     >>> figure = plot_tree(model)
     """
     population = PopulationView.of(model)
-    tree, bits, parts = population.tree, population.bits, divide(population.tree)
+    tree = population.tree
+    bits = population.bits
+    parts = divide(population.tree)
     if branch is not None and branch not in parts:
         raise ValueError(f"branch must be a number from 1 to {len(parts)}, as in list_branches(model), not {branch!r}.")
     inner = [node for nodes in parts.values() for node in nodes] if branch is None else parts[branch]
@@ -120,7 +128,8 @@ def plot_tree(
 
 def _exits(tree: Tree, parts: dict[int, list[int]], branch: int | None) -> dict[int, str]:
     """A note for each latent of the branch whose children are in other branches."""
-    number_of, notes = {node: number for number, nodes in parts.items() for node in nodes}, {}
+    number_of = {node: number for number, nodes in parts.items() for node in nodes}
+    notes = {}
     for node in () if branch is None else parts[branch]:
         if others := sorted({number_of.get(child, number_of[node]) for child in tree.children[node]} - {branch}):
             numbers = ", ".join(map(str, others)) if len(others) <= 5 else f"{others[0]}, ..., {others[-1]}"
@@ -168,7 +177,8 @@ def _lay_out(tree: Tree, bits: Floats, inner: list[int], most_leaves: int, exits
             notes[n_rows] = f"and {len(own) - len(shown):,} more"
             n_rows += 1
         if node in exits:
-            notes[n_rows], exit_rows[node] = exits[node], n_rows
+            notes[n_rows] = exits[node]
+            exit_rows[node] = n_rows
             n_rows += 1
     edges = [node for node in places if node not in roots]
     return _Layout(places, edges, notes, exit_rows, n_rows, n_levels, step)

@@ -127,7 +127,7 @@ def test_the_view_at_other_parameters_is_the_view_of_that_fit():
 def test_a_damaged_margin_is_refused(change, message, tmp_path):
     chain().save(path := tmp_path / "model.json")
     record = json.loads(path.read_text())
-    next(each for each in record["estimates"] if each["family"] == "margin").update(change)
+    record["margins"][0].update(change)
     path.write_text(json.dumps(record))
     with pytest.raises(ValueError, match=message):
         LatentTreeModel.load(path)

@@ -5,7 +5,7 @@ from typing import Any
 
 from pgm_hlc import LatentTreeModel, Sample
 
-from ..report.findings import Finding
+from ..report.checks import ReportFinding
 from ..report.paper import Report
 
 
@@ -17,5 +17,5 @@ def build_report(model: LatentTreeModel, sample: Sample, auxiliary: Mapping[str,
         and len(model.latents) > 1 + (model.declarations.nested_in is not None)
     ):
         text = "Covariates and outcomes are left out. Choose their latent with pgm-hlc report --latent."
-        return Report(model, sample, findings=[Finding("Data", text, True)], **options)
+        return Report(model, sample, findings=[ReportFinding("Data", text, True)], **options)
     return Report(model, sample, **auxiliary, **options)

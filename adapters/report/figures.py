@@ -11,17 +11,14 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from pgm_hlc import plots
-from pgm_hlc.plots.estimates import MOST_CLASSES
-from pgm_hlc.plots.residuals import draw_residuals
 from pgm_hlc.support.wording import shorten
 
-from .results import Results
+from .analyses import Analyses
 
 # Beyond these, the tables say the rest.
 _MOST_WITH_BARS = 6
 _MOST_COVARIATES = 6
-# Latents × parameters, since each figure of lines works out the errors anew
-_MOST_FOR_LINE_INTERVALS = 1_500
+_MOST_CLASSES = 12  # that the plots have colours for
 
 _N_RESULTS = 5  # the last columns of `predicted_shares`
 
@@ -31,59 +28,61 @@ class Image(NamedTuple):
     description: str
 
 
-def draw_class_counts(results: Results) -> Iterator[Image]:
-    if (table := results.class_counts) is not None:
+def draw_class_counts(analyses: Analyses) -> Iterator[Image]:
+    if (table := analyses.class_counts) is not None:
         yield _image(plots.plot_cardinalities(table), "The criteria by number of classes")
 
 
-def draw_tree(results: Results) -> Iterator[Image]:
+def draw_tree(analyses: Analyses) -> Iterator[Image]:
     """A wide tree gets an overview, and then a figure for each branch."""
-    if len(results.latents) < 2 or len(results.inputs.schema.declarations.waves) == len(results.latents):
+    if len(analyses.latents) < 2 or len(analyses.results.schema.declarations.waves) == len(analyses.latents):
         return
-    if len(branches := plots.list_branches(results.model)) == 1:
-        yield _image(plots.plot_tree(results.model), "The tree")
+    if len(branches := plots.list_branches(analyses.model)) == 1:
+        yield _image(plots.plot_tree(analyses.model), "The tree")
         return
-    yield _image(plots.plot_overview(results.model), "An overview of the tree")
+    yield _image(plots.plot_overview(analyses.model), "An overview of the tree")
     for branch in branches:
-        yield _image(plots.plot_tree(results.model, branch=branch), f"Branch {branch} of the tree")
+        yield _image(plots.plot_tree(analyses.model, branch=branch), f"Branch {branch} of the tree")
 
 
-def draw_profiles(results: Results, latent: Hashable) -> Iterator[Image]:
-    model, name = results.model, shorten(latent)
+def draw_profiles(analyses: Analyses, latent: Hashable) -> Iterator[Image]:
+    model = analyses.model
+    name = shorten(latent)
     if not model.out_degree(latent):
         return
-    is_quick = len(results.latents) * results.inputs.specification.n_parameters <= _MOST_FOR_LINE_INTERVALS
-    sample = results.sample if is_quick and results.has_intervals else None
-    yield _image(plots.plot_profile_lines(model, sample, latent=latent), f"A line for each class of {name}")
-    if len(results.latents) <= _MOST_WITH_BARS:
-        errors = results.estimates.parameters if results.has_intervals else None
+    data = analyses.results if analyses.has_intervals else None
+    yield _image(plots.plot_profile_lines(model, data, latent=latent), f"A line for each class of {name}")
+    if len(analyses.latents) <= _MOST_WITH_BARS:
+        errors = analyses.estimates.parameters if analyses.has_intervals else None
         yield _image(plots.plot_profiles(model, latent=latent, errors=errors), f"The answers of each class of {name}")
 
 
-def draw_transitions(results: Results) -> Iterator[Image]:
-    schema, parents = results.inputs.schema, results.inputs.fitted.parents
+def draw_transitions(analyses: Analyses) -> Iterator[Image]:
+    schema = analyses.results.schema
+    parents = analyses.results.fit.parents
     waves = schema.declarations.waves
     is_chain = len(waves) > 1 and tuple(parents[wave] for wave in waves[1:]) == waves[:-1]
-    if is_chain and all(len(schema.states[wave]) <= MOST_CLASSES for wave in waves):
-        yield _image(plots.plot_transitions(results.model), "The moves between classes from wave to wave")
+    if is_chain and all(len(schema.states[wave]) <= _MOST_CLASSES for wave in waves):
+        yield _image(plots.plot_transitions(analyses.model), "The moves between classes from wave to wave")
 
 
-def draw_shares(results: Results) -> Iterator[Image]:
+def draw_shares(analyses: Analyses) -> Iterator[Image]:
     """Along each covariate, for the latents whose shares do not also depend on a group or a parent."""
-    declared, frame = results.inputs.schema.declarations, results.inputs.rows.frame
-    roots = [node for node in declared.covariates if results.inputs.fitted.parents[node] is None]
-    own = [results.own_effects.get(node) for node in roots if declared.group is None]
-    for effects in filter(None, [*own, results.later_effects]):
-        if len(effects.classes) <= MOST_CLASSES:
+    declared = analyses.results.schema.declarations
+    frame = analyses.results.rows.frame
+    roots = [node for node in declared.covariates if analyses.results.fit.parents[node] is None]
+    own = [analyses.own_effects.get(node) for node in roots if declared.group is None]
+    for effects in filter(None, [*own, analyses.later_effects]):
+        if len(effects.classes) <= _MOST_CLASSES:
             example = effects.predicted_shares(frame.head(1)).iloc[:, :-_N_RESULTS]
             covariates = [name for name, column in example.items() if column.nunique() <= 1 and name in frame]
             for name in covariates[:_MOST_COVARIATES]:
                 yield _image(plots.plot_class_shares(effects, frame, name), f"The class shares by {shorten(name)}")
 
 
-def draw_pairs(results: Results) -> Iterator[Image]:
-    if results.residuals is not None:
-        yield _image(draw_residuals(results.model, results.residuals), "The residual of each pair of columns")
+def draw_pairs(analyses: Analyses) -> Iterator[Image]:
+    if analyses.residuals is not None:
+        yield _image(plots.plot_residuals(analyses.model, analyses.results), "The residual of each pair of columns")
 
 
 def _image(figure: Figure, description: str) -> Image:

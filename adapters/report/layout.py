@@ -14,7 +14,7 @@ _MOST_DECIMALS = 8
 _LARGEST_FIXED = 1e12
 
 
-class Column(NamedTuple):
+class ReportColumn(NamedTuple):
     heading: str
     values: np.ndarray
     kind: Literal["label", "number", "p"]
@@ -47,7 +47,7 @@ class Column(NamedTuple):
 
 class Table(NamedTuple):
     note: str
-    columns: Sequence[Column]
+    columns: Sequence[ReportColumn]
 
     @property
     def n_rows(self) -> int:
@@ -65,7 +65,7 @@ class Table(NamedTuple):
         """The texts of the first rows."""
         return islice(zip(*(column.texts() for column in self.columns), strict=True), most)
 
-    def split_columns(self) -> list[Column]:
+    def split_columns(self) -> list[ReportColumn]:
         return [part for column in self.columns for part in column.split()]
 
     def as_numbers(self) -> pd.DataFrame:
@@ -76,22 +76,22 @@ class Table(NamedTuple):
         return _as_frame(self.columns, [[" ".join(filter(None, cell)) for cell in c.texts()] for c in self.columns])
 
 
-def labels(heading: str, values: Iterable[object]) -> Column:
+def labels(heading: str, values: Iterable[object]) -> ReportColumn:
     """None is an empty cell."""
     texts = np.array(["" if value is None else str(value) for value in values], dtype=object)
-    return Column(heading, texts, "label", np.zeros(len(texts), dtype=np.int64))
+    return ReportColumn(heading, texts, "label", np.zeros(len(texts), dtype=np.int64))
 
 
-def numbers(heading: str, values: Any, decimals: int | Ints = 3) -> Column:
+def numbers(heading: str, values: Any, decimals: int | Ints = 3) -> ReportColumn:
     values = np.asarray(values, dtype=np.float64)
-    return Column(heading, values, "number", np.broadcast_to(decimals, len(values)))
+    return ReportColumn(heading, values, "number", np.broadcast_to(decimals, len(values)))
 
 
-def p_values(heading: str, values: Any) -> Column:
+def p_values(heading: str, values: Any) -> ReportColumn:
     return numbers(heading, values)._replace(kind="p")
 
 
-def estimates(heading: str, found: pd.DataFrame, decimals: int | Ints = 3) -> Column:
+def estimates(heading: str, found: pd.DataFrame, decimals: int | Ints = 3) -> ReportColumn:
     """From the column `estimate` and, if any row has them, `lower` and `upper`."""
     bounds = found.reindex(columns=["lower", "upper"]).to_numpy(np.float64).T
     return numbers(heading, found["estimate"], decimals)._replace(bounds=None if np.isnan(bounds).all() else bounds)
@@ -112,6 +112,6 @@ def _as_text(value: float, decimals: int) -> str:
     return "" if np.isnan(value) else format(value, ".4g" if needs_exponent(value, decimals) else f"z,.{decimals}f")
 
 
-def _as_frame(columns: Sequence[Column], cells: Sequence[Any]) -> pd.DataFrame:
+def _as_frame(columns: Sequence[ReportColumn], cells: Sequence[Any]) -> pd.DataFrame:
     """A class may have the name of another heading, so headings may repeat."""
     return pd.DataFrame(dict(enumerate(cells))).set_axis([column.heading for column in columns], axis=1)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from importlib import metadata
 
 import numpy as np
 from pgmpy.base import DAG
 
+from pgm_hlc import FitRecord
+from pgm_hlc.core.assumptions import Assumptions
 from pgm_hlc.core.fit import Fit
 from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.core.provenance import read_record
-from pgm_hlc.core.record import FitRecord, installed_version
 from pgm_hlc.data.design import describe_design
 from pgm_hlc.support.wording import counted, in_words
 
-from .results import Columns, Results
+from .analyses import Analyses, Columns
 
 _MOST_NAMED = 12
 _WORKS = {
@@ -35,13 +37,6 @@ _WORKS = {
     "Vermunt 2003": "Vermunt, J. K. (2003). Multilevel latent class models. Sociological Methodology, 33(1), 213–239.",
     "Zhang 2004": "Zhang, N. L. (2004). Hierarchical latent class models for cluster analysis. Journal of Machine "
     "Learning Research, 5, 697–723.",
-}
-_FAMILIES = {
-    "categorical": "categorical",
-    "ordinal": "ordinal (adjacent-category logit)",
-    "gaussian": "Gaussian with a variance for each class",
-    "equal variances": "Gaussian with one variance for all classes",
-    "poisson": "Poisson",
 }
 
 
@@ -69,8 +64,8 @@ def methods_paragraph(model: DAG) -> str:
     return _compose(read_fit(model), read_record(model), ())
 
 
-def describe_methods(results: Results) -> str:
-    return _compose(results.inputs.fitted, results.record, _describe_analyses(results))
+def describe_methods(analyses: Analyses) -> str:
+    return _compose(analyses.results.fit, analyses.record, _describe_analyses(analyses))
 
 
 def name_terms(columns: Columns) -> str:
@@ -78,21 +73,24 @@ def name_terms(columns: Columns) -> str:
     return in_words(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else str(columns)
 
 
-def _compose(fitted: Fit, record: FitRecord | None, analyses: Iterable[str]) -> str:
-    sentences = [*_describe_model(fitted), *_describe_constraints(fitted)]
+def _compose(fit: Fit, record: FitRecord | None, of_analyses: Iterable[str]) -> str:
+    assumed = Assumptions(fit)
+    sentences = [*_describe_model(assumed), *_describe_constraints(assumed)]
     if record is None:
         sentences.append("The model came with no record of its fit, so its rows and its search are not described here.")
     else:
-        sentences += [*_describe_rows(record), *_describe_search(fitted, record)]
-    version = installed_version() if record is None else record.version
+        sentences += [*_describe_rows(record), *_describe_search(fit, record)]
+    version = metadata.version("pgm-hlc") if record is None else record.version
     seed = "" if record is None or record.seed is None else f", with the seed {record.seed} for the fit"
-    sentences += [*analyses, f"We used pgm-hlc {version}, a plugin for pgmpy (Ankan and Textor 2024){seed}."]
+    sentences += [*of_analyses, f"We used pgm-hlc {version}, a plugin for pgmpy (Ankan and Textor 2024){seed}."]
     paragraph = " ".join(sentences)
     return "\n".join([paragraph, "", *(work for key, work in _WORKS.items() if f"({key})" in paragraph)])
 
 
-def _describe_model(fitted: Fit) -> Iterator[str]:
-    schema, declared = fitted.schema, fitted.schema.declarations
+def _describe_model(assumed: Assumptions) -> Iterator[str]:
+    schema = assumed.schema
+    declared = schema.declarations
+    families = {column: assumed.family_of(column) for column in schema.columns}
     latents = [node for node in schema.nodes if node in schema.latents]
     cards = [len(schema.states[node]) for node in latents[declared.nested_in is not None :]] or [0]
     classes = _classes(cards[0]) if min(cards) == max(cards) else f"{min(cards)} to {max(cards)} classes"
@@ -101,20 +99,21 @@ def _describe_model(fitted: Fit) -> Iterator[str]:
     elif len(latents) - (declared.nested_in is not None) != 1:
         kind = f"latent tree model (Zhang 2004) with {counted(len(latents), 'latent variable')}"
         kind += f" of {classes} each" * bool(latents)
-    elif all(declared.family_of(column).name == "gaussian" for column in schema.columns):
+    elif all(family.is_numeric and not family.is_whole for family in families.values()):
         kind = f"latent profile model (McLachlan and Peel 2000) with {classes}"
     else:
         kind = f"latent class model (Goodman 1974) with {classes}"
     names = f" ({in_words(schema.columns)})" * (len(schema.columns) <= _MOST_NAMED)
     yield f"We fitted a {kind} to {counted(len(schema.columns), 'indicator')}{names}."
 
-    families = [declared.family_of(column) for column in schema.columns]
-    kinds = Counter("equal variances" if getattr(each, "equal_variances", False) else each.name for each in families)
-    if len(kinds) == 1:
-        yield f"The indicators were treated as {_FAMILIES.get(name := next(iter(kinds)), name)}."
-    else:
-        parts = (f"{count} as {_FAMILIES.get(name, name)}" for name, count in kinds.items())
-        yield f"Of the indicators, we treated {in_words(parts)}."
+    by_wording = defaultdict(list)
+    for column, family in families.items():
+        by_wording[family.wording].append(column)
+    for wording, columns in by_wording.items():
+        subject = "The indicators" if len(by_wording) == 1 else _name_columns(columns)
+        are_ordered = all(families[column].is_ordered for column in columns)
+        scale = f"{'was' if len(columns) == 1 < len(by_wording) else 'were'} treated as ordinal, with"
+        yield f"{subject} {scale if are_ordered else 'had'} {wording}."
     if declared.nested_in is not None:
         yield (
             f"Rows were nested in {declared.nested_in}, and each cluster belonged to one of "
@@ -122,36 +121,44 @@ def _describe_model(fitted: Fit) -> Iterator[str]:
         )
 
 
-def _describe_constraints(fitted: Fit) -> Iterator[str]:
-    declared = fitted.schema.declarations
-    if declared.dependent:
-        yield f"Local dependence that is the same in all classes was allowed between {_sets(declared.dependent)}."
-    if declared.joint:
-        yield f"Local dependence that differs by class was allowed between {_sets(declared.joint)}."
-    if declared.tied:
-        yield f"Parameters were held equal across {_sets(declared.tied)}."
-    if declared.group is not None:
-        profiles = (
-            f"and so could the profiles of {in_words(declared.varying)}"
-            if declared.varying
-            else "but profiles could not"
-        )
-        sizes = "Class sizes and transitions" if declared.waves else "Class sizes"
-        groups = counted(len(fitted.schema.context.groups), "group")
-        yield f"{sizes} could differ between the {groups} of {declared.group}, {profiles}."
-    effects = {
-        "predicted {} by a multinomial logit, in the same step": declared.covariates,
-        "had direct effects on {}": declared.direct_effects,
-        "had direct effects in each class on {}": declared.direct_effects_by_class,
-    }
-    for effect, formulas in effects.items():
-        for formula in dict.fromkeys(formulas.values()):
-            nodes = [node for node, own in formulas.items() if own == formula]
-            is_only_latent = set(nodes) == set(fitted.schema.latents) and len(nodes) == 1
-            yield f"Covariates ({formula}) {effect.format('the classes' if is_only_latent else in_words(nodes))}."
-    if fixed := [node for node, provenance in fitted.provenances.items() if provenance.is_fixed]:
-        yield f"The probabilities of {in_words(fixed)} were fixed."
-    yield f"The model has {counted(fitted.specification.n_parameters, 'free parameter')}."
+def _describe_constraints(assumed: Assumptions) -> Iterator[str]:
+    schema = assumed.schema
+    for is_by_class, kind in ((False, "is the same in all classes"), (True, "differs by class")):
+        if sets := [each for own in assumed.dependences if own.is_by_class == is_by_class for each in own.sets]:
+            yield f"Local dependence that {kind} was allowed between {_sets(sets)}."
+    if assumed.ties:
+        yield f"Parameters were held equal across {_sets(assumed.ties)}."
+    if schema.declarations.group is not None:
+        yield _describe_groups(assumed)
+    regressed = defaultdict(list)
+    for node in assumed.regressed:
+        if node in schema.latents:
+            effect = "predicted {} by a multinomial logit, in the same step"
+        else:
+            effect = f"had direct effects{' in each class' * assumed.has_slopes_by_class(node)} on {{}}"
+        regressed[effect, schema.designs[node].formula].append(node)
+    for (effect, formula), nodes in regressed.items():
+        is_only_latent = nodes == list(schema.latents) and len(nodes) == 1
+        yield f"Covariates ({formula}) {effect.format('the classes' if is_only_latent else in_words(nodes))}."
+    if assumed.fixed:
+        yield f"The parameters of {in_words(assumed.fixed)} were fixed."
+    yield f"The model has {counted(assumed.fit.specification.n_parameters, 'free parameter')}."
+
+
+def _describe_groups(assumed: Assumptions) -> str:
+    schema = assumed.schema
+    groups = f"the {counted(len(schema.groups.labels), 'group')} of {schema.declarations.group}"
+    latents = [node for node in assumed.varying if node in schema.latents]
+    columns = [node for node in assumed.varying if node not in schema.latents]
+    if not latents:
+        profiles = f"but the profiles of {in_words(columns)} could differ" if columns else "and so were profiles"
+        return f"Class sizes were the same in {groups}, {profiles}."
+    if len(latents) < len(schema.latents):
+        sizes = f"The class probabilities of {in_words(latents)}"
+    else:
+        sizes = "Class sizes and transitions" if schema.declarations.waves else "Class sizes"
+    profiles = f"and so could the profiles of {in_words(columns)}" if columns else "but profiles could not"
+    return f"{sizes} could differ between {groups}, {profiles}."
 
 
 def _describe_rows(record: FitRecord) -> Iterator[str]:
@@ -174,12 +181,12 @@ def _describe_rows(record: FitRecord) -> Iterator[str]:
         yield f"The survey design had {design}."
 
 
-def _describe_search(fitted: Fit, record: FitRecord) -> Iterator[str]:
+def _describe_search(fit: Fit, record: FitRecord) -> Iterator[str]:
     is_learned = record.estimator == "LatentTreeSearch"
     if is_learned:
         yield "The tree, its latent variables and their numbers of classes were learned from the same data."
     target = f"{'pseudo-' * (record.weighting == 'sampling')}likelihood"
-    target += ", with pseudo-counts as a prior," * bool(np.any(fitted.specification.prior))
+    target += ", with pseudo-counts as a prior," * bool(np.any(fit.specification.prior))
     yield f"The {target} was maximised by the EM algorithm (Dempster, Laird and Rubin 1977)."
     if (record.n_searches or 1) > 1:
         best = "tree" if is_learned else "maximum"
@@ -192,42 +199,49 @@ def _describe_search(fitted: Fit, record: FitRecord) -> Iterator[str]:
         yield "The search was stopped before it finished."
 
 
-def _describe_analyses(results: Results) -> Iterator[str]:
-    rows, request = results.inputs.rows, results.request
-    if results.record is not None and results.record.checksum not in (None, rows.checksum):
+def _describe_analyses(analyses: Analyses) -> Iterator[str]:
+    rows = analyses.results.rows
+    request = analyses.request
+    if analyses.record is not None and analyses.record.checksum not in (None, rows.checksum):
         yield f"The model was then applied to other data, with {counted(len(rows), 'row')}."
-    if (counts := results.class_counts) is not None:
+    if (counts := analyses.class_counts) is not None:
         means = "information criteria"
-        if "p_value" in counts:
+        if "p_value" in counts and counts["p_value"].notna().any():
             replicates = counted(request.n_replicates, "replicate")
             means += f", and by bootstrap likelihood-ratio tests (McLachlan and Peel 2000) with {replicates}"
         yield f"Models with {in_words(counts.index)} classes were compared by {means}."
-    if results.invariance is not None:
+    if analyses.invariance is not None:
         tests = f"{'scaled ' * (rows.has_design or rows.weight_type == 'sampling')}likelihood-ratio tests"
-        yield f"Measurement invariance across {results.invariance_across} was examined by {tests} of nested models."
-    if results.has_intervals:
-        source = "the observed information" if results.estimates.method == "observed" else "the sandwich estimator"
+        yield f"Measurement invariance across {analyses.invariance_across} was examined by {tests} of nested models."
+    if analyses.has_intervals:
+        source = "the observed information" if analyses.estimates.method == "observed" else "the sandwich estimator"
         source += f", linearised under the design, with {rows.design_df:,.0f} degrees of freedom" * rows.has_design
-        yield f"The 95% intervals rest on {source}{', and take the tree as given' * results.is_learned}."
-    if (effects := results.later_effects) is not None:
-        declared = results.inputs.schema.declarations
+        yield f"The 95% intervals rest on {source}{', and take the tree as given' * analyses.is_learned}."
+    if (effects := analyses.later_effects) is not None:
+        declared = analyses.results.schema.declarations
         terms = name_terms(request.covariates)
         terms += ", beside the model's own predictors," * bool(declared.covariates or declared.group is not None)
         left_out = f", leaving out {counted(effects.n_left_out, 'row')} that lacked a covariate" * bool(
             effects.n_left_out
         )
-        subject = f"Class membership{_naming_latent(results, 'in')}"
+        subject = f"Class membership{_naming_latent(analyses, 'in')}"
         yield f"{subject} was regressed on {terms} by the two-step method (Bakk and Kuha 2018){left_out}."
-    if results.outcomes is not None:
+    if analyses.outcomes is not None:
         adjusted = "" if request.adjust_for is None else f", adjusted for {name_terms(request.adjust_for)}"
         yield (
-            f"The classes{_naming_latent(results, 'of')} were compared on {in_words(results.outcomes.tests.index)} "
+            f"The classes{_naming_latent(analyses, 'of')} were compared on {in_words(analyses.outcomes.tests.index)} "
             f"by the BCH method (Bolck, Croon and Hagenaars 2004){adjusted}."
         )
 
 
-def _naming_latent(results: Results, preposition: str) -> str:
-    return f" {preposition} {results.latent}" * (len(results.latents) > 1)
+def _naming_latent(analyses: Analyses, preposition: str) -> str:
+    return f" {preposition} {analyses.latent}" * (len(analyses.latents) > 1)
+
+
+def _name_columns(columns: Sequence[Hashable]) -> str:
+    if len(columns) > _MOST_NAMED:
+        return f"Of the indicators, {len(columns):,}"
+    return f"The indicator{'s' * (len(columns) > 1)} {in_words(columns)}"
 
 
 def _classes(count: int) -> str:

@@ -14,15 +14,15 @@ from pgm_hlc.model.summary import outline
 from pgm_hlc.support.wording import counted, shorten
 
 from . import figures
-from .findings import Finding
+from .analyses import Analyses
+from .checks import ReportFinding
 from .layout import Table
-from .results import Results
 
 _BY_LATENT = ("Class sizes", "Sizes by group", "Profiles", "Average posteriors")
 _MOST_ROWS = 600
 
 
-class _Section(NamedTuple):
+class _LatentSection(NamedTuple):
     """What the page says about one latent."""
 
     name: str
@@ -32,18 +32,19 @@ class _Section(NamedTuple):
 
 
 def render_page(
-    results: Results, tables: Mapping[str, Table], title: str, findings: Sequence[Finding], methods: str
+    analyses: Analyses, tables: Mapping[str, Table], title: str, findings: Sequence[ReportFinding], methods: str
 ) -> str:
-    model, (paragraph, _, works) = results.model, methods.rpartition("\n\n")
+    model = analyses.model
+    paragraph, _, works = methods.rpartition("\n\n")
     depth_first = (node for root in model.get_roots() for node in nx.dfs_preorder_nodes(model, root))
     topics = {
         latent: about
-        for (latent, _), about in zip(results.descriptions.index, results.descriptions["about"], strict=True)
+        for (latent, _), about in zip(analyses.descriptions.index, analyses.descriptions["about"], strict=True)
     }
     return _template().render(
         title=title,
-        n_columns=len(results.inputs.schema.columns),
-        statistics=results.statistics,
+        n_columns=len(analyses.results.schema.columns),
+        statistics=analyses.statistics,
         findings=findings,
         methods=paragraph,
         works=works.splitlines(),
@@ -51,23 +52,23 @@ def render_page(
         most_rows=_MOST_ROWS,
         outline=outline(model),
         sections=[
-            _Section(
-                shorten(node), topics[node], _tables_of(results, tables, node), figures.draw_profiles(results, node)
+            _LatentSection(
+                shorten(node), topics[node], _tables_of(analyses, tables, node), figures.draw_profiles(analyses, node)
             )
             for node in depth_first
             if node in topics
         ],
-        curves=figures.draw_class_counts(results),
-        trees=figures.draw_tree(results),
-        moves=figures.draw_transitions(results),
-        shares=figures.draw_shares(results),
-        pairs=figures.draw_pairs(results),
+        curves=figures.draw_class_counts(analyses),
+        trees=figures.draw_tree(analyses),
+        moves=figures.draw_transitions(analyses),
+        shares=figures.draw_shares(analyses),
+        pairs=figures.draw_pairs(analyses),
     )
 
 
-def _tables_of(results: Results, tables: Mapping[str, Table], latent: Hashable) -> dict[str, Table]:
+def _tables_of(analyses: Analyses, tables: Mapping[str, Table], latent: Hashable) -> dict[str, Table]:
     own = {name: tables[name] for name in _BY_LATENT if name in tables}
-    if len(results.latents) > 1:
+    if len(analyses.latents) > 1:
         own = {name: _rows_of(latent, table) for name, table in own.items()}
     return {name: table for name, table in own.items() if table.columns}
 

@@ -10,18 +10,17 @@ from typing import Any
 import pandas as pd
 from pgmpy.base import DAG
 
-from pgm_hlc.analysis.inputs import choose_latent, read_inputs
-from pgm_hlc.data.sample import Table, as_sample
+from pgm_hlc.analysis import CardinalityFits, Results, class_sizes
+from pgm_hlc.data.sample import LocalData, as_sample
 from pgm_hlc.data.weights import Weights, WeightType
 from pgm_hlc.support.alerts import LeftOutWarning, record_own_warnings, warn
 from pgm_hlc.support.arguments import Seed, read_count
 from pgm_hlc.support.atomic import FilePath, atomic_path
 from pgm_hlc.support.options import option
 
-from .checks import check
-from .findings import Finding
+from .analyses import Analyses, Cardinalities, Columns, InvarianceChoice, Request
+from .checks import ReportFinding, check
 from .methods import describe_methods
-from .results import Cardinalities, Columns, InvarianceChoice, Request, Results
 from .tables import build_tables
 from .workbook import is_workbook, load_writer, write_workbook
 
@@ -36,7 +35,8 @@ class Report:
     model
         Any fitted model.
     data, sample_weight, weight_type
-        Those of the fit, as for `analysis.fit_statistics`. The data may be a `Sample`, with strata and clusters.
+        Those of the fit, as for `analysis.fit_statistics`. The data may be a `Sample`, with strata and clusters, or the
+        model's `analysis.Results`.
     covariates
         A formula or columns to regress the classes on in a second step. The model's own are always reported.
     outcomes, adjust_for
@@ -51,7 +51,7 @@ class Report:
     n_replicates, seed
         For the bootstrap tests between those fits, which 0 replicates skip. The seed is also that of the refits.
     intervals
-        Whether sizes and profiles get intervals. By default they do up to 4,000 parameters.
+        Whether sizes and profiles get intervals. They do unless this is False.
     findings
         Remarks to add to the verdict.
 
@@ -77,7 +77,7 @@ class Report:
     def __init__(
         self,
         model: DAG,
-        data: Table,
+        data: LocalData | Results,
         sample_weight: Weights = None,
         *,
         weight_type: WeightType = None,
@@ -90,30 +90,30 @@ class Report:
         n_replicates: int = 99,
         seed: Seed = 0,
         intervals: bool | None = None,
-        findings: Sequence[Finding] = (),
+        findings: Sequence[ReportFinding] = (),
     ) -> None:
         if adjust_for is not None and outcomes is None:
             raise ValueError(f"{option('adjust_for')} adjusts outcomes, so it needs {option('outcomes')}.")
         n_replicates = read_count(option("n_replicates"), n_replicates, least=0)
+        has_intervals = intervals is None or bool(intervals)
         request = Request(
-            covariates, outcomes, adjust_for, latent, cardinalities, n_replicates, intervals, seed, invariance
+            covariates, outcomes, adjust_for, latent, cardinalities, n_replicates, has_intervals, seed, invariance
         )
         with record_own_warnings() as caught:
-            sample = as_sample(data, sample_weight, weight_type)
-            inputs = read_inputs(model, sample, None, None)
+            results = _read_results(model, data, sample_weight, weight_type, cardinalities)
             if latent is not None:
-                choose_latent(inputs.schema, latent)
-            self._results = Results(model, sample, inputs, request)
-            self._tables = build_tables(self._results)
+                class_sizes(model, latent=latent)  # which refuses a name that is no latent
+            self._analyses = Analyses(results, request)
+            self._tables = build_tables(self._analyses)
         self._warnings = list({str(each.message): each for each in caught}.values())
         self._remarks = [*findings, *map(_as_finding, self._warnings)]
-        self.methods = describe_methods(self._results)
+        self.methods = describe_methods(self._analyses)
         self.notes = {name: table.note for name, table in self._tables.items()}
 
     @cached_property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[ReportFinding]:
         with record_own_warnings() as caught:
-            checks = list(check(self._results))
+            checks = list(check(self._analyses))
         found = dict.fromkeys([*checks, *self._remarks, *map(_as_finding, caught)])
         return sorted(found, key=lambda finding: not finding.is_warning)
 
@@ -149,7 +149,7 @@ class Report:
             else:
                 from .page import render_page  # Only a page needs matplotlib.
 
-                page = render_page(self._results, self._tables, title, self.findings, self.methods)
+                page = render_page(self._analyses, self._tables, title, self.findings, self.methods)
                 draft.write_text(page, "utf-8", errors="replace")
 
     def _preface(self, title: str) -> list[tuple[str, str]]:
@@ -163,7 +163,7 @@ class Report:
 
 
 def paper_tables(
-    model: DAG, data: Table, sample_weight: Weights = None, *, as_text: bool = True, **options: Any
+    model: DAG, data: LocalData | Results, sample_weight: Weights = None, *, as_text: bool = True, **options: Any
 ) -> dict[str, pd.DataFrame]:
     """The tables of a paper on any fitted model, for pandas to write as LaTeX or Markdown.
 
@@ -177,9 +177,9 @@ def paper_tables(
     Returns
     -------
     dict
-        Frames by name: "Fit", "Number of classes", "Class sizes", "Sizes by group", "Profiles", "Average posteriors",
-        "Transitions", "Invariance", "Invariance by item", "Residuals", "Odds ratios", "Covariate tests", "Outcomes"
-        and "Outcome contrasts", where they apply.
+        Frames by name: "Fit", "Number of classes", "Class sizes", "Sizes by group", "Profiles", "Class effects",
+        "Associations", "Average posteriors", "Transitions", "Invariance", "Invariance by item", "Residuals", "Odds
+        ratios", "Covariate tests", "Outcomes" and "Outcome contrasts", where they apply.
 
     Examples
     --------
@@ -196,7 +196,13 @@ def paper_tables(
 
 
 def write_report(
-    path: FilePath, model: DAG, data: Table, sample_weight: Weights = None, *, title: str = _TITLE, **options: Any
+    path: FilePath,
+    model: DAG,
+    data: LocalData | Results,
+    sample_weight: Weights = None,
+    *,
+    title: str = _TITLE,
+    **options: Any,
 ) -> None:
     """Write one self-contained HTML page about a fitted model, or a workbook of its tables, atomically.
 
@@ -215,6 +221,17 @@ def write_report(
         Report(model, data, sample_weight, **options).write(draft, title)
 
 
-def _as_finding(warning: warnings.WarningMessage) -> Finding:
+def _read_results(
+    model: DAG, data: LocalData | Results, sample_weight: Weights, weight_type: WeightType, cardinalities: Cardinalities
+) -> Results:
+    """Return the model's results. A comparison that chose the model has its Hessian already."""
+    sample = as_sample(data.sample if isinstance(data, Results) else data, sample_weight, weight_type)
+    for earlier in (data, cardinalities.best if isinstance(cardinalities, CardinalityFits) else None):
+        if isinstance(earlier, Results) and earlier.sample is sample and earlier.describes(model):
+            return earlier
+    return Results(model, sample)
+
+
+def _as_finding(warning: warnings.WarningMessage) -> ReportFinding:
     is_a_count = issubclass(warning.category, LeftOutWarning)
-    return Finding("Data" if is_a_count else "Estimates", str(warning.message), is_warning=not is_a_count)
+    return ReportFinding("Data" if is_a_count else "Estimates", str(warning.message), is_warning=not is_a_count)

@@ -1,8 +1,9 @@
-"""The tables that a paper prints, from a report's results."""
+"""The tables that a paper prints, from a report's analyses."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,9 @@ from pgm_hlc.core.entries import wording_of
 from pgm_hlc.support.arrays import Ints
 from pgm_hlc.support.wording import in_words
 
-from .layout import Column, Table, decimals_for, estimates, labels, numbers, p_values
+from .analyses import Analyses
+from .layout import ReportColumn, Table, decimals_for, estimates, labels, numbers, p_values
 from .methods import name_terms
-from .results import Results
 
 _CRITERIA = {name: name.upper() for name in ("aic", "bic", "sabic", "caic")}
 _MOST_PAIRS = 200
@@ -25,14 +26,14 @@ _FREED = {"pooled": "nothing", "invariant": "the class sizes", "partial": "also 
 _VALUES = ["estimate", "lower", "upper"]
 
 
-def build_tables(results: Results) -> dict[str, Table]:
+def build_tables(analyses: Analyses) -> dict[str, Table]:
     """Those that apply, in the order of a paper. Their names are legal names of sheets."""
-    _ = results.later_effects, results.outcomes, results.invariance  # A bad request is refused before the refits.
-    built = {name: build(results) for name, build in _BUILDERS.items()}
+    _ = analyses.later_effects, analyses.outcomes, analyses.invariance  # A bad request is refused before the refits.
+    built = {name: build(analyses) for name, build in _BUILDERS.items()}
     return {name: table for name, table in built.items() if table is not None and table.n_rows}
 
 
-def _class_count_columns(table: pd.DataFrame) -> list[Column]:
+def _class_count_columns(table: pd.DataFrame) -> list[ReportColumn]:
     """From the result of `compare_cardinalities`."""
     verdicts = {name.title(): table[name] for name in ("replicated", "identified") if name in table}
     return [
@@ -50,8 +51,8 @@ def _class_count_columns(table: pd.DataFrame) -> list[Column]:
     ]
 
 
-def _fit(results: Results) -> Table:
-    found = results.statistics.dropna()
+def _fit(analyses: Analyses) -> Table:
+    found = analyses.statistics.dropna()
     if found.get("df", 0) > _MOST_DF:
         found = found.drop(["g2", "chi2", "df"], errors="ignore")
     shown = {
@@ -71,69 +72,77 @@ def _fit(results: Results) -> Table:
     )
 
 
-def _class_counts(results: Results) -> Table | None:
-    if (table := results.class_counts) is None:
+def _class_counts(analyses: Analyses) -> Table | None:
+    if (table := analyses.class_counts) is None:
         return None
     note = (
         "Each row is a new fit. Smallest is the share of its smallest class. Replicated says whether independent "
         "searches reached the same maximum."
     )
     if "p_value" in table:
-        n_replicates = results.request.n_replicates
+        n_replicates = analyses.request.n_replicates
         note += (
             f" The bootstrap likelihood-ratio test compares each row with the one above, in {n_replicates:,} "
             f"replicates, so p is at least {1 / (n_replicates + 1):.2g}."
         )
-    elif results.inputs.rows.has_design:
+    elif analyses.results.rows.has_design:
         note += " The bootstrap test assumes independent rows, so it does not apply to this design."
     return Table(" ".join([note, *table.attrs.get("remarks", ())]), _class_count_columns(table))
 
 
-def _class_sizes(results: Results) -> Table:
-    shares, found = results.estimates.shares, results.separations.values()
+def _class_sizes(analyses: Analyses) -> Table:
+    found = analyses.separations.values()
+    shares = analyses.estimates.shares
     shares = shares[shares["group"].isna()]
     note = (
-        f"{_intervals(results)}Assigned counts the rows for which the class is the most probable. At a relative "
+        f"{_intervals(analyses)}Assigned counts the rows for which the class is the most probable. At a relative "
         "entropy of 1, every row's class is certain."
     )
-    if (declared := results.inputs.schema.declarations).nested_in is not None:
-        note += f" {results.latents[0]} counts clusters, and the other shares are those of the average cluster."
-    if results.has_intervals and (declared.group is not None or declared.covariates):
+    if (declared := analyses.results.schema.declarations).nested_in is not None:
+        note += f" {analyses.latents[0]} counts clusters, and the other shares are those of the rows."
+    if analyses.has_intervals and (declared.group is not None or declared.covariates):
         note += " The intervals take the rows' groups and covariates as given."
     entropies = [value for each in found for value in [each.relative_entropy, *[np.nan] * (len(each.counts) - 1)]]
     columns = [
-        *_latent_column(results, shares["latent"]),
+        *_latent_column(analyses, shares["latent"]),
         labels("Class", shares["class"]),
         estimates("Share", shares),
         numbers("Assigned", [count for each in found for count in each.counts.sum(axis=0)], 0),
         numbers("Entropy", entropies),
         labels(
             "What sets it apart",
-            results.descriptions["traits"].loc[list(zip(shares["latent"], shares["class"], strict=True))],
+            analyses.descriptions["traits"].loc[list(zip(shares["latent"], shares["class"], strict=True))],
         ),
     ]
     return Table(note, columns)
 
 
-def _sizes_by_group(results: Results) -> Table | None:
-    if (group := results.inputs.schema.declarations.group) is None:
+def _sizes_by_group(analyses: Analyses) -> Table | None:
+    if (group := analyses.results.schema.declarations.group) is None:
         return None
-    shares = results.estimates.shares.dropna(subset="group")
+    shares = analyses.estimates.shares.dropna(subset="group")
     keys, classes = _by_class(shares, ["latent", "group"])
-    columns = [*_latent_column(results, keys["latent"]), labels(str(group), keys["group"]), *classes]
-    return Table(f"The share of each class within each group. {_intervals(results)}".strip(), columns)
+    columns = [*_latent_column(analyses, keys["latent"]), labels(str(group), keys["group"]), *classes]
+    return Table(f"The share of each class within each group. {_intervals(analyses)}".strip(), columns)
 
 
-def _profiles(results: Results) -> Table:
-    schema, parents, model = results.inputs.schema, results.inputs.fitted.parents, results.model
-    declared, found = schema.declarations, results.estimates.parameters
-    found = found.reindex(columns=["node", "group", "parent_state", "state", "kind", *_VALUES])
+def _profiles(analyses: Analyses) -> Table:
+    model = analyses.model
+    schema = analyses.results.schema
+    parents = analyses.results.fit.parents
+    declared = schema.declarations
+    found = _parameters(analyses)[["node", "group", "parent_state", "state", "kind", *_VALUES]]
     rows: list[tuple[Any, ...]] = []
     for node, group, state, answer, kind, *values in found.itertuples(index=False):
-        if (latent := parents.get(node)) in schema.latents and not {node, latent} <= set(declared.waves):
-            start = latent, node, None if pd.isna(group) else group
-            described = _describe_quantity(results, node, answer, "probability" if pd.isna(kind) else kind, values)
-            rows += [(*start, text, state, decimals, *shown) for text, decimals, shown in described]
+        latent = parents.get(node)
+        if latent in schema.latents and not {node, latent} <= set(declared.waves):
+            described = _describe_quantity(analyses, node, answer, kind, values)
+            if kind == "mean" and (node, group) in analyses.deviations:
+                deviation = analyses.deviations[node, group][list(schema.states[latent]).index(state)]
+                has_interval = not np.isnan(values[1])  # A mean that is fixed or 0 has none.
+                shown = deviation if has_interval else [deviation[0], np.nan, np.nan]
+                described.append(("SD", described[0][1], shown))
+            rows += [(latent, node, group, text, state, decimals, *shown) for text, decimals, shown in described]
     rows.sort(key=lambda row: (schema.number[row[0]], schema.number[row[1]]))
     names = ["latent", "node", "group", "answer", "class", "decimals", *_VALUES]
     keys, classes = _by_class(pd.DataFrame(rows, columns=names, dtype=object), names[:4])
@@ -141,12 +150,12 @@ def _profiles(results: Results) -> Table:
     contents += ["the mean and SD of each number"] * bool(declared.numeric)
     note = f"In each class, {in_words(contents)}. "
     note += "Probabilities that depend on covariates are those at the covariates' means. " * any(
-        parents[node] is not None and node not in declared.waves for node in declared.formulas
+        parents[node] is not None and node not in declared.waves for node in analyses.assumptions.regressed
     )
-    note += _intervals(results) + "An estimate on its boundary, or a fixed one, has none." * results.has_intervals
+    note += _intervals(analyses) + "An estimate on its boundary, or a fixed one, has none." * analyses.has_intervals
     wordings = [None if (wording := wording_of(model, node)) == str(node) else wording for node in keys["node"]]
     columns = [
-        *_latent_column(results, keys["latent"]),
+        *_latent_column(analyses, keys["latent"]),
         labels("Variable", keys["node"]),
         *_unless_empty("Wording", wordings),
         *_unless_empty(str(declared.group), keys["group"]),
@@ -157,53 +166,113 @@ def _profiles(results: Results) -> Table:
 
 
 def _describe_quantity(
-    results: Results, node: Hashable, answer: object, kind: str, values: list[float]
+    analyses: Analyses, node: Hashable, answer: object, kind: str, values: list[float]
 ) -> list[tuple[str, int, Any]]:
-    """The rows of a profile that a parameter gives: their label, decimals and values."""
+    """Return the rows of a profile that a parameter gives: their label, decimals and values."""
     if kind == "probability":
         return [(str(answer), 3, values)]
-    if (scale := results.inputs.schema.context.scales.get(node)) is None:
+    if not analyses.assumptions.family_of(node).is_numeric:  # Its effects and slopes have tables of their own.
         return []
-    decimals = int(decimals_for(scale.deviation / 5))
     if kind == "covariance":
-        spread = scale.deviation * results.inputs.schema.context.scales[answer].deviation
+        spread = _deviation_of(analyses, node) * _deviation_of(analyses, answer)
         return [(f"Covariance with {answer}", int(decimals_for(spread / 5)), values)]
-    mean, deviation = ("Mean", decimals, values), ("SD", decimals, np.sqrt(np.abs(values)))
-    if results.inputs.schema.declarations.family_of(node).name == "poisson":
-        return [mean, deviation]
-    return [mean if kind == "mean" else deviation]
+    decimals = int(decimals_for(_deviation_of(analyses, node) / 5))
+    if kind == "variance":
+        return [("SD", decimals, np.sqrt(np.abs(values)))]
+    return [(kind.capitalize(), decimals if kind == "mean" else 3, values)]
 
 
-def _average_posteriors(results: Results) -> Table:
+def _deviation_of(analyses: Analyses, column: Hashable) -> float:
+    """Return the standard deviation of a numeric column among all rows."""
+    return analyses.assumptions.scale_of(column).deviation
+
+
+def _parameters(analyses: Analyses) -> pd.DataFrame:
+    """Return the estimates, with the labels that only some models need."""
+    found = analyses.estimates.parameters
+    defaults = {"group": None, "kind": "probability", "lower": np.nan, "upper": np.nan, "boundary": False}
+    return found.assign(**{name: value for name, value in defaults.items() if name not in found})
+
+
+def _class_effects(analyses: Analyses) -> Table | None:
+    found = _parameters(analyses).query("kind == 'effect'")
+    if found.empty:
+        return None
+    schema = analyses.results.schema
+    parents = [analyses.results.fit.parents[node] for node in found["node"]]
+    columns = [
+        *_latent_column(analyses, parents),
+        labels("Variable", found["node"]),
+        *_unless_empty(str(schema.declarations.group), found["group"]),
+        labels("Value", map(partial(_name_contrast, analyses), found["node"], found["state"])),
+        labels("Class", found["parent_state"]),
+        labels("Versus", (schema.states[parent][0] for parent in parents)),
+        _log_odds_ratios(found),
+    ]
+    note = "The log odds ratio between two classes, of one step up an ordinal scale or of an answer against the first."
+    if analyses.assumptions.dependences:
+        note += " For a dependent item, it holds the answers to the items that it depends on."
+    return Table(f"{note} {_about_log_odds(analyses, found)}".strip(), columns)
+
+
+def _associations(analyses: Analyses) -> Table | None:
+    found = _parameters(analyses).query("kind == 'association'")
+    if found.empty:
+        return None
+    columns = _unless_empty(str(analyses.results.schema.declarations.group), found["group"])
+    for place, heading in enumerate(("First", "Second")):
+        nodes = [pair[place] for pair in found["node"]]
+        answers = [pair[place] for pair in found["state"]]
+        contrasts = map(partial(_name_contrast, analyses), nodes, answers)
+        columns += [labels(heading, nodes), labels(f"{heading} value", contrasts)]
+    note = "The log odds ratio between two dependent items within a class, which is the same in all classes."
+    return Table(f"{note} {_about_log_odds(analyses, found)}".strip(), [*columns, _log_odds_ratios(found)])
+
+
+def _name_contrast(analyses: Analyses, column: Hashable, answer: object) -> str:
+    return "One step up" if answer is None else f"{answer} versus {analyses.results.schema.states[column][0]}"
+
+
+def _log_odds_ratios(found: pd.DataFrame) -> ReportColumn:
+    """Return the estimates without those on the boundary, whose values say only where EM stopped."""
+    return estimates("Log odds ratio", found.assign(estimate=found["estimate"].mask(found["boundary"])))
+
+
+def _about_log_odds(analyses: Analyses, found: pd.DataFrame) -> str:
+    infinite = "An empty cell is infinite or undetermined, because a probability is 0." * bool(found["boundary"].any())
+    return _intervals(analyses) + infinite
+
+
+def _average_posteriors(analyses: Analyses) -> Table:
     rows = [
         (latent, assigned, state, count / counts.sum() if counts.any() else np.nan)
-        for latent, separation in results.separations.items()
-        for states in [results.inputs.schema.states[latent]]
+        for latent, separation in analyses.separations.items()
+        for states in [analyses.results.schema.states[latent]]
         for assigned, counts in zip(states, separation.counts.T, strict=True)
         for state, count in zip(states, counts, strict=True)
     ]
     found = pd.DataFrame(rows, columns=["latent", "assigned", "class", "estimate"], dtype=object)
     keys, classes = _by_class(found, ["latent", "assigned"])
-    columns = [*_latent_column(results, keys["latent"]), labels("Assigned to", keys["assigned"]), *classes]
+    columns = [*_latent_column(analyses, keys["latent"]), labels("Assigned to", keys["assigned"]), *classes]
     return Table("The average posterior probability of each class, among the rows assigned to each class.", columns)
 
 
-def _transitions(results: Results) -> Table | None:
-    if (found := results.transitions) is None:
+def _transitions(analyses: Analyses) -> Table | None:
+    if (found := analyses.transitions) is None:
         return None
-    declared = results.inputs.schema.declarations
+    declared = analyses.results.schema.declarations
     names = ["group"] * ("group" in found) + ["from_wave", "to_wave", "from_class"]
     keys, classes = _by_class(found.rename(columns={"to_class": "class"}), names)
     headings = {"group": str(declared.group), "from_wave": "From", "to_wave": "To", "from_class": "Earlier class"}
     note = "The probability of each class in a wave, given the class in the wave before"
     note += ", averaged over the rows' covariates" * bool(declared.covariates)
-    return Table(f"{note}. {_intervals(results)}".strip(), [*(labels(headings[n], keys[n]) for n in names), *classes])
+    return Table(f"{note}. {_intervals(analyses)}".strip(), [*(labels(headings[n], keys[n]) for n in names), *classes])
 
 
-def _invariance(results: Results) -> Table | None:
-    if results.invariance is None:
+def _invariance(analyses: Analyses) -> Table | None:
+    if analyses.invariance is None:
         return None
-    fits = results.invariance.fits
+    fits = analyses.invariance.fits
     columns = [
         labels("Model", fits.index.str.title()),
         numbers("Log-likelihood", fits["log_likelihood"]),
@@ -212,14 +281,15 @@ def _invariance(results: Results) -> Table | None:
         *_test_columns(fits, "Likelihood ratio"),
     ]
     meanings = "; ".join(f"{name}, {_FREED[name]}" for name in fits.index)
-    note = f"Each model is tested against the one above. What differs across {results.invariance_across}: {meanings}."
+    note = f"Each model is tested against the one above. What differs across {analyses.invariance_across}: {meanings}."
     return Table(note, columns)
 
 
-def _invariance_by_item(results: Results) -> Table | None:
-    if results.invariance is None:
+def _invariance_by_item(analyses: Analyses) -> Table | None:
+    if analyses.invariance is None:
         return None
-    items, columns = results.invariance.items, results.inputs.schema.columns
+    items = analyses.invariance.items
+    columns = analyses.results.schema.columns
     return Table(
         "Each row frees one item alone. Holm's p allows for trying them all. Freeing pays where BIC falls.",
         [
@@ -231,16 +301,16 @@ def _invariance_by_item(results: Results) -> Table | None:
     )
 
 
-def _residuals(results: Results) -> Table | None:
-    if results.residuals is None:
+def _residuals(analyses: Analyses) -> Table | None:
+    if analyses.residuals is None:
         return None
-    pairs = results.residuals.head(_MOST_PAIRS)
+    pairs = analyses.residuals.head(_MOST_PAIRS)
     note = (
         f"A bivariate residual is chi-squared / df for a pair's table against the model's. Above "
         f"{LARGE_RESIDUAL} it is customarily called large, and marks an association that the model does not explain."
     )
-    if len(pairs) < len(results.residuals):
-        note += f" These are the largest {len(pairs)} of {len(results.residuals):,}."
+    if len(pairs) < len(analyses.residuals):
+        note += f" These are the largest {len(pairs)} of {len(analyses.residuals):,}."
     columns = [
         *(labels(name.title(), pairs[name]) for name in ("first", "second")),
         numbers("Residual", pairs["residual"], 2),
@@ -250,28 +320,30 @@ def _residuals(results: Results) -> Table | None:
     return Table(note, columns)
 
 
-def _regressions(results: Results) -> list[tuple[str, Hashable, CovariateEffects]]:
+def _regressions(analyses: Analyses) -> list[tuple[str, Hashable, CovariateEffects]]:
     """The method, the node that is predicted, and the result."""
-    later = [] if results.later_effects is None else [("Two-step", results.latent, results.later_effects)]
-    return [*(("One-step", node, effects) for node, effects in results.own_effects.items()), *later]
+    later = [] if analyses.later_effects is None else [("Two-step", analyses.latent, analyses.later_effects)]
+    return [*(("One-step", node, effects) for node, effects in analyses.own_effects.items()), *later]
 
 
-def _stacked(results: Results, part: Callable[[CovariateEffects], pd.DataFrame]) -> tuple[pd.DataFrame, list[Column]]:
+def _stacked(
+    analyses: Analyses, part: Callable[[CovariateEffects], pd.DataFrame]
+) -> tuple[pd.DataFrame, list[ReportColumn]]:
     """A part of every regression, and the columns that tell them apart."""
     parts = [
         part(effects).reset_index().astype(object).assign(method=method, node=str(node), versus=str(effects.reference))
-        for method, node, effects in _regressions(results)
+        for method, node, effects in _regressions(analyses)
     ]
     found = pd.concat(parts, ignore_index=True)
     columns = [labels("Method", found["method"])] * (found["method"].nunique() > 1)
-    is_plain = len(results.latents) == 1 and set(found["node"]) == {str(results.latents[0])}
+    is_plain = len(analyses.latents) == 1 and set(found["node"]) == {str(analyses.latents[0])}
     return found, columns + [labels("Predicting", found["node"])] * (not is_plain)
 
 
-def _odds_ratios(results: Results) -> Table | None:
-    if not _regressions(results):
+def _odds_ratios(analyses: Analyses) -> Table | None:
+    if not _regressions(analyses):
         return None
-    found, columns = _stacked(results, lambda effects: effects.odds_ratios)
+    found, columns = _stacked(analyses, lambda effects: effects.odds_ratios)
     found = found.rename(columns={"odds_ratio": "estimate"})
     # Near 1, as for a covariate in small units, an interval is as wide as its logarithm.
     widths = (found["upper"] - found["lower"]).where(found["upper"] > 0.5).groupby(found["term"]).transform("min")
@@ -285,61 +357,62 @@ def _odds_ratios(results: Results) -> Table | None:
     note = "Odds ratios from a multinomial logit, for one unit of each term, with 95% intervals."
     if found["term"].map(str).str.contains("[", regex=False).any():
         note += " A label in brackets is compared with its covariate's reference, the label that has no row."
-    if results.own_effects:
+    if analyses.own_effects:
         note += " One-step effects were fitted with the classes."
-    if (later := results.later_effects) is not None:
-        note += f" Two-step effects hold the classes as fitted, with n = {later.n:,.0f}."
+    if (later := analyses.later_effects) is not None:
+        note += f" Two-step effects hold the classes as fit, with n = {later.n:,.0f}."
     return Table(note, columns)
 
 
-def _covariate_tests(results: Results) -> Table | None:
-    if not _regressions(results):
+def _covariate_tests(analyses: Analyses) -> Table | None:
+    if not _regressions(analyses):
         return None
-    found, columns = _stacked(results, lambda effects: effects.tests)
+    found, columns = _stacked(analyses, lambda effects: effects.tests)
     return Table(
-        f"Wald tests that a covariate has no effect on any class.{_f_test(results)}",
+        f"Wald tests that a covariate has no effect on any class.{_f_test(analyses)}",
         [*columns, labels("Covariate", found["covariate"]), *_test_columns(found)],
     )
 
 
-def _outcomes(results: Results) -> Table | None:
-    if results.outcomes is None:
+def _outcomes(analyses: Analyses) -> Table | None:
+    if analyses.outcomes is None:
         return None
-    found = results.outcomes.estimates
+    found = analyses.outcomes.estimates
     keys, classes = _by_class(found.assign(decimals=_decimals_of_outcomes(found, found)), ["outcome", "category"])
-    tests = results.outcomes.tests.loc[keys["outcome"].tolist()].reset_index(drop=True)
+    tests = analyses.outcomes.tests.loc[keys["outcome"].tolist()].reset_index(drop=True)
     tests.loc[keys["outcome"].duplicated()] = np.nan
-    of_latent = f" of {results.latent}" * (len(results.latents) > 1)
+    of_latent = f" of {analyses.latent}" * (len(analyses.latents) > 1)
     columns = [labels("Outcome", keys["outcome"]), _categories(keys), *classes, *_test_columns(tests)]
     note = (
         f"The mean or the shares of each outcome in each class{of_latent}, corrected for misclassification"
-        f"{_adjustment(results)}, with 95% intervals. The Wald test is that all classes are alike.{_f_test(results)}"
+        f"{_adjustment(analyses)}, with 95% intervals. The Wald test is that all classes are alike.{_f_test(analyses)}"
     )
     return Table(note, columns)
 
 
-def _outcome_contrasts(results: Results) -> Table | None:
-    if results.outcomes is None:
+def _outcome_contrasts(analyses: Analyses) -> Table | None:
+    if analyses.outcomes is None:
         return None
-    found = results.outcomes.contrasts
+    found = analyses.outcomes.contrasts
     columns = [
         labels("Outcome", found["outcome"]),
         _categories(found),
         labels("Class", found["class"]),
         labels("Versus", found["versus"]),
-        estimates("Difference", found, _decimals_of_outcomes(results.outcomes.estimates, found)),
+        estimates("Difference", found, _decimals_of_outcomes(analyses.outcomes.estimates, found)),
         p_values("p", found["p_value"]),
     ]
-    note = f"Differences between classes{_adjustment(results)}, with 95% intervals. Each p is for one pair alone."
+    note = f"Differences between classes{_adjustment(analyses)}, with 95% intervals. Each p is for one pair alone."
     return Table(note, columns)
 
 
-def _by_class(found: pd.DataFrame, keys: list[str]) -> tuple[pd.DataFrame, list[Column]]:
+def _by_class(found: pd.DataFrame, keys: list[str]) -> tuple[pd.DataFrame, list[ReportColumn]]:
     """The distinct `keys`, and beside them a column of estimates for each class. Latents share a class's column."""
     places: dict[tuple[Any, ...], int] = {}
     rows = np.array([places.setdefault(key, len(places)) for key in found[keys].itertuples(index=False, name=None)])
     headings = np.array([state if isinstance(state, str) else f"Class {state}" for state in found["class"]], object)
-    values, decimals = found.reindex(columns=_VALUES).astype(np.float64), np.full(len(places), 3)
+    values = found.reindex(columns=_VALUES).astype(np.float64)
+    decimals = np.full(len(places), 3)
     if "decimals" in found and len(found):
         decimals[rows] = found["decimals"]
     columns = [
@@ -350,34 +423,34 @@ def _by_class(found: pd.DataFrame, keys: list[str]) -> tuple[pd.DataFrame, list[
     return pd.DataFrame(list(places), columns=keys, dtype=object), columns
 
 
-def _latent_column(results: Results, latents: Iterable[Hashable]) -> list[Column]:
-    return [labels("Latent", latents)] if len(results.latents) > 1 else []
+def _latent_column(analyses: Analyses, latents: Iterable[Hashable]) -> list[ReportColumn]:
+    return [labels("Latent", latents)] if len(analyses.latents) > 1 else []
 
 
-def _unless_empty(heading: str, values: Iterable[object]) -> list[Column]:
+def _unless_empty(heading: str, values: Iterable[object]) -> list[ReportColumn]:
     column = labels(heading, values)
     return [column] if column.values.any() else []
 
 
-def _intervals(results: Results) -> str:
-    return "Intervals are at 95%. " * results.has_intervals
+def _intervals(analyses: Analyses) -> str:
+    return "Intervals are at 95%. " * analyses.has_intervals
 
 
-def _f_test(results: Results) -> str:
+def _f_test(analyses: Analyses) -> str:
     """Without this, a reader who looks the statistic up as chi-squared would take its p for a mistake."""
-    has_few_units = results.inputs.rows.has_design or results.inputs.schema.declarations.nested_in is not None
+    has_few_units = analyses.results.rows.has_design or analyses.results.schema.declarations.nested_in is not None
     return " Each p is that of the adjusted F test, which allows for the design's degrees of freedom." * has_few_units
 
 
-def _adjustment(results: Results) -> str:
-    return "" if results.request.adjust_for is None else f", adjusted for {name_terms(results.request.adjust_for)}"
+def _adjustment(analyses: Analyses) -> str:
+    return "" if analyses.request.adjust_for is None else f", adjusted for {name_terms(analyses.request.adjust_for)}"
 
 
-def _categories(found: pd.DataFrame) -> Column:
+def _categories(found: pd.DataFrame) -> ReportColumn:
     return labels("Value", ("Mean" if category is None else category for category in found["category"]))
 
 
-def _test_columns(tests: pd.DataFrame, heading: str = "Wald") -> list[Column]:
+def _test_columns(tests: pd.DataFrame, heading: str = "Wald") -> list[ReportColumn]:
     return [numbers(heading, tests["statistic"], 2), numbers("df", tests["df"], 0), p_values("p", tests["p_value"])]
 
 
@@ -387,12 +460,14 @@ def _decimals_of_outcomes(means: pd.DataFrame, rows: pd.DataFrame) -> Ints:
     return np.where(rows["category"].isna(), decimals_for(widths[rows["outcome"].map(str)]), 3)
 
 
-_BUILDERS: Mapping[str, Callable[[Results], Table | None]] = {
+_BUILDERS: Mapping[str, Callable[[Analyses], Table | None]] = {
     "Fit": _fit,
     "Number of classes": _class_counts,
     "Class sizes": _class_sizes,
     "Sizes by group": _sizes_by_group,
     "Profiles": _profiles,
+    "Class effects": _class_effects,
+    "Associations": _associations,
     "Average posteriors": _average_posteriors,
     "Transitions": _transitions,
     "Invariance": _invariance,

@@ -2,18 +2,16 @@
 
 import pandas as pd
 
-from pgm_hlc.analysis.criteria import information_criteria
-from pgm_hlc.analysis.inputs import read_inputs
-from pgm_hlc.core.context import find_complete
-from pgm_hlc.data.sample import Sample
-from pgm_hlc.model.latent_tree import LatentTreeModel
+from pgm_hlc import LatentTreeModel, Sample
+from pgm_hlc.analysis import Results
+from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.support.wording import counted
 
 
 def describe_sample(source: str, sample: Sample, model: LatentTreeModel) -> str:
-    """The rows used, and those left out. Together they are all that were read."""
+    """Describe the rows used, and those left out. Together they are all that were read."""
     rows = sample.frame if sample.weights is None else sample.frame.loc[sample.weights > 0]
-    is_complete = find_complete(model.declarations, rows)
+    is_complete = read_fit(model).schema.reader.find_complete(rows)
     answers = rows.loc[is_complete, [node for node in model if node not in model.latents]]
     has_answers = answers.notna().any(axis=1)
     reasons = {
@@ -36,7 +34,7 @@ def describe_data(source: str, data: pd.DataFrame) -> str:
 
 
 def describe_fit(model: LatentTreeModel, sample: Sample) -> str:
-    fit = information_criteria(read_inputs(model, sample, None, None))
+    fit = Results(model, sample).criteria
     return (
         f"Log-likelihood {fit['log_likelihood']:.3f}, with {counted(int(fit['n_parameters']), 'parameter')}\n"
         f"BIC {fit['bic']:.3f} for N = {fit['n']:,.10g} (lower is better)"
@@ -44,7 +42,7 @@ def describe_fit(model: LatentTreeModel, sample: Sample) -> str:
 
 
 def cardinality_table(table: pd.DataFrame) -> pd.DataFrame:
-    """The result of `compare_cardinalities` as text, under headings for readers."""
+    """Return the result of `compare_cardinalities` as text, under headings for readers."""
     criteria = {name.upper(): table[name].map("{:.1f}".format) for name in ("aic", "bic", "sabic", "caic")}
     return pd.DataFrame(
         {

@@ -11,7 +11,7 @@ from typing import Any
 from pgm_hlc.support.atomic import FilePath
 
 from ..extras import require
-from .layout import Column, Table, labels, needs_exponent
+from .layout import ReportColumn, Table, labels, needs_exponent
 
 # What XML cannot hold, and the underscore of text that a spreadsheet would read as an escaped character.
 _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -41,7 +41,7 @@ def write_workbook(path: Path, tables: Mapping[str, Table], preface: Sequence[tu
     book.save(path)
 
 
-def _fill(sheet: Any, columns: Sequence[Column], widest: int) -> None:
+def _fill(sheet: Any, columns: Sequence[ReportColumn], widest: int) -> None:
     styles = load_writer().styles
     n_lines = [1] * (len(columns[0].values) + 1)
     for place, column in enumerate(columns, 1):
@@ -80,7 +80,7 @@ def _write_text(cell: Any, text: str) -> None:
         cell.data_type, cell.number_format = "s", "@" if text[0] in "=+-@#" else "General"
 
 
-def _number_format(column: Column, row: int) -> str:
+def _number_format(column: ReportColumn, row: int) -> str:
     if column.kind == "p":
         return '[<0.001]"<0.001";0.000'
     decimals = int(column.decimals[row])

@@ -1,5 +1,6 @@
 """Plain functions that describe and test a fitted latent tree, and return labelled pandas objects."""
 
+from .cardinalities import CardinalityFits as CardinalityFits
 from .cardinalities import compare_cardinalities as compare_cardinalities
 from .cardinalities import fit_cardinalities as fit_cardinalities
 from .classes import average_posteriors as average_posteriors

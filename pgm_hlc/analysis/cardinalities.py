@@ -14,10 +14,10 @@ import pandas as pd
 from pgmpy.base import DAG
 
 from ..core.declarations import join_sets, read_declarations
-from ..core.distributed import find_states, learn_context
 from ..core.pgmpy_io import (
     read_cardinalities,
     read_distributions,
+    read_inherited,
     read_latent_card,
     read_latent_cardinalities,
     read_parents,
@@ -25,30 +25,34 @@ from ..core.pgmpy_io import (
 from ..core.provenance import read_provenances, read_record
 from ..core.record import reconcile
 from ..core.schema import Schema
-from ..data.frames import StateChoice
 from ..data.sample import Sample, as_sample
 from ..data.weights import Weights, WeightType
-from ..estimators.given import read_init_cpds, states_in
+from ..estimators.given import read_init_cpds
 from ..estimators.global_search import GlobalSearchEM, UnreplicatedWarning
+from ..estimators.schemas import KnownCpds, learn_schema
 from ..estimators.tree_em import TreeEM, remembered_em
-from ..model.hlc import HLCModel
 from ..model.latent_tree import LatentTreeModel
-from ..support.alerts import LeftOutWarning, warn
+from ..support.alerts import LeftOutWarning, SpecificationWarning, warn
 from ..support.arguments import Seed, read_count, read_seed
-from ..support.limits import MAX_CLASS_COUNTS, MAX_DENSE_PARAMETERS
+from ..support.limits import MAX_CLASS_COUNTS
 from ..support.options import option
 from ..support.wording import listing
 from .classes import class_sizes, relative_entropy
 from .criteria import fit_statistics
 from .errors import identification
-from .results import AnalysisData, choose_latent, read_sample
+from .results import AnalysisData, Results, choose_latent, read_sample
 
 # Two fits of one maximum differ by less than this in log-likelihood.
 _SAME_MAXIMUM = 0.01
 
 
-class CardinalityFits(NamedTuple):
-    """The result of `fit_cardinalities`.
+class _TableAndModels(NamedTuple):
+    table: pd.DataFrame
+    models: dict[int, LatentTreeModel]
+
+
+class CardinalityFits(_TableAndModels):
+    """The result of `fit_cardinalities`. It unpacks as `table, models`.
 
     Attributes
     ----------
@@ -56,10 +60,11 @@ class CardinalityFits(NamedTuple):
         That of `compare_cardinalities`.
     models
         The fitted models, by number of classes.
+    best
+        The `Results` of the model with the lowest BIC, whose Hessian its errors and its report can use.
     """
 
-    table: pd.DataFrame
-    models: dict[int, LatentTreeModel]
+    best: Results | None = None
 
 
 def compare_cardinalities(
@@ -108,7 +113,7 @@ def compare_cardinalities(
 
     Examples
     --------
-    >>> from pgm_hlc import datasets
+    >>> from pgm_hlc import HLCModel, datasets
     >>> model = HLCModel.latent_class(list("ABCD"), 2)
     >>> compare_cardinalities(model, datasets.load("values"), cardinalities=[1, 2])["bic"].round(1).to_dict()
     {1: 1108.8, 2: 1057.3}
@@ -150,23 +155,32 @@ def fit_cardinalities(
     CardinalityFits
         Its `table`, and the `models` by number of classes.
     """
-    counts, rng = _read_counts(cardinalities), read_seed(seed)
+    counts = _read_counts(cardinalities)
+    rng = read_seed(seed)
     template = _read_template(model, keywords)
-    varied, em = find_varied(template, latent), remembered_em(template, show_progress=show_progress)
+    varied = find_varied(template, latent)
+    em = remembered_em(template, show_progress=show_progress)
     _check_nothing_is_tied_to_the_classes(template, varied)
     largest = read_latent_cardinalities(template) | read_latent_card(dict.fromkeys(varied, counts[-1]), varied)
-    sample = _prepare(template, largest, read_sample(data, sample_weight, weight_type), em)
+    sample = _check_rows(template, largest, read_sample(data, sample_weight, weight_type), em)
     cards = {node: card for node, card in read_cardinalities(template).items() if node in template.latents}
-    kind = LatentTreeModel if read_declarations(template).beyond_tables else HLCModel
 
-    models, rows, warned_at = {}, {}, defaultdict(list)
+    models = {}
+    rows = {}
+    best = None
+    warned_at = defaultdict(list)
     for count in counts:
         search = GlobalSearchEM(em, effort, rng, n_jobs)
         with warnings.catch_warnings(record=True, action="always") as caught:
             warnings.simplefilter("ignore", UnreplicatedWarning)  # The table says so.
             warnings.simplefilter("ignore", LeftOutWarning)  # That was said above.
-            models[count] = kind(template, latent_card=cards | dict.fromkeys(varied, count)).fit(sample, search)
-            rows[count] = _describe(models[count], sample, varied, n_jobs) | {"n_agreeing": search.n_agreeing_}
+            models[count] = LatentTreeModel(template, latent_card=cards | dict.fromkeys(varied, count)).fit(
+                sample, search
+            )
+            results = Results(models[count], sample)
+            rows[count] = _describe(results, varied, n_jobs) | {"n_agreeing": search.n_agreeing_}
+        if rows[count]["bic"] == min(row["bic"] for row in rows.values()):
+            best = results
         for alert in dict.fromkeys((str(each.message), each.category) for each in caught):
             warned_at[alert].append(count)
     for (message, category), own in warned_at.items():
@@ -175,8 +189,11 @@ def fit_cardinalities(
     # More classes can always fit as well, so a drop proves a local maximum, however many searches agree on it.
     is_beaten = table["log_likelihood"] < table["log_likelihood"].cummax() - _SAME_MAXIMUM
     is_beaten &= em.m_step_estimator is None  # but a prior charges for each class
-    replicated, identified = (table["n_agreeing"] > 1) & ~is_beaten, table.pop("identified").astype("boolean")
-    return CardinalityFits(table.assign(replicated=replicated, identified=identified), models)
+    replicated = (table["n_agreeing"] > 1) & ~is_beaten
+    identified = table.pop("identified").astype("boolean")
+    fits = CardinalityFits(table.assign(replicated=replicated, identified=identified), models)
+    fits.best = best
+    return fits
 
 
 def _read_template(model: DAG | Iterable[Hashable], keywords: dict[str, Any]) -> DAG:
@@ -188,8 +205,9 @@ def _read_template(model: DAG | Iterable[Hashable], keywords: dict[str, Any]) ->
 
 
 def find_varied(model: DAG, latent: Hashable | None) -> list[Hashable]:
-    """The latent, and those that must have as many classes: other waves, and the ends of tied tables."""
-    schema, declared = Schema(read_parents(model), {}, model.latents), read_declarations(model)
+    """Return the latent, and those that must have as many classes: other waves, and the ends of tied tables."""
+    schema = Schema(read_parents(model), {}, model.latents)
+    declared = read_declarations(model)
     above = (tuple(schema.parents[node] for node in tie) for tie in declared.tied)
     sets = join_sets(tuple(each for each in (declared.waves, *declared.tied, *above) if each))
     alike = {node: members for members in sets for node in members}
@@ -200,33 +218,33 @@ def find_varied(model: DAG, latent: Hashable | None) -> list[Hashable]:
     return [node for node in alike.get(name, (name,)) if node in schema.latents]
 
 
-def _prepare(model: DAG, cards: dict[Hashable, int], sample: Sample, em: TreeEM) -> Sample:
-    """Check the data and the largest model before any fit, and have `em` keep the order of the model's answers."""
-    parents, declared = read_parents(model), read_declarations(model)
-    columns = [node for node in parents if node not in model.latents]
-    earlier = states_in(read_distributions(model))
-    ordinal = [name for name, family in declared.families.items() if family.is_ordered]
-    choice = StateChoice(given=states_in(read_init_cpds(em.init_cpds, model)), earlier=earlier, ordinal=ordinal)
-    states = find_states(sample, [name for name in columns if name not in declared.numeric], choice, declared.tied)
-    em.state_names = {name: labels for name, labels in states.items() if name in earlier}
-    states |= {node: list(range(card)) for node, card in cards.items()}
-    schema = Schema.of(parents, states, model.latents, declared, learn_context(sample, declared, columns))
-    rows = reconcile(sample.rows(schema.reader), read_record(model), needs_the_fit=False).with_known_type().announced()
+def _check_rows(model: DAG, cards: dict[Hashable, int], sample: Sample, em: TreeEM) -> Sample:
+    """Check the data and the largest model before any fit, and return the sample with the type of its weights.
+
+    From here on, `em` keeps the order that the model gives to its columns' answers.
+    """
+    own = {node: cpd for node, cpd in read_distributions(model).items() if node not in model.latents}
+    initial = read_init_cpds(em.init_cpds, model)
+    largest = LatentTreeModel(model, latent_card=cards)
+    known = KnownCpds(initial, initial, own, read_inherited(largest))
+    with warnings.catch_warnings(action="ignore", category=SpecificationWarning):  # Each fit gives its own.
+        schema = learn_schema(None, cards, largest, sample, known).schema
     _ = schema.specification  # Raises if too large.
+    em.state_names = {name: list(schema.states[name]) for name in own if name not in schema.declarations.numeric}
+    rows = reconcile(sample.rows(schema.reader), read_record(model), needs_the_fit=False).with_known_type().announced()
     return as_sample(sample, None, rows.weight_type)
 
 
-def _describe(model: LatentTreeModel, sample: Sample, varied: list[Hashable], n_jobs: int | None) -> dict[str, Any]:
-    """A row of the table. Over several waves, entropy and class sizes are means."""
-    is_small = model.specification.n_parameters <= MAX_DENSE_PARAMETERS
+def _describe(results: Results, varied: list[Hashable], n_jobs: int | None) -> dict[str, Any]:
+    """Return a row of the table. Over several waves, entropy and class sizes are means."""
+    model = results.model
     sizes = np.mean([class_sizes(model, latent=latent)["share"] for latent in varied], axis=0)
+    found = None if results.is_large else identification(model, results, n_jobs=n_jobs, show_progress=False)
     return {
-        **{str(name): value for name, value in fit_statistics(model, sample).items()},
-        "relative_entropy": np.mean([relative_entropy(model, sample, latent=latent) for latent in varied]),
+        **{str(name): value for name, value in fit_statistics(model, results).items()},
+        "relative_entropy": np.mean([relative_entropy(model, results, latent=latent) for latent in varied]),
         "smallest_class": sizes.min(),
-        "identified": identification(model, sample, n_jobs=n_jobs, show_progress=False).identified
-        if is_small
-        else None,
+        "identified": None if found is None else found.identified,
     }
 
 

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
+from scipy.linalg import block_diag
+from scipy.optimize import minimize
 
 from ..core.schema import Schema
 from ..data.weights import Weights, WeightType
+from ..families.family import Units, Whitening
+from ..families.loglinear import softmax
 from ..support.alerts import warn
 from ..support.arguments import Seed
+from ..support.arrays import Floats
 from ..support.options import option
 from ..support.wording import listing
-from .effects import INTERCEPT, CovariateEffects, Layout, Solution
-from .multinomial import LatentLogit
-from .one_step import read_slopes
+from .effects import INTERCEPT, CoefficientLayout, CovariateEffects, Solution
 from .results import (
     AnalysisData,
     ErrorMethod,
@@ -30,12 +34,12 @@ from .results import (
     read_results,
     working,
 )
-from .second_step import FirstStep
-from .terms import Terms
+from .second_step import FirstStep, Terms, softmax_slopes
 from .wald import read_confidence
 
 # Information per row, on an orthonormal design. Below this a coefficient is on its way to infinity.
 _SEPARATED = 1e-7
+_GRADIENT_TOLERANCE = 1e-9  # per row
 
 
 def covariate_effects(
@@ -146,18 +150,134 @@ def _in_one_step(results: Results, method: ErrorMethod, node: Hashable, confiden
     log_likelihood = results.log_likelihood
 
     def of_node(node: Hashable) -> CovariateEffects:
-        states, fit = classes_of(schema, schema.number[node]), read_slopes(results, method, node)
-        return CovariateEffects(states, states.tolist()[0], confidence, rows.n, rows.n_incomplete, log_likelihood, *fit)
+        states = classes_of(schema, schema.number[node])
+        slopes = _read_slopes(results, method, node)
+        return CovariateEffects(
+            states, states.tolist()[0], confidence, rows.n, rows.n_incomplete, log_likelihood, *slopes
+        )
 
     columns = [name for name in schema.designs if name not in schema.latents and node in schema.latents]
     return replace(of_node(node), direct_effects={name: of_node(name) for name in columns})
 
 
+def _read_slopes(results: Results, method: ErrorMethod, node: Hashable) -> tuple[CoefficientLayout, Solution]:
+    """The coordinates are the node's intercepts at the covariates' centre, and its slopes on whitened covariates."""
+    fit = results.fit
+    schema = fit.schema
+    design = schema.designs[node]
+    states = list(schema.states[node])
+    blocks = [each for each in fit.specification.terms if node in each.nodes]
+    if not blocks:
+        raise ValueError(f"{node!r} has only one state, so covariates have no effect on it.")
+    n_covariates = len(design.names)
+    block = replace(
+        blocks[0], units=Units(whitening=Whitening(design.names, np.eye(n_covariates), np.zeros(n_covariates)))
+    )
+    parameters = block.family.parameters(block.shape, block.units)
+    by_class = node in schema.declarations.direct_effects_by_class
+    layout = _lay_out(schema, node, block.varies, by_class)
+
+    scores = np.array(schema.declarations.family_of(node).scores_of(len(states)), dtype=np.float64)
+    to_coefficients = np.zeros((len(states), len(layout.names), len(parameters)))
+    for coordinate, parameter in enumerate(parameters):
+        [state] = parameter.states
+        logits = scores if state is None else np.eye(len(states))[state]  # An ordinal slope counts for each step.
+        if parameter.kind == "intercept":
+            setting = (parameter.group or 0) * block.shape[0] + (parameter.parent_state or 0)
+            to_coefficients[:, layout.places[setting, 0], coordinate] = logits
+        elif parameter.term is not None:
+            slopes = design.whitening[:, design.names.index(parameter.term)]
+            for places in layout.places[parameter.parent_state :: block.shape[0]] if by_class else layout.places:
+                to_coefficients[:, places, coordinate] = np.outer(logits, [-design.centre @ slopes, *slopes])
+
+    point = block.natural(fit.theta)
+    unbounded = (block.natural(results.chart.along_boundary()) - point)[:, None]
+    covariance = results.covariance(block.natural, method)
+    return layout, Solution(point, covariance, results.rows.design_df, unbounded, to_coefficients)
+
+
+def _lay_out(schema: Schema, node: Hashable, varies: bool, by_class: bool) -> CoefficientLayout:
+    """An intercept for each setting, and then the slopes: once, or for each class of the parent."""
+    terms = Terms.of([schema.designs[node]])
+    parent = schema.parents[node]
+    levels = {schema.declarations.group: schema.groups.labels} if varies else {}
+    levels |= {} if parent is None else {parent: schema.states[parent]}
+    settings = list(product(*levels.values()))
+    width = len(terms.names)
+    names: list[Hashable] = [_label(INTERCEPT, dict(zip(levels, setting, strict=True))) for setting in settings]
+    owners = [{parent: state} for state in schema.states[parent]] if by_class else [{}]
+    names += [_label(name, owner) for owner in owners for name in terms.names]
+    slopes = len(settings) + np.arange(len(owners) * width).reshape(-1, width)
+    places = np.column_stack([np.arange(len(settings)), slopes[np.arange(len(settings)) % len(owners)]])
+    tested: dict[Hashable, list[int]] = {term: slopes[:, own].ravel().tolist() for term, own in terms.places.items()}
+    return CoefficientLayout(terms, names, tested, pd.DataFrame(settings, columns=list(levels)), places)
+
+
+def _label(name: str, setting: dict[Hashable, object]) -> str:
+    where = ", ".join(f"{column}={value}" for column, value in setting.items())
+    return f"{name} | {where}" if where else name
+
+
+@dataclass(frozen=True, eq=False)
+class _LatentLogit:
+    """A multinomial logit whose outcome, the class, is seen only through its likelihood.
+
+    Coefficients are a flat (class, term) matrix, without the first class, whose logit is 0.
+    """
+
+    design: Floats  # (row, term)
+    likelihoods: Floats  # (row, class), up to a factor for each row
+    weights: Floats
+
+    def fit(self) -> Floats:
+        def loss(coefficients: Floats) -> tuple[float, Floats]:
+            shares, posterior, log_likelihood = self._evaluate(coefficients)
+            return -log_likelihood, (((shares - posterior)[:, 1:].T * self.weights) @ self.design).ravel()
+
+        start = np.zeros(self.design.shape[1] * (self.likelihoods.shape[1] - 1))
+        tolerance = _GRADIENT_TOLERANCE * float(self.weights.sum())
+        found = minimize(loss, start, jac=True, hess=self.information, method="trust-exact", tol=tolerance)
+        return np.asarray(found.x)
+
+    def log_likelihood(self, coefficients: Floats) -> float:
+        return self._evaluate(coefficients)[2]
+
+    def scores(self, coefficients: Floats) -> Floats:
+        shares, posterior, _ = self._evaluate(coefficients)
+        return self._by_term(posterior - shares)
+
+    def information(self, coefficients: Floats) -> Floats:
+        """Return the covariance of the complete-data score under the shares, less that under the posterior."""
+        shares, posterior, _ = self._evaluate(coefficients)
+        own = block_diag(*((self.design.T * gaps) @ self.design for gaps in (shares - posterior).T[1:] * self.weights))
+        before, after = (self._by_term(each * np.sqrt(self.weights)[:, None]) for each in (shares, posterior))
+        information: Floats = own - before.T @ before + after.T @ after
+        return information
+
+    def score_slopes(self, coefficients: Floats) -> Iterator[Floats]:
+        """Yield, for each class, the derivatives of the rows' scores by their log-likelihood in it."""
+        posterior = self._evaluate(coefficients)[1]
+        return (self._by_term(softmax_slopes(posterior, state)) for state in range(posterior.shape[1]))
+
+    def _evaluate(self, coefficients: Floats) -> tuple[Floats, Floats, float]:
+        """Return the (row, class) shares and posterior, and the log-likelihood."""
+        logits = np.zeros(self.likelihoods.shape, order="F")  # Sums over a few classes are far faster this way.
+        logits[:, 1:] = self.design @ coefficients.reshape(-1, self.design.shape[1]).T
+        shares = softmax(logits)
+        joint = np.maximum(shares, np.finfo(float).tiny) * self.likelihoods
+        totals = joint.sum(axis=1)
+        return shares, joint / totals[:, None], float(self.weights @ np.log(totals))
+
+    def _by_term(self, by_class: Floats) -> Floats:
+        return (by_class[:, 1:, None] * self.design[:, None]).reshape(len(self.design), -1)
+
+
 def _in_two_steps(first: FirstStep, covariates: Hashable | Iterable[Hashable], confidence: float) -> CovariateEffects:
     design, weights = first.read_covariates(covariates)
-    terms, n_classes = Terms.of([design, *first.conditions]), len(first.classes)
+    terms = Terms.of([design, *first.conditions])
+    n_classes = len(first.classes)
     matrix, basis = terms.whitened(first.frame, weights)
-    logit = LatentLogit(matrix, first.log_ratios, weights)
+    logit = _LatentLogit(matrix, np.exp(first.log_ratios, order="F"), weights)
     point = logit.fit()
     curvatures, directions = np.linalg.eigh(logit.information(point))
     is_bounded = curvatures > _SEPARATED * weights.sum()
@@ -168,11 +288,10 @@ def _in_two_steps(first: FirstStep, covariates: Hashable | Iterable[Hashable], c
         inverse @ first.results.rows.covariance_of(influence) @ inverse,
         first.df,
         directions[:, ~is_bounded],
-        np.zeros(len(point), dtype=bool),
         np.kron(np.eye(n_classes)[:, 1:], basis).reshape(n_classes, len(basis), -1).astype(np.float64),
     )
     own_name = {str(name): name for name in first.frame.columns}  # A formula turns a name such as 3 into text.
-    layout = Layout(
+    layout = CoefficientLayout(
         terms,
         [INTERCEPT, *(own_name.get(name, name) for name in terms.names)],
         {own_name.get(term, term): [place + 1 for place in places] for term, places in terms.places.items()},

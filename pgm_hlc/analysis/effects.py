@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from ..data.columns import plain_index
 from ..data.frames import check_frame
-from ..support.arrays import Bools, Floats, Ints
+from ..families.loglinear import softmax
+from ..support.arrays import Floats, Ints
 from ..support.wording import listing
-from .terms import Terms
+from .second_step import Terms
 from .wald import share_interval, tabulate_estimates, wald_test
 
 INTERCEPT = "Intercept"
@@ -24,7 +24,7 @@ _LEAK = 1e-3
 _BOUNDARY_SHARE = 1e-6
 
 
-class Layout(NamedTuple):
+class CoefficientLayout(NamedTuple):
     """The coefficients of one class. A *setting* is a group and a state of the parent, where those matter."""
 
     terms: Terms
@@ -41,13 +41,11 @@ class Solution(NamedTuple):
     covariance: Floats
     df: float  # of the covariance
     unbounded: Floats  # (coordinate, direction), along which the likelihood never falls
-    on_boundary: Bools  # (coordinate,)
     to_coefficients: Floats  # (class, coefficient, coordinate), up to a part that all classes share
 
     def combine(self, contrasts: Floats) -> tuple[Floats, Floats]:
         """Estimates and their covariance, which is NaN for those that run off to infinity."""
         is_lost = np.linalg.norm(contrasts @ self.unbounded, axis=1) > _LEAK * np.linalg.norm(contrasts, axis=1)
-        is_lost |= contrasts[:, self.on_boundary].any(axis=1)
         covariance = contrasts @ self.covariance @ contrasts.T
         return contrasts @ self.point, np.where(is_lost[:, None] | is_lost, np.nan, covariance)
 
@@ -76,7 +74,7 @@ class CovariateEffects:
     n: float
     n_left_out: int
     log_likelihood: float
-    _layout: Layout
+    _layout: CoefficientLayout
     _solution: Solution
     direct_effects: Mapping[Hashable, CovariateEffects] = field(default_factory=dict)
 
@@ -111,7 +109,8 @@ class CovariateEffects:
     @property
     def tests(self) -> pd.DataFrame:
         """For each term, the Wald test that it has no effect on any class: `statistic`, `df` and `p_value`."""
-        tested, solution = self._layout.tested, self._solution
+        tested = self._layout.tested
+        solution = self._solution
         parts = (np.concatenate(self._contrasts[:, places]) for places in tested.values())
         tests = [wald_test(*solution.combine(part), solution.df) for part in parts]
         return pd.DataFrame(tests, index=plain_index(*tested).rename("covariate"))
@@ -148,16 +147,19 @@ class CovariateEffects:
             gives NaN. A share on the boundary has no error or interval. Where a one-step fit's shares also depend on
             the group or on the parent's class, as transitions do, each of those gets a column and rows of its own.
         """
-        layout, solution, n_classes = self._layout, self._solution, len(self.classes)
+        layout = self._layout
+        solution = self._solution
+        n_classes = len(self.classes)
         covariates = layout.terms.columns_in(list(getattr(at, "columns", ())))
         if not isinstance(at, pd.DataFrame) or not set(covariates) <= set(at.columns):
             raise ValueError(f"at must be a DataFrame with a column for each of {listing(covariates)}.")
         check_frame(at, covariates)
         matrix = np.insert(layout.terms.matrix(at), 0, 1, axis=1)
         to_logits = np.einsum("rt,kstc->rskc", matrix, solution.to_coefficients[:, layout.places], optimize=True)
-        shares = softmax(to_logits @ solution.point, axis=2)
+        shares = softmax(to_logits @ solution.point)
         slopes = shares[..., None] * (to_logits - shares[:, :, None] @ to_logits)
-        shares, errors = shares.ravel(), np.sqrt(np.vecdot(slopes @ solution.covariance, slopes).clip(0)).ravel()
+        shares = shares.ravel()
+        errors = np.sqrt(np.vecdot(slopes @ solution.covariance, slopes).clip(0)).ravel()
         errors[np.minimum(shares, 1 - shares) < _BOUNDARY_SHARE] = np.nan
         lower, upper = share_interval(shares, errors, self.confidence, solution.df)
         row, setting, state = np.indices((len(at), len(layout.places), n_classes)).reshape(3, -1)
@@ -181,6 +183,7 @@ class CovariateEffects:
     @property
     def _contrasts(self) -> Floats:
         """(other class, coefficient, coordinate)"""
-        to_coefficients, reference = self._solution.to_coefficients, list(self.classes).index(self.reference)
+        to_coefficients = self._solution.to_coefficients
+        reference = list(self.classes).index(self.reference)
         contrasts: Floats = np.delete(to_coefficients - to_coefficients[reference], reference, axis=0)
         return contrasts

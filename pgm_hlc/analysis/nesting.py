@@ -1,25 +1,29 @@
 """Whether two fitted models can be compared, and whether one only constrains the other."""
 
-from collections.abc import Hashable, Iterator
-from itertools import combinations
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from ..core.declarations import join_sets
-from ..families.gaussian import Gaussian
-from ..support.arrays import Floats
+from ..core.assumptions import Assumptions
+from ..support.arrays import Floats, Ints
 from ..support.wording import listing
 from .results import Results
 
+Counterparts = dict[Hashable, Hashable]  # from each node of the smaller model to that of the larger
+
+_NO_RATE = 1e-9  # of a column's mean
 _IN_SPAN = 1e-6  # of a covariate whose standard deviation is 1
 _USE_BOOTSTRAP = "The ratio then has no chi-square distribution. Use bootstrap_lr_test."
 
 
 def check_comparable(null: Results, alternative: Results) -> None:
-    """Both likelihoods must be those of the same answers."""
-    smaller, larger = null.schema, alternative.schema
-    n_fewer, n_more = null.specification.n_parameters, alternative.specification.n_parameters
+    """Raise unless both likelihoods are those of the same answers."""
+    smaller = null.schema
+    larger = alternative.schema
+    n_fewer = null.specification.n_parameters
+    n_more = alternative.specification.n_parameters
     if unshared := set(smaller.columns) ^ set(larger.columns):
         raise ValueError(f"smaller and larger must model the same columns, but only one has {listing(unshared)}.")
     if unlike := [name for name in smaller.columns if _measure(null, name) != _measure(alternative, name)]:
@@ -41,21 +45,28 @@ def check_comparable(null: Results, alternative: Results) -> None:
 
 
 def check_nested(null: Results, alternative: Results) -> None:
-    """For comparable models: the smaller must lie inside the larger, and not on its edge."""
+    """Raise unless the smaller of two comparable models lies inside the larger, and not on its edge."""
     counterparts = _match_nodes(null, alternative)
     if null.specification.prior.any() or alternative.specification.prior.any():
         raise ValueError(f"A fit with a prior is no maximum of the likelihood. {_USE_BOOTSTRAP}")
-    for finder in (_family_faults, _dependence_faults, _tie_faults, _group_faults, _covariate_faults, _fixed_faults):
-        for fault in finder(null, alternative, counterparts):
-            raise ValueError(f"smaller is not nested in larger: {fault}. Compare them by the BIC of fit_statistics.")
-
-
-Counterparts = dict[Hashable, Hashable]  # from each node of the smaller model to that of the larger
+    smaller = Assumptions(null.fit)
+    larger = Assumptions(alternative.fit)
+    faults = chain(
+        _family_faults(smaller, larger),
+        _dependence_faults(smaller, larger),
+        _tie_faults(smaller, larger, counterparts),
+        _group_faults(smaller, larger),
+        _covariate_faults(null, alternative, smaller, larger, counterparts),
+        _fixed_faults(smaller, larger, counterparts),
+    )
+    for fault in faults:
+        raise ValueError(f"smaller is not nested in larger: {fault}. Compare them by the BIC of fit_statistics.")
 
 
 def _measure(results: Results, name: Hashable) -> object:
-    declared = results.schema.declarations
-    return declared.family_of(name).name if name in declared.numeric else set(results.schema.states[name])
+    """Return what a column's likelihood is a density of: its family's numbers, or its labels."""
+    family = results.schema.declarations.family_of(name)
+    return family.name if family.is_numeric else set(results.schema.states[name])
 
 
 def _match_nodes(null: Results, alternative: Results) -> Counterparts:
@@ -70,8 +81,9 @@ def _match_nodes(null: Results, alternative: Results) -> Counterparts:
 
 
 def _places(results: Results) -> dict[Hashable, Hashable]:
-    """The nodes, by their place in the tree, which does not depend on the names of the latents."""
-    parents, columns = results.fit.parents, set(results.schema.columns)
+    """Return the nodes by their place in the tree, which does not depend on the names of the latents."""
+    parents = results.fit.parents
+    columns = set(results.schema.columns)
     below: dict[Hashable, set[Hashable]] = {node: set() for node in (None, *parents)}
     places: dict[Hashable, Hashable] = {}
     for node, parent in reversed(parents.items()):
@@ -81,103 +93,116 @@ def _places(results: Results) -> dict[Hashable, Hashable]:
     return places
 
 
-def _family_faults(null: Results, alternative: Results, _: Counterparts) -> Iterator[str]:
-    for name in null.schema.columns:
-        if _has_equal_variances(alternative, name) and not _has_equal_variances(null, name):
-            yield f"only larger gives {name!r} the same variance in all classes"
-        if len(order := _order(alternative, name)) > 2 and _order(null, name) not in (order, order[::-1]):
-            yield f"only larger holds {name!r} to its order"
+def _family_faults(smaller: Assumptions, larger: Assumptions) -> Iterator[str]:
+    for name in smaller.schema.columns:
+        if larger.family_of(name).is_numeric:
+            for kind in sorted(larger.shared_kinds(name) - smaller.shared_kinds(name)):
+                yield f"only larger gives {name!r} the same {kind} in all classes"
+        elif (scores := _scores(larger, name)) is not None:
+            own = _scores(smaller, name)
+            if own is None or not (np.allclose(own, scores) or np.allclose(own, 1 - scores)):
+                yield f"only larger holds {name!r} to its order and its steps"
 
 
-def _has_equal_variances(results: Results, name: Hashable) -> bool:
-    declared, pooled = results.schema.declarations, set(results.schema.equal_variances)
-    for members in declared.joint:
-        if name in members:
-            return not pooled.isdisjoint(members)
-    family, is_dependent = declared.family_of(name), any(name in members for members in declared.dependent)
-    return isinstance(family, Gaussian) and (family.equal_variances or is_dependent or name in pooled)
+def _scores(assumptions: Assumptions, name: Hashable) -> Floats | None:
+    """Return the places of a column's answers from 0 to 1, or None if their order constrains nothing."""
+    family = assumptions.family_of(name)
+    states = assumptions.schema.states[name]
+    if not family.is_ordered or len(states) < 3:
+        return None
+    scores = np.array(family.scores_of(len(states)), dtype=np.float64)
+    return np.asarray(scores[_common_order(states)] / scores[-1])
 
 
-def _order(results: Results, name: Hashable) -> list[Any]:
-    """The states of an ordinal column. A free joint table ignores the order."""
-    declared = results.schema.declarations
-    is_ordinal = declared.family_of(name).name == "ordinal" and not any(name in each for each in declared.joint)
-    return list(results.schema.states[name]) if is_ordinal else []
+def _common_order(states: Sequence[Any]) -> Ints:
+    """Return an order of a column's states that does not depend on the model."""
+    return np.argsort([repr(state) for state in states])
 
 
-def _dependence_faults(null: Results, alternative: Results, _: Counterparts) -> Iterator[str]:
-    for pair in _dependent_pairs(null) - _dependent_pairs(alternative):
-        yield f"only smaller lets {listing(pair)} depend on each other"
-    for members in null.schema.declarations.joint:
-        if not any(set(members) <= set(each) for each in alternative.schema.declarations.joint):
-            yield f"only smaller gives {listing(members)} a joint distribution in each class"
+def _dependence_faults(smaller: Assumptions, larger: Assumptions) -> Iterator[str]:
+    associated = {frozenset(pair) for dependence in larger.dependences for pair in dependence.pairs}
+    by_class = [set(dependence.columns) for dependence in larger.dependences if dependence.is_by_class]
+    for dependence in smaller.dependences:
+        for pair in dependence.pairs:
+            if frozenset(pair) not in associated:
+                yield f"only smaller lets {listing(pair)} depend on each other"
+        if dependence.is_by_class and not any(set(dependence.columns) <= each for each in by_class):
+            yield f"only smaller gives {listing(dependence.columns)} a joint distribution in each class"
 
 
-def _dependent_pairs(results: Results) -> set[frozenset[Hashable]]:
-    declared = results.schema.declarations
-    correlated = [members for members in join_sets(declared.dependent) if members[0] in declared.numeric]
-    sets = (*declared.dependent, *declared.joint, *correlated)
-    return {frozenset(pair) for members in sets for pair in combinations(members, 2)}
-
-
-def _tie_faults(null: Results, alternative: Results, counterparts: Counterparts) -> Iterator[str]:
-    ties = [{counterparts[node] for node in tie} for tie in null.schema.declarations.tied]
-    for tie in alternative.schema.declarations.tied:
+def _tie_faults(smaller: Assumptions, larger: Assumptions, counterparts: Counterparts) -> Iterator[str]:
+    ties = [{counterparts[node] for node in tie} for tie in smaller.ties]
+    for tie in larger.ties:
         if not any(set(tie) <= each for each in ties):
             yield f"only larger ties {listing(tie)}"
 
 
-def _group_faults(null: Results, alternative: Results, counterparts: Counterparts) -> Iterator[str]:
-    if (group := null.schema.declarations.group) is None:
+def _group_faults(smaller: Assumptions, larger: Assumptions) -> Iterator[str]:
+    group = smaller.schema.declarations.group
+    if group is None:
         return
-    if group != alternative.schema.declarations.group:
+    if group != larger.schema.declarations.group:
         yield f"only smaller has the group {group!r}"
-    for name in _varying_columns(null) - _varying_columns(alternative):
-        yield f"only smaller lets {name!r} vary by group"
+    allowed = {*larger.varying, *smaller.schema.latents}
+    for name in smaller.varying:
+        if name not in allowed:
+            yield f"only smaller lets {name!r} vary by group"
 
 
-def _varying_columns(results: Results) -> set[Hashable]:
-    """Columns that are tied or dependent vary together."""
-    declared = results.schema.declarations
-    varying = set(declared.varying)
-    return varying.union(*(each for each in declared.varying_together if not varying.isdisjoint(each)))
-
-
-def _covariate_faults(null: Results, alternative: Results, counterparts: Counterparts) -> Iterator[str]:
-    smaller, larger = null.schema.declarations, alternative.schema.declarations
-    for node in smaller.formulas:
-        if (other := counterparts[node]) not in larger.formulas:
+def _covariate_faults(
+    null: Results, alternative: Results, smaller: Assumptions, larger: Assumptions, counterparts: Counterparts
+) -> Iterator[str]:
+    for node in smaller.regressed:
+        other = counterparts[node]
+        if other not in larger.regressed:
             yield f"only smaller has covariates on {node!r}"
-        if node in smaller.direct_effects_by_class and other not in larger.direct_effects_by_class:
+        if smaller.has_slopes_by_class(node) and not larger.has_slopes_by_class(other):
             yield f"only smaller has direct effects by class on {node!r}"
-        own, others = _covariates(null, node), _covariates(alternative, other)
+        own = _covariates(null, node)
+        others = _covariates(alternative, other)
         if abs(own - others @ np.linalg.lstsq(others, own)[0]).max() > _IN_SPAN:
             yield f"the covariates of larger on {other!r} do not include those of smaller"
 
 
 def _covariates(results: Results, node: Hashable) -> Floats:
-    """(row, covariate), with a constant."""
-    numbers, schema = results.rows.observations.numbers, results.schema
+    """Return the (row, covariate) matrix of a node, with a constant."""
+    numbers = results.rows.observations.numbers
     assert numbers is not None
-    return np.vstack([numbers[list(schema.inputs[node])], np.ones(len(results.rows))]).T
+    return np.vstack([numbers[list(results.schema.inputs[node])], np.ones(len(results.rows))]).T
 
 
-def _fixed_faults(null: Results, alternative: Results, counterparts: Counterparts) -> Iterator[str]:
+def _fixed_faults(smaller: Assumptions, larger: Assumptions, counterparts: Counterparts) -> Iterator[str]:
     for node, other in counterparts.items():
-        own, given = _fixed_table(null, node), _fixed_table(alternative, other)
+        own = _fixed_values(smaller, node)
+        given = _fixed_values(larger, other)
         if given is not None:
-            if own is None or not np.allclose(own, given):
-                yield f"larger fixes the table of {other!r}, and smaller does not fix it to the same values"
-        elif own is not None:
-            if len(_order(alternative, other)) > 2:
-                yield f"the fixed table of {node!r} need not be ordinal"
-            if not own.all():
-                raise ValueError(f"The fixed table of {node!r} has zeros, on the edge of larger. {_USE_BOOTSTRAP}")
+            if own is None or own.shape[1:] != given.shape[1:] or not np.allclose(own, given, atol=0):
+                yield f"larger fixes the parameters of {other!r}, and smaller does not fix them to the same values"
+        elif own is not None and _is_fixed_at_zero(smaller, node):
+            raise ValueError(f"The fixed parameters of {node!r} have zeros, on the edge of larger. {_USE_BOOTSTRAP}")
 
 
-def _fixed_table(results: Results, node: Hashable) -> Floats | None:
-    number, specification = results.schema.number[node], results.specification
-    if not specification.fixed_nodes[number]:
+def _fixed_values(assumptions: Assumptions, node: Hashable) -> Floats | None:
+    """Return all that a node was given, with a row for each of its blocks, or None if it was estimated."""
+    fit = assumptions.fit
+    blocks = assumptions.blocks_of[node]
+    if not blocks[0].is_fixed:
         return None
-    order = np.argsort([repr(state) for state in results.schema.states[node]])
-    return specification.tree.table(results.fit.tables, number)[:, order]
+    if blocks[0].sums.size:  # It has parameters that no table shows.
+        return np.array([block.natural(fit.theta) for block in blocks])
+    order = _common_order(fit.schema.states[fit.schema.table_owner(node)])
+    return np.array([fit.tables[block.tables][..., order].ravel() for block in blocks])
+
+
+def _is_fixed_at_zero(assumptions: Assumptions, node: Hashable) -> bool:
+    """Return whether a probability is 0, or a mean that cannot be negative."""
+    fit = assumptions.fit
+    for block in assumptions.blocks_of[node]:
+        if not fit.tables[block.tables].all():
+            return True
+        for name, value in zip(
+            block.family.parameters(block.shape, block.units), block.natural(fit.theta), strict=True
+        ):
+            if (name.kind, name.link) == ("mean", "log") and value < _NO_RATE * block.units.scales[0].mean:
+                return True
+    return False

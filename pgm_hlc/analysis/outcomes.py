@@ -20,10 +20,8 @@ from ..data.columns import plain_index
 from ..data.weights import Weights, WeightType
 from ..support.arrays import Floats
 from ..support.wording import listing
-from .multinomial import softmax_slopes
 from .results import AnalysisData, choose_latent, read_results, working
-from .second_step import FirstStep, as_numbers, categories_of, check_varies
-from .terms import Terms
+from .second_step import FirstStep, Terms, as_numbers, categories_of, check_varies, softmax_slopes
 from .wald import interval, read_confidence, share_interval, tabulate_estimates, wald_test
 
 # A class with fewer answers than this has no mean.
@@ -104,8 +102,10 @@ def distal_outcomes(
         terms = Terms.of([] if design is None else [design])
         if both := [name for name in terms.columns_in(list(categories)) if name in categories]:
             raise ValueError(f"{listing(both)} cannot be both an outcome and a covariate.")
-        adjusters, correction = terms.whitened(first.frame, weights)[0][:, 1:], _Correction(first)
-        means, influences = {}, []
+        adjusters = terms.whitened(first.frame, weights)[0][:, 1:]
+        correction = _Correction(first)
+        means = {}
+        influences = []
         for name, labels in categories.items():
             values = as_numbers(first.frame[name], labels)
             values = np.where(weights[:, None] > 0, values, np.nan)
@@ -117,11 +117,14 @@ def distal_outcomes(
             means[name] = centred, centre
             influences.append(influence)
 
-    covariance, end = results.rows.covariance_of(np.hstack(influences)), 0
+    covariance = results.rows.covariance_of(np.hstack(influences))
+    end = 0
     estimates, tests, contrasts = [], [], []
     for name, (centred, centre) in means.items():
-        start, end, labels = end, end + centred.size, categories[name]
-        own, n_classes = covariance[start:end, start:end], len(centred)
+        start, end = end, end + centred.size
+        own = covariance[start:end, start:end]
+        labels = categories[name]
+        n_classes = len(centred)
         estimates.append(_tabulate(name, labels, first, centred + centre, own, confidence))
         contrasts.append(_contrast(name, labels, first, centred, own, confidence))
         # The last category follows from the others.
@@ -141,7 +144,8 @@ class _Correction:
     """The BCH weights: a variable's sum under them estimates its total in each true class."""
 
     def __init__(self, first: FirstStep) -> None:
-        self._first, self._conditions = first, Terms.of(first.conditions).whitened(first.frame, first.weights)[0]
+        self._first = first
+        self._conditions = Terms.of(first.conditions).whitened(first.frame, first.weights)[0]
         self._regressors = self._expand(first.posterior)
         self._inverse = np.linalg.pinv((self._regressors.T * first.weights) @ self._regressors, hermitian=True)
         # (regressor, class): whether it is one of the class's.
@@ -151,9 +155,11 @@ class _Correction:
 
     def influence(self, variables: Floats) -> Floats:
         """That of the rows on the sum of each class's total of its own (class, unit, equation) variables."""
-        first, regressors = self._first, self._regressors
+        first = self._first
+        regressors = self._regressors
         coefficients = self._inverse @ (regressors.T * first.weights) @ variables  # (class, regressor, equation)
-        residuals, own = variables - regressors @ coefficients, np.einsum("pk,kpe->pe", self._is_own, coefficients)
+        residuals = variables - regressors @ coefficients
+        own = np.einsum("pk,kpe->pe", self._is_own, coefficients)
 
         def terms(regressors: Floats) -> Floats:
             """As they are with the residuals held, and so linear in the regressors."""
@@ -173,8 +179,10 @@ def _class_means(first: FirstStep, correction: _Correction, values: Floats, adju
     They are the intercepts of a regression in which each unit that answers appears once for each class, with its BCH
     weight. So gaps may be more common in one class than in another.
     """
-    is_answered, n_classes = ~np.isnan(values[:, 0]), len(first.classes)
-    values, weights = np.nan_to_num(values), correction.weights.T * first.weights * is_answered
+    is_answered = ~np.isnan(values[:, 0])
+    n_classes = len(first.classes)
+    values = np.nan_to_num(values)
+    weights = correction.weights.T * first.weights * is_answered
     has_mean = weights.sum(axis=1) >= _FEWEST_ROWS
     designs = [np.hstack([np.tile(row, (len(values), 1)), adjusters]) for row in np.diag(has_mean)]
     inverse = np.linalg.pinv(sum((design.T * own) @ design for design, own in zip(designs, weights, strict=True)))
@@ -194,7 +202,8 @@ def _class_means(first: FirstStep, correction: _Correction, values: Floats, adju
 def _contrast(
     name: Hashable, labels: list[Any] | None, first: FirstStep, means: Floats, covariance: Floats, confidence: float
 ) -> pd.DataFrame:
-    classes, pairs = first.classes.tolist(), list(combinations(range(len(means)), 2))
+    classes = first.classes.tolist()
+    pairs = list(combinations(range(len(means)), 2))
     versus, own = (np.arange(means.size).reshape(means.shape)[list(ends)].ravel() for ends in zip(*pairs, strict=True))
     variances = covariance[own, own] + covariance[versus, versus] - 2 * covariance[own, versus]
     found = tabulate_estimates(means.take(own) - means.take(versus), np.sqrt(variances.clip(0)), confidence, first.df)

@@ -25,7 +25,7 @@ from ..support.progress import start_workers
 from ..support.workers import Workers
 from .pair_tables import Cells, PairTables, design_effects
 from .replicates import simulate_like, spread
-from .results import AnalysisData, Results, read_results
+from .results import AnalysisData, Results, read_results, remember
 
 # The customary limit: the 95th percentile of χ² with one degree of freedom.
 LARGE_RESIDUAL = 3.84
@@ -81,27 +81,34 @@ def bivariate_residuals(
     >>> print(residual_advice(bivariate_residuals(model, data)))
     No pair of columns has a residual above 3.84, so none calls for another latent.
     """
-    n_replicates, rng = read_count("n_replicates", n_replicates, least=0), read_seed(seed)
+    n_replicates = read_count("n_replicates", n_replicates, least=0)
+    rng = read_seed(seed)
     results = read_results(model, data, sample_weight, weight_type)
     if n_replicates:
         results.rows.require_independent(option("n_replicates"), "Use rough_p, which allows for the design.")
+    cells, pairs = remember(results, _tabulate_pairs)
+    if n_replicates:
+        with start_workers(n_jobs, show_progress, "Bivariate residuals") as workers:
+            replicate = partial(_is_as_large, cells, results, pairs["chi2"].to_numpy())
+            n_as_large = sum(spread(replicate, rng.spawn(n_replicates), workers, _REPLICATES_AT_ONCE))
+        pairs = pairs.assign(p_value=np.where(pairs["residual"].isna(), np.nan, (n_as_large + 1) / (n_replicates + 1)))
+    return pairs.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
+
+
+def _tabulate_pairs(results: Results) -> tuple[Cells, pd.DataFrame]:
+    """Return the cells of the pairs' tables, and the residuals in their order."""
     cells = Cells(results)
-    cards, (first, second) = cells.cards, cells.pairs
+    first, second = cells.pairs
     chi2, g2, n = _misfit(cells, results)
-    df = (cards[first] - 1) * (cards[second] - 1)
+    df = (cells.cards[first] - 1) * (cells.cards[second] - 1)
     residual = np.divide(chi2, df, out=np.full_like(chi2, np.nan), where=(df > 0) & (n > 0))
     names = plain_index(*results.schema.columns)
     pairs = pd.DataFrame(
         {"first": names[first], "second": names[second], "residual": residual, "chi2": chi2, "df": df, "n": n}
     )
     pairs["rough_p"] = np.where(np.isnan(residual), np.nan, _rough_p(cells, results, np.minimum(chi2, g2), df, n))
-    if n_replicates:
-        with start_workers(n_jobs, show_progress, "Bivariate residuals") as workers:
-            replicate = partial(_is_as_large, cells, results, chi2)
-            n_as_large = sum(spread(replicate, rng.spawn(n_replicates), workers, _REPLICATES_AT_ONCE))
-        pairs["p_value"] = np.where(np.isnan(residual), np.nan, (n_as_large + 1) / (n_replicates + 1))
     pairs.attrs["has_design"] = results.rows.has_design
-    return pairs.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
+    return cells, pairs
 
 
 def residual_advice(residuals: pd.DataFrame, model: DAG | None = None) -> str:
@@ -161,12 +168,14 @@ def _remedies(model: DAG | None, pairs: list[tuple[Hashable, Hashable]]) -> list
 
 def _ways_to_join(model: DAG, first: Hashable, second: Hashable) -> tuple[str, ...]:
     """The keywords that could give two columns more dependence than the model does."""
-    declared, pair = read_declarations(model), {first, second}
+    declared = read_declarations(model)
+    pair = {first, second}
     if not pair <= set(model):
         raise ValueError(f"These are not the residuals of this model, which lacks {first!r} or {second!r}.")
     parents = set(model.pred[first]) & set(model.pred[second]) & set(model.latents)
-    is_alike = pair.isdisjoint(declared.numeric) or {declared.family_of(name).name for name in pair} == {"gaussian"}
-    if not (parents and is_alike and pair.isdisjoint(declared.formulas)) or any(map(model.out_degree, pair)):
+    joint_family = declared.family_of(first).joined([declared.family_of(second)], is_shared=True)
+    can_be_joined = pair.isdisjoint(declared.numeric) or joint_family is not None
+    if not (parents and can_be_joined and pair.isdisjoint(declared.formulas)) or any(map(model.out_degree, pair)):
         return ()
     if any(pair <= set(members) for members in declared.joint):
         return ()
@@ -192,7 +201,9 @@ def _misfit(cells: Cells, results: Results) -> tuple[Floats, Floats, Floats]:
 
 def _rough_p(cells: Cells, results: Results, statistics: Floats, df: Ints, n: Floats) -> Floats:
     """`statistics` is the lower of χ² and G²: a cell expected to be rare inflates one if filled, the other if empty."""
-    rows, weights, n_free = results.rows, results.rows.weights, cells.cards - 1
+    rows = results.rows
+    weights = rows.weights
+    n_free = cells.cards - 1
     n_answers = np.array([weights @ (column != MISSING) for column in rows.codes])
     # The fit matches a column's shares among all who answer it, from which those among a pair's rows may stray.
     # Tied columns are matched only all together, and the tables of numeric columns are raked to the pair's own shares.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,7 @@ from ..inference.criteria import criteria
 from ..inference.information import Information, count_eigenvalues_above
 from ..inference.inverse import estimate_variances
 from ..inference.likelihood import Likelihood
+from ..inference.preconditioner import approximate_root
 from ..support.alerts import warn
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import Bools, Floats, Ints
@@ -45,12 +46,14 @@ from .wald import interval, positive_interval, share_interval
 
 Method = Literal["observed", "score_product", "sandwich", "bootstrap", "jackknife"]
 Function = Callable[[Floats], Floats]  # from (model, parameter) to (model, quantity)
+Value = TypeVar("Value")
 
 # The log-likelihood that one EM step may still gain. Twice this moves the estimates by a standard error.
 _NEGLIGIBLE_GAIN = 0.25
 _SINGULAR = 1e-10  # as a share of the complete-data information
 _STEP = 2e-4  # in the chart's coordinates
 _CELLS_PER_BATCH = 1 << 22
+_COORDINATES_PER_PROBE = 32
 
 
 class UncertaintyWarning(UserWarning):
@@ -123,6 +126,7 @@ class Results:
         self.rows = rows
         self._workers: Workers | None = None
         self._replicates: dict[ErrorMethod, Replicates] = {}
+        self._remembered: dict[Hashable, Any] = {}
 
     @classmethod
     def _of_rows(cls, model: DAG, sample: Sample, fit: Fit, rows: Rows) -> Results:
@@ -137,8 +141,8 @@ class Results:
     def __repr__(self) -> str:
         return f"<Results: {self.specification.n_parameters:,} parameters, {len(self.rows):,} rows>"
 
-    def for_model(self, model: DAG) -> Results:
-        """Return the results of a model on the same sample.
+    def describes(self, model: DAG) -> bool:
+        """Return whether these are the results of a model as it is now.
 
         Parameters
         ----------
@@ -147,21 +151,18 @@ class Results:
 
         Returns
         -------
-        Results
-            These very results if it is their model and has not changed, and else new ones.
+        bool
+            False for another model, and for this one if it has been refitted, renamed or edited.
         """
-        return self if self._describes(model) else Results(model, self.sample)
+        return model is self.model and self._has_fit(read_fit(model))
 
-    def _describes(self, model: DAG) -> bool:
-        if model is not self.model:
-            return False
+    def _has_fit(self, now: Fit) -> bool:
         then = self.fit
-        now = read_fit(model)
         return now is then or (
             list(now.schema.parents.items()) == list(then.schema.parents.items())
             and now.schema.states == then.schema.states
             and now.schema.latents == then.schema.latents
-            and now.schema.declarations == then.schema.declarations
+            and now.schema.declarations.meaning == then.schema.declarations.meaning
             and np.array_equal(now.theta, then.theta)
             and np.array_equal(now.specification.free, then.specification.free)
             and np.array_equal(now.specification.prior, then.specification.prior)
@@ -259,6 +260,25 @@ class Results:
         self._information.workers = self.workers
         return self._information
 
+    def information_for(self, model: DAG, workers: Workers) -> Information:
+        """Return `information` or, if `model` is another or has changed, its own on the same sample.
+
+        Parameters
+        ----------
+        model
+            Any fitted model.
+        workers
+            The threads that it may use.
+
+        Returns
+        -------
+        Information
+            The slope and the curvature of its likelihood.
+        """
+        results = read_results(model, self, None, None)
+        with lending(workers, results):
+            return results.information
+
     @cached_property
     def _information(self) -> Information:
         rows, weights, _ = self.distinct
@@ -294,6 +314,11 @@ class Results:
     def root(self) -> Floats:
         """The inverse of an identified model's information is `root @ root.T`."""
         return _inverse_root(self.information.observed)
+
+    @cached_property
+    def _rough_root(self) -> sparse.csr_array:
+        """The sparse stand-in for `root` in a large model."""
+        return approximate_root(self.information)
 
     @cached_property
     def score_covariance(self) -> Floats:
@@ -470,7 +495,7 @@ class Results:
         check_limit(
             "The model", n_pairs, "pairs of entries in one distribution", MAX_PAIRS_OF_ENTRIES, _use_bootstrap()
         )
-        variances = estimate_variances(self.information, self._jacobian(function))
+        variances = estimate_variances(self.information, self._jacobian(function), self._rough_root)
         if variances is None:
             reason = "Without one, the classes are too uncertain for errors that are accurate to 1%."
             self.refuse_large(f"{reason} {_use_bootstrap()}")
@@ -491,15 +516,28 @@ class Results:
         return sparse.csr_array(stacked[places])
 
     def _by_differences(self, function: Function) -> sparse.csr_array:
+        """Return the same by central differences. Most quantities depend on few coordinates, so those come first."""
         chart = self.chart
-        workers = self.workers
-        columns = []
-        size = max(_CELLS_PER_BATCH // max(len(chart.tables), len(chart.theta)), 1)
-        for first in range(0, len(chart), size):
-            workers.report()
-            steps = _STEP * np.eye(min(size, len(chart) - first), len(chart), first)
-            columns.append(sparse.csr_array(function(chart.moved(steps)) - function(chart.moved(-steps))))
-        return sparse.csr_array(sparse.vstack(columns).T / (2 * _STEP))
+        models_at_once = max(_CELLS_PER_BATCH // max(len(chart.tables), len(chart.theta)), 1)
+
+        def differences(steps: sparse.csr_array) -> sparse.csr_array:
+            parts = []
+            for first in range(0, steps.shape[0], models_at_once):
+                self.workers.report()
+                some = _STEP * steps[first : first + models_at_once].toarray()
+                parts.append(sparse.csr_array(function(chart.moved(some)) - function(chart.moved(-some))))
+            return sparse.csr_array(sparse.vstack(parts))
+
+        coordinates = np.arange(len(chart))
+        if len(chart) > 4 * _COORDINATES_PER_PROBE:
+            # A probe moves some neighbouring coordinates at once, by random amounts so that no two of them cancel.
+            probe_of = coordinates // _COORDINATES_PER_PROBE
+            amounts = np.random.default_rng(0).uniform(0.5, 1, len(chart))
+            has_effect = np.diff(differences(sparse.csr_array((amounts, (probe_of, coordinates)))).indptr) > 0
+            has_effect[0] = True  # which keeps a constant function's matrix in shape
+            coordinates = coordinates[has_effect[probe_of]]
+        steps = sparse.eye_array(len(chart), format="csr")[coordinates]
+        return sparse.csr_array(differences(steps).T @ steps / (2 * _STEP))
 
 
 AnalysisData: TypeAlias = LocalData | Results
@@ -523,7 +561,7 @@ def read_results(
         if isinstance(misplaced, str) and misplaced in fit.schema.latents:
             raise TypeError(f"{misplaced!r} stands in the place of data or sample_weight. Pass latent={misplaced!r}.")
     sample = read_sample(data, sample_weight, weight_type)
-    if isinstance(data, Results) and sample is data.sample and data._describes(model):
+    if isinstance(data, Results) and sample is data.sample and model is data.model and data._has_fit(fit):
         return data
     return Results._of_rows(model, sample, fit, _read_rows(model, fit, sample, needs_n, needs_the_fit))
 
@@ -536,6 +574,14 @@ def read_sample(data: AnalysisData, sample_weight: Weights = None, weight_type: 
 def _read_rows(model: DAG, fit: Fit, sample: Sample, needs_n: bool, needs_the_fit: bool) -> Rows:
     rows = reconcile(sample.rows(fit.schema.reader), read_record(model), needs_the_fit)
     return (rows.with_known_type() if needs_n else rows).announced()
+
+
+def remember(results: Results, compute: Callable[[Results], Value]) -> Value:
+    """Return `compute(results)`, which is called only the first time. The caller must not change the value."""
+    if compute not in results._remembered:
+        results._remembered[compute] = compute(results)
+    value: Value = results._remembered[compute]
+    return value
 
 
 def read_described(model: DAG, data: AnalysisData | None, sample_weight: Weights, weight_type: WeightType) -> Fit:

@@ -1,19 +1,21 @@
 """What analyses of further columns share: the classes stay as fitted, and their uncertainty is carried along."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_hashable
-from scipy.special import softmax
 
 from ..data.design import sum_by
+from ..data.formula_syntax import columns_in, parse
 from ..data.formula_values import MOST_CATEGORIES
 from ..data.formulas import Covariates, as_formula, columns_among
 from ..data.frames import StateChoice, check_frame, encode
+from ..data.whitening import find_whitening
+from ..families.loglinear import softmax
 from ..inference.distribution import Distribution, without_answers
 from ..support.arrays import MISSING, Floats, Ints
 from ..support.options import option
@@ -31,19 +33,25 @@ class FirstStep:
     def __init__(self, results: Results, latent: int) -> None:
         self.results = results
         self._latent = latent
-        self.name, self.classes = results.schema.nodes[latent], classes_of(results.schema, latent)
+        self.name = results.schema.nodes[latent]
+        self.classes = classes_of(results.schema, latent)
         if len(self.classes) < 2:
             raise ValueError(f"{self.name!r} has only one class, so there is nothing to compare. Fit two or more.")
-        rows, self.df = results.rows, results.rows.design_df
-        self._rows, self._is_upper = replace(rows.observations, clusters=None), latent == results.specification.upper
+        rows = results.rows
+        self.df = rows.design_df
+        self._rows = replace(rows.observations, clusters=None)
+        self._is_upper = latent == results.specification.upper
         blanks = without_answers(results.specification, self._rows)
         examples, self._blank_of_row = blanks.distinct(results.schema.tree)
         self._blanks = blanks.take(examples)
         self._unit_of_row: Ints = np.arange(len(rows))
-        self._examples, self.frame, self.weights = self._unit_of_row, rows.frame, rows.weights
+        self._examples = self._unit_of_row
+        self.frame = rows.frame
+        self.weights = rows.weights
         if self._is_upper and (clusters := rows.observations.clusters) is not None:
             _, self._examples, self._unit_of_row = np.unique(clusters, return_index=True, return_inverse=True)
-            self.frame, self.weights = rows.frame.iloc[self._examples], np.ones(len(self._examples))
+            self.frame = rows.frame.iloc[self._examples]
+            self.weights = np.ones(len(self._examples))
         self._counts = rows.weights / self.weights[self._unit_of_row]  # of each row within its unit
 
     @cached_property
@@ -58,13 +66,14 @@ class FirstStep:
 
     @cached_property
     def posterior(self) -> Floats:
-        """(unit, class)"""
-        return np.asarray(softmax(self.log_ratios + self._log_priors[self._examples], axis=1))
+        """The (unit, class) probabilities, given the answers."""
+        return softmax(self.log_ratios + self._log_priors[self._examples])
 
     @cached_property
     def conditions(self) -> list[Covariates]:
         """Those of the group and the covariates that the units' classes are conditional on in the model."""
-        schema, frame = self.results.schema, self.frame
+        schema = self.results.schema
+        frame = self.frame
         designs = [design for node, design in schema.designs.items() if node == self.name or not self._is_upper]
         if (group := schema.declarations.group) is not None and frame[group].nunique() > 1:
             formula = as_formula([group])
@@ -116,13 +125,15 @@ class FirstStep:
         `slopes` holds, for each class, the derivatives of `terms` by log P(unit, class), or by log P(unit | class)
         unless the second step `holds_sizes` at the model's. Without a sound model the result is NaN.
         """
-        rows, units = self.results.rows, self._unit_of_row
+        rows = self.results.rows
+        units = self._unit_of_row
         if not self._is_sound:
             return np.full((len(rows), terms.shape[1]), np.nan)
         chart = self.results.chart.of_single_rows()
         by_tables = np.zeros((terms.shape[1], len(chart)))
         for state, slope in enumerate(slopes):
-            weighted, given = rows.weights[:, None] * slope[units], {self._latent: state}
+            weighted = rows.weights[:, None] * slope[units]
+            given = {self._latent: state}
             by_tables += chart.sum_scores(self._rows, weighted, given)
             # log P(class) is log P(row, class) for a row with no answers. It is in every row's, and once in a unit's.
             if self._is_upper or not holds_sizes:
@@ -151,6 +162,61 @@ class FirstStep:
     def _is_sound(self) -> bool:
         self.results.refuse_large()
         return supports_errors(self.results)
+
+
+class Terms(NamedTuple):
+    """Some designs side by side, with no intercept."""
+
+    parts: list[tuple[Covariates, list[int]]]  # with the columns that are kept of each
+    names: list[str]
+    places: dict[str, list[int]]  # of each term's columns
+
+    @classmethod
+    def of(cls, designs: Iterable[Covariates]) -> Self:
+        """A term is left out if earlier designs read all its columns, as `sex` makes `C(sex)` needless."""
+        terms = cls([], [], {})
+        read = set[str]()
+        for design in designs:
+            parsed = parse(design.formula)
+            kept: list[int] = []
+            for (term, own), factors in zip(design.terms.items(), parsed.terms, strict=True):
+                if not read >= {name for factor in factors for name in columns_in(parsed.factors[factor].expression)}:
+                    terms.places[term] = list(range(len(terms.names), len(terms.names) + len(own)))
+                    terms.names.extend(design.names[place] for place in own)
+                    kept += own
+            if kept:
+                terms.parts.append((design, kept))
+                read.update(parsed.columns)
+        return terms
+
+    def columns_in(self, columns: Sequence[Hashable]) -> list[Hashable]:
+        """The data's columns that it reads. A formula names them as text."""
+        return list(dict.fromkeys(name for design, _ in self.parts for name in columns_among(design.formula, columns)))
+
+    def matrix(self, frame: pd.DataFrame) -> Floats:
+        return np.hstack([np.empty((len(frame), 0)), *(design.matrix(frame)[:, kept] for design, kept in self.parts)])
+
+    def whitened(self, frame: pd.DataFrame, weights: Floats) -> tuple[Floats, Floats]:
+        """An intercept and the columns, made uncorrelated and of unit size, and the matrix that makes them so.
+
+        A row of weight 0 may have gaps, and gets zeros.
+        """
+        is_used = weights > 0
+        basis = np.eye(len(self.names) + 1)
+        whitened = np.zeros((len(frame), len(basis)))
+        whitened[is_used, 0] = 1
+        if self.parts:
+            matrix = self.matrix(frame.loc[is_used])
+            centre, whitening = find_whitening(matrix, weights[is_used], self.names)
+            whitened[is_used, 1:] = (matrix - centre) @ whitening
+            basis[:, 1:] = np.vstack([-centre @ whitening, whitening])
+        return whitened, basis
+
+
+def softmax_slopes(shares: Floats, state: int) -> Floats:
+    """Return the (row, class) derivatives of `shares` by one class's logit, or of its share by each logit."""
+    slopes: Floats = shares[:, [state]] * ((np.arange(shares.shape[1]) == state) - shares)
+    return slopes
 
 
 def check_varies(column: "pd.Series[Any]") -> None:

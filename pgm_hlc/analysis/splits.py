@@ -80,7 +80,7 @@ def split_support(
     declared = read_declarations(model)
     if others := [name for name in declared.keywords if name not in ("families", "joint")]:
         raise ValueError(f"The tree search learns no model with {listing(others)}, so it cannot bootstrap one.")
-    check_hlc(DAG(list(model.edges), latents=model.latents) if declared.beyond_tables else model)
+    check_hlc(DAG(list(model.edges), latents=model.latents))
     if not set(chain(*declared.joint)) <= set(declared.numeric):
         raise ValueError("The tree search joins only Gaussian columns, so it cannot bootstrap this model.")
     if criterion not in ("bic", "aic"):

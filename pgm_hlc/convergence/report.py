@@ -5,18 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
 from ..core.blocks import Joint
-from ..core.distributed import Data, as_dataset
+from ..core.fit import Fit
 from ..core.pgmpy_io import read_fit
 from ..core.provenance import read_record
 from ..core.schema import Schema
 from ..core.sources import plan_for_analysis
-from ..data.codes import plain_index
+from ..data.columns import plain_index
+from ..data.parts import Data, as_dataset
+from ..data.sample import Sample, as_sample
 from ..data.weights import Weights, WeightType
 from ..engine.tree import NO_PARENT, SMALL_SAMPLE
 from ..inference.information import Information
@@ -26,7 +29,8 @@ from ..optimize.update import PRECISION, make_rule
 from ..support.arrays import Floats
 from ..support.progress import start_workers
 from ..support.wording import listing
-from .rates import estimated, growth, reached, slowest_direction, vanishing
+from ..support.workers import Workers
+from .rates import estimated, growth, reached, slowest_direction, slowest_free_direction, vanishing
 from .stationary import Kind, kind_of_stationary
 
 _NEGLIGIBLE_GAIN = 10 * PRECISION
@@ -37,7 +41,18 @@ _STUCK_GAIN = 0.01  # a hundred times what the default stopping rule accepts
 _POLISH_PRECISION = 1e-7
 _POLISH_PASSES = 2000
 _POLISHED_ZERO = 1e-4  # of a row
+# Moving the logits by d changes a curvature by about d. One that is this many times larger keeps its sign.
+_CLEAR_CURVATURE = 10
 _NOTABLE_SHARE = 0.1
+
+
+@runtime_checkable
+class KeepsInformation(Protocol):
+    """What `convergence_report` uses of `analysis.Results`."""
+
+    sample: Sample
+
+    def information_for(self, model: DAG, workers: Workers) -> Information: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +71,7 @@ class ConvergenceReport:
     slowest
         Each table's share of the slowest direction, largest first.
     boundary
-        The entries at 0, with their `growth` per step and whether they are wrongly `stuck`. An ordinal or
+        The entries at 0, with their `growth` in a full EM step and whether they are wrongly `stuck`. An ordinal or
         dependent item's zeros have no `growth` of their own: `remaining_gain` shows if they should rise.
     """
 
@@ -94,7 +109,7 @@ class ConvergenceReport:
 
 def convergence_report(
     model: DAG,
-    data: Data,
+    data: Data | KeepsInformation,
     sample_weight: Weights = None,
     *,
     weight_type: WeightType = None,
@@ -110,7 +125,9 @@ def convergence_report(
     model
         A fitted tree-shaped network. Its fixed tables stay fixed, and its prior joins the likelihood.
     data, sample_weight, weight_type
-        Those of the fit, as for `analysis.fit_statistics`. The data may also be distributed.
+        Those of the fit, as for `analysis.fit_statistics`. The data may also be distributed. Given
+        `analysis.Results` whose Hessian is known, a clear maximum needs no second one: its `rate` is then that at the
+        fit, and not at the point that further EM reaches.
     n_jobs, show_progress
         The number of threads, or -1 for one per core, and whether to show a progress bar.
 
@@ -127,21 +144,23 @@ def convergence_report(
     >>> convergence_report(model, data).kind
     'maximum'
     """
-    fitted, dataset = read_fit(model), as_dataset(data, sample_weight, weight_type)
-    schema, theta, specification = fitted.schema, fitted.theta, fitted.specification
+    fit = read_fit(model)
+    schema = fit.schema
+    specification = fit.specification
     with start_workers(n_jobs, show_progress, "Convergence") as workers:
-        source = plan_for_analysis(dataset, schema, specification, read_record(model), workers)
-        likelihood = Likelihood(source)
-        scale = min(source.total_weight / SMALL_SAMPLE, 1)
-        at_fit = Information(likelihood, theta, workers)
-        boundary = _list_zeros(schema, fitted.tables, at_fit, scale)
+        at_fit = _read_information(model, fit, data, sample_weight, weight_type, workers)
+        likelihood = at_fit.likelihood
+        scale = min(likelihood.source.total_weight / SMALL_SAMPLE, 1)
+        boundary = _list_zeros(schema, fit.tables, at_fit, scale)
         rule = make_rule(likelihood)._replace(max_passes=_POLISH_PASSES, precision=scale * PRECISION)
-        start = specification.with_fixed(at_fit.chart.theta, theta)
+        start = specification.with_fixed(at_fit.chart.theta, fit.theta)
         [estimate] = climb(likelihood, rule._replace(precision=scale * _POLISH_PRECISION), start[None], workers)
         if estimate.objective == -math.inf:  # A variance collapsed, along which the likelihood has no bound.
             estimate = estimate._replace(objective=math.inf)
         is_settled = estimate.objective - at_fit.objective < scale * _NEGLIGIBLE_GAIN
         nearby = Information(likelihood, estimate.theta, workers, _POLISHED_ZERO) if is_settled else at_fit
+        if is_settled and at_fit.has_matrix and _is_same_peak(at_fit, nearby):
+            nearby = at_fit
         rate, shares = slowest_direction(nearby)
 
         kind = kind_of_stationary(rate)
@@ -160,15 +179,50 @@ def convergence_report(
     return ConvergenceReport(kind, rate, gain, slowest.sort_values(ascending=False, kind="stable"), boundary)
 
 
+def _read_information(
+    model: DAG,
+    fit: Fit,
+    data: Data | KeepsInformation,
+    sample_weight: Weights,
+    weight_type: WeightType,
+    workers: Workers,
+) -> Information:
+    if isinstance(data, KeepsInformation):
+        if as_sample(data.sample, sample_weight, weight_type) is data.sample:
+            return data.information_for(model, workers)
+        data = data.sample
+    dataset = as_dataset(data, sample_weight, weight_type)
+    source = plan_for_analysis(dataset, fit.schema, fit.specification, read_record(model), workers)
+    return Information(Likelihood(source), fit.theta, workers)
+
+
+def _is_same_peak(at_fit: Information, polished: Information) -> bool:
+    """Return whether the fit is so clear a maximum, and polishing moved it so little, that one Hessian serves both."""
+    before = at_fit.chart
+    after = polished.chart
+    if len(before) != len(after) or not np.array_equal(before.boundary, after.boundary):
+        return False
+    is_inside = at_fit.interior & (before.tables > 0) & (after.tables > 0)
+    moves = [np.log(after.tables[is_inside] / before.tables[is_inside])]
+    for block in before.specification.terms:
+        moves.append((after.theta - before.theta)[block.coefficients[~block.family.in_table(block.shape)]])
+    distance = np.abs(np.concatenate(moves)).max(initial=0)
+    rate, _ = slowest_free_direction(at_fit)
+    return kind_of_stationary(rate + _CLEAR_CURVATURE * distance) == "maximum"
+
+
 def _list_zeros(schema: Schema, tables: Floats, information: Information, scale: float) -> pd.DataFrame:
-    tree, factors = schema.specification.tree, growth(information)
+    tree = schema.specification.tree
+    factors = growth(information)
     is_zero = vanishing(information)
     is_stuck = tree.totals(information.counts) * np.maximum(factors - 1, 0) ** 2 > scale * _STUCK_GAIN
-    entries, labels = np.arange(tree.n_entries), []
-    groups = schema.context.groups
+    entries = np.arange(tree.n_entries)
+    labels = []
+    groups = schema.groups.labels
     for copy in np.flatnonzero(tree.owns_table).tolist():
         group, number = divmod(copy, len(schema.nodes))
-        node, own_group = schema.nodes[number], groups[group] if number in schema.specification.varying else None
+        node = schema.nodes[number]
+        own_group = groups[group] if number in schema.specification.varying else None
         above = [None] if tree.parent[number] == NO_PARENT else schema.states[schema.parents[node]]
         places = np.argwhere(is_zero[tree.table(entries, copy)])
         labels += [(_name_of(node), own_group, above[row], schema.states[node][column]) for row, column in places]

@@ -20,12 +20,12 @@ _FLAT = 1e-5
 _NEGLIGIBLE_GAIN = 1e-10  # of the surrogate, per row
 
 
-class Point(NamedTuple):
+class PointVerdict(NamedTuple):
     kind: Kind
     rate: float  # plain EM's: the largest share of the information that is missing in any direction
 
 
-def classify_point(problem: Problem, theta: ArrayLike) -> Point:
+def classify_point(problem: Problem, theta: ArrayLike) -> PointVerdict:
     """Classify a point inside any problem's parameter space. For a fitted tree, use `convergence_report`.
 
     Parameters
@@ -53,9 +53,9 @@ def classify_point(problem: Problem, theta: ArrayLike) -> Point:
     complete, observed = -jacobian(surrogate.gradient, theta), -jacobian(partial(score, problem), theta)
     is_stationary = surrogate.value(surrogate.maximizer()) - surrogate.value(theta) < _NEGLIGIBLE_GAIN
     if np.linalg.eigvalsh(complete)[0] <= 0:  # far from its maximum, the surrogate need not be concave
-        return Point("ridge" if is_stationary else "not_stationary", np.nan)
+        return PointVerdict("ridge" if is_stationary else "not_stationary", np.nan)
     rate = 1 - float(eigvalsh(observed, complete)[0])
-    return Point(kind_of_stationary(rate) if is_stationary else "not_stationary", rate)
+    return PointVerdict(kind_of_stationary(rate) if is_stationary else "not_stationary", rate)
 
 
 def kind_of_stationary(rate: float) -> Kind:

@@ -35,31 +35,13 @@ _NOMINAL_ROWS = 1e6  # of an exact population, which sets how rare an entry must
 _PRECISION = 1e-7
 
 
-class _FreeChart(EntryChart):
-    """Only the directions that change the tables, with the zeros held where they are."""
-
-    def __init__(self, information: Information, n_rows: float) -> None:
-        chart = information.chart
-        super().__init__(chart.specification, chart.tables, information.counts / n_rows)
-        lengths = sparse.diags_array(np.sqrt(chart.tree.totals(information.counts) / chart.tables))
-        self._basis = sparse.csr_array(chart.whitening @ chart.jacobian.T @ lengths)  # its rows are orthonormal
-        self._transposed = self._basis.T
-
-    def log_tables(self, theta: Floats) -> Floats:
-        return super().log_tables(self._transposed @ theta)
-
-    def coordinates(self, tables: Floats) -> Floats:
-        return np.asarray(self._basis @ super().coordinates(tables))
-
-    def gradient(self, slopes: Floats) -> Floats:
-        return np.asarray(self._basis @ super().gradient(slopes))
-
-
 class TreeSample:
     """Weighted rows, in the coordinates of their population."""
 
     def __init__(self, data: Source, chart: EntryChart) -> None:
-        self._data, self._chart, self._workers = data, chart, Workers()
+        self._data = data
+        self._chart = chart
+        self._workers = Workers()
         self._n_rows = data.total_weight
 
     def log_likelihood(self, theta: Floats) -> float:
@@ -94,7 +76,9 @@ class TreePopulation(TreeSample):
         self._schema, tables = read_tables(model)
         # The theorems are about the likelihood, so the fixed tables stay and a prior does not.
         fixed = {node: each for node, each in read_provenances(model).items() if each.is_fixed}
-        self._specification, tree, workers = specify(self._schema, fixed), self._schema.tree, Workers()
+        self._specification = specify(self._schema, fixed)
+        tree = self._schema.tree
+        workers = Workers()
         if monte_carlo_rows is None:
             self._codes, self._weights = _enumerate(tree, tables)
         else:
@@ -107,8 +91,9 @@ class TreePopulation(TreeSample):
         if monte_carlo_rows is not None:
             tables = _nearest_maximum(likelihood, tables, workers)
         information = Information(likelihood, tables, workers)
-        super().__init__(likelihood.source, _FreeChart(information, likelihood.source.total_weight))
-        self._tables, self.optimum = tables, np.zeros(len(information.chart))
+        super().__init__(likelihood.source, _chart_off_the_boundary(information))
+        self._tables = tables
+        self.optimum = np.zeros(len(information.chart))
 
     def sample(self, n_rows: int, seed: Seed = None) -> TreeSample:
         counts = read_seed(seed).multinomial(read_count("n_rows", n_rows), self._weights / self._n_rows)
@@ -130,12 +115,22 @@ class TreePopulation(TreeSample):
         ndarray of shape (n_parameters,)
             Its whitened logits.
         """
-        schema, cpds = self._schema, read_cpds(model)
+        schema = self._schema
+        cpds = read_cpds(model)
         if cpds.keys() != set(schema.nodes):
             raise ValueError("model must have a CPD for each of the population's nodes, and no others.")
         tables = np.concatenate([read_cpd_table(cpds[node], schema, "model").ravel() for node in schema.nodes])
         aligned = match_states(self._specification, tables, self._specification.exchangeable_latents, self._tables)
         return self._chart.coordinates(aligned)
+
+
+def _chart_off_the_boundary(information: Information) -> EntryChart:
+    """Return the chart of only those directions that change the tables, with the zeros held where they are."""
+    chart = information.chart
+    n_rows = information.likelihood.source.total_weight
+    lengths = sparse.diags_array(np.sqrt(chart.tree.totals(information.counts) / chart.tables))
+    basis = sparse.csr_array(chart.whitening @ chart.jacobian.T @ lengths)
+    return EntryChart(chart.specification, chart.tables, information.counts / n_rows, basis)
 
 
 def _nearest_maximum(likelihood: Likelihood, tables: Floats, workers: Workers) -> Floats:

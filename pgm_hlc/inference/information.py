@@ -29,6 +29,8 @@ class Information:
     ----------
     objective
         The value there.
+    statistics
+        The expected statistics, with the prior's.
     counts
         For each entry of the tree's tables, the expected count plus the pseudo-count.
     interior
@@ -43,7 +45,7 @@ class Information:
         self, likelihood: Likelihood, theta: Floats, workers: Workers, boundary_count: float = BOUNDARY_COUNT
     ) -> None:
         self.specification = specification = likelihood.specification
-        self._likelihood = likelihood
+        self.likelihood = likelihood
         self.workers = workers
         end = specification.n_probabilities
         probabilities = np.maximum(theta[:end], FLOOR)
@@ -53,6 +55,7 @@ class Information:
         with_prior = statistics[0] + np.pad(specification.prior, (0, statistics.shape[1] - len(specification.prior)))
         tables = specification.tables(theta)
         self.objective = float(log_likelihood + xlogy(specification.prior, tables).sum())
+        self.statistics: Floats = with_prior
         self.counts: Floats = with_prior[: len(tables)]
 
         n_rows = likelihood.source.total_weight
@@ -70,7 +73,7 @@ class Information:
     def _scores(self, theta: Floats, statistics: Floats) -> Floats:
         entries = self.specification.table_entries
         counts = statistics.take(entries, axis=1) + self.specification.prior[entries]
-        return self.chart.scores(theta, counts, self._likelihood.gradient(theta, statistics))
+        return self.chart.scores(theta, counts, self.likelihood.gradient(theta, statistics))
 
     @cached_property
     def step_gain(self) -> float:
@@ -82,6 +85,11 @@ class Information:
         """Minus the Hessian. Whitened, its eigenvalues at a maximum are 1 minus EM's rates of convergence."""
         matrix = self.observed_times(np.eye(len(self.chart)))
         return (matrix + matrix.T) / 2
+
+    @property
+    def has_matrix(self) -> bool:
+        """Whether `observed` has been computed, so that it costs no further pass."""
+        return "observed" in vars(self)
 
     @cached_property
     def of_prior(self) -> Floats:
@@ -105,7 +113,7 @@ class Information:
             reach = np.abs(directions[batch]).max(axis=1, keepdims=True)
             steps = _STEP * directions[batch] / np.where(reach > 0, reach, 1)
             theta = self.chart.moved(np.concatenate([-steps, steps]))
-            statistics = self._likelihood.source.expect(theta, self.workers).statistics
+            statistics = self.likelihood.source.expect(theta, self.workers).statistics
             behind, ahead = np.split(self._scores(theta, statistics), 2)
             products[batch] = (behind - ahead) * reach / (2 * _STEP)
             self.workers.report(len(theta))

@@ -7,7 +7,6 @@ from scipy import sparse
 
 from ..support.arrays import Floats
 from .information import Information
-from .preconditioner import approximate_root
 
 Product = Callable[[Floats], Floats]  # of a symmetric matrix with some columns
 
@@ -15,42 +14,51 @@ Product = Callable[[Floats], Floats]  # of a symmetric matrix with some columns
 _LEAST_CURVATURE = 1e-4
 # Conjugate gradients cannot shrink a probe's part along a flat direction, and that part is standard normal. So the
 # chance that 16 residuals fall below this in spite of one is under 1e-25.
-_PROBE_RESIDUAL, _N_PEAK_PROBES, _MOST_PEAK_STEPS = 0.03, 16, 200
+_PROBE_RESIDUAL = 0.03
+_N_PEAK_PROBES = 16
+_MOST_PEAK_STEPS = 200
 _UNIT_RESIDUAL = 1e-3  # for a right side of length 1
 
 _VARIANCE_NOISE = 0.004  # relative. Five times this moves a standard error by 1%.
 _BATCH = 64
-_MOST_STEPS, _MOST_SOLVES = 60, 2048
+_MOST_STEPS = 60
+_MOST_SOLVES = 2048
 _ROWS_PER_CHUNK = 2048
 
 
 def is_peak(information: Information) -> bool:
-    """Whether the likelihood can be shown to fall in every direction."""
+    """Return whether the likelihood can be shown to fall in every direction."""
     probes = np.random.default_rng(0).standard_normal((len(information.chart), _N_PEAK_PROBES))
     return _solve(information.whitened_times, probes, _PROBE_RESIDUAL, _MOST_PEAK_STEPS) is not None
 
 
-def estimate_variances(information: Information, jacobian: sparse.csr_array) -> Floats | None:
-    """The diagonal of `jacobian @ inv(observed) @ jacobian.T`, or None if 1% in its roots would take too long.
+def estimate_variances(information: Information, jacobian: sparse.csr_array, root: sparse.csr_array) -> Floats | None:
+    """Return the diagonal of `jacobian @ inv(observed) @ jacobian.T`, or None if 1% in its roots would take too long.
 
-    The preconditioner gives a first value, and random probes an unbiased estimate of the rest, with its noise.
+    The preconditioner `root` gives a first value, and random probes an unbiased estimate of the rest, with its noise.
     The quantities for which that stays too noisy are solved for one by one.
     """
-    root, slopes = approximate_root(information), sparse.csr_array(jacobian @ information.chart.whitening.T)
-    rng, n_quantities = np.random.default_rng(0), slopes.shape[0]
+    slopes = sparse.csr_array(jacobian @ information.chart.whitening.T)
+    n_quantities = slopes.shape[0]
+    rng = np.random.default_rng(0)
 
     def times(columns: Floats) -> Floats:
         return np.asarray(root.T @ information.whitened_times(root @ columns))
 
     chunks = (slopes[first : first + _ROWS_PER_CHUNK] @ root for first in range(0, n_quantities, _ROWS_PER_CHUNK))
     rough = np.concatenate([chunk.power(2).sum(axis=1) for chunk in chunks])
-    sums, squares, n_probes, n_wanted = np.zeros(n_quantities), np.zeros(n_quantities), 0, _BATCH
+    sums = np.zeros(n_quantities)
+    squares = np.zeros(n_quantities)
+    n_probes = 0
+    n_wanted = _BATCH
     while n_probes < n_wanted:
         probes = rng.choice([-1.0, 1.0], (root.shape[1], _BATCH))
         if (solved := _solve(times, probes, _PROBE_RESIDUAL, _MOST_STEPS)) is None:
             return None
         terms = (slopes @ (root @ probes)) * (slopes @ (root @ (solved - probes)))
-        sums, squares, n_probes = sums + terms.sum(axis=1), squares + np.vecdot(terms, terms), n_probes + _BATCH
+        sums += terms.sum(axis=1)
+        squares += np.vecdot(terms, terms)
+        n_probes += _BATCH
         variances: Floats = rough + sums / n_probes
         allowed = np.maximum((_VARIANCE_NOISE * np.maximum(variances, 0)) ** 2, np.finfo(float).tiny ** 0.5)
         n_needed = (squares - sums**2 / n_probes) / (n_probes - 1) / allowed  # probes, for each quantity
@@ -71,20 +79,24 @@ def estimate_variances(information: Information, jacobian: sparse.csr_array) -> 
 
 
 def _solve(times: Product, right: Floats, tolerance: float, most_steps: int) -> Floats | None:
-    """Conjugate gradients for each column. None if they meet a direction that is all but flat, or take too long."""
-    solution, residuals, directions = np.zeros(right.shape), right.copy(), right.copy()
+    """Solve for each column by conjugate gradients. The result is None if they meet a flat direction or are slow."""
+    solution = np.zeros(right.shape)
+    residuals = right.copy()
+    directions = right.copy()
     squares = _dots(right, right)
     for _ in range(most_steps):
         if (squares <= tolerance**2).all():
             return solution
         products = times(directions)
-        curvatures, is_open = _dots(directions, products), squares > tolerance**2
+        curvatures = _dots(directions, products)
+        is_open = squares > tolerance**2
         if not (curvatures > _LEAST_CURVATURE * _dots(directions, directions))[is_open].all():
             return None
         lengths = np.divide(squares, curvatures, out=np.zeros(len(squares)), where=is_open)
         solution += lengths * directions
         residuals -= lengths * products
-        before, squares = squares, _dots(residuals, residuals)
+        before = squares
+        squares = _dots(residuals, residuals)
         directions = residuals + squares / np.maximum(before, tolerance**2) * directions
     return None
 

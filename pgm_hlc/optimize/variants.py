@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from ..engine.tree import FLOOR
 from ..families.specification import Specification
@@ -14,29 +15,37 @@ _TINY = 1e-150
 
 
 class EntryChart:
-    """Whitened logits around `centre`, with a coordinate per entry, given the expected counts there.
+    """Whitened logits around `centre`, given the expected counts there, so that the complete-data information is 1.
 
-    Each distribution has one direction that changes nothing. In all others the complete-data information is 1.
+    There is a coordinate for each entry, and each distribution has one direction that changes nothing. That is cheap
+    enough to build anew at every step. A `basis` of orthonormal rows keeps only the directions that it lists.
     """
 
-    def __init__(self, specification: Specification, centre: Floats, counts: Floats) -> None:
+    def __init__(
+        self, specification: Specification, centre: Floats, counts: Floats, basis: sparse.csr_array | None = None
+    ) -> None:
         centre = np.maximum(centre, FLOOR)
         self.totals = specification.totals
         self._log_centre = np.log(centre)
         self._scale = np.sqrt(self.totals(counts) * centre) + _TINY
+        self._basis = basis
+        self._transposed = None if basis is None else basis.T
 
     def log_tables(self, theta: Floats) -> Floats:
-        logs = self._log_centre + theta / self._scale
+        by_entry = theta if self._transposed is None else self._transposed @ theta
+        logs = self._log_centre + by_entry / self._scale
         normalized: Floats = logs - self.totals(logs, np.logaddexp)
         return normalized
 
     def coordinates(self, tables: Floats) -> Floats:
-        theta: Floats = (np.log(np.maximum(tables, FLOOR)) - self._log_centre) * self._scale
-        return theta
+        return self._project((np.log(np.maximum(tables, FLOOR)) - self._log_centre) * self._scale)
 
     def gradient(self, slopes: Floats) -> Floats:
         """Turn derivatives by the logits into derivatives by the coordinates."""
-        return slopes / self._scale
+        return self._project(slopes / self._scale)
+
+    def _project(self, by_entry: Floats) -> Floats:
+        return by_entry if self._basis is None else np.asarray(self._basis @ by_entry)
 
 
 class TreeSurrogate:

@@ -52,6 +52,9 @@ def test_every_model_has_its_tables_and_the_workbook_holds_them(name):
     expected |= {"Sizes by group"} if declared.group else set()
     expected |= {"Transitions"} if declared.waves else set()
     expected |= {"Odds ratios", "Covariate tests"} if declared.formulas else set()
+    expected |= {"Class effects"} if any(family.is_ordered for family in declared.families.values()) else set()
+    if any(members[0] not in declared.numeric for members in declared.dependent):
+        expected |= {"Class effects", "Associations"}
     assert set(tables) == expected
     assert set(tables["Profiles"]["Variable"]) >= set(fitted(name)) - fitted(name).latents
     share, lower, upper = with_interval(tables["Class sizes"], "Share").T

@@ -9,10 +9,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pgm_hlc import HLCModel, TreeEM, datasets
+from pgm_hlc import HLCModel, Sample, TreeEM, datasets
+from pgm_hlc.analysis import results
 from pgm_hlc_adapters import report
 from pgm_hlc_adapters.cli import main
-from pgm_hlc_adapters.report import checks, results
+from pgm_hlc_adapters.report import analyses
 
 from ..plots.awkward import COLUMNS, SCRIPT, awkward_model
 
@@ -73,21 +74,25 @@ def test_the_verdict_says_whether_the_fit_is_a_maximum():
         assert ("found no problem" in page()) == (not options)
 
 
-def test_intervals_are_offered_only_where_they_can_be_had(monkeypatch):
+def test_a_large_model_has_intervals_wherever_they_can_be_had(monkeypatch):
     data = datasets.load("values")
     model = HLCModel.latent_class(list("ABCD"), 2).fit(data)
-    monkeypatch.setattr(results, "MOST_PARAMETERS", 1)
-    assert "[" in report.paper_tables(model, data, cardinalities=None, intervals=True)["Class sizes"]["Share"][0]
-    monkeypatch.setattr(checks, "MAX_DENSE_PARAMETERS", 2)
-    report.write_report("page.html", model, data)
-    assert "model fewer columns" in page() and "intervals=True" not in page()
+
+    def shares(**options):
+        return report.paper_tables(model, data, cardinalities=None, as_text=False, **options)["Class sizes"]
+
+    dense = shares(intervals=True)["Share: lower"]
+    assert "Share: lower" not in shares(intervals=False)
+    monkeypatch.setattr(results, "MAX_DENSE_PARAMETERS", 2)
+    assert shares()["Share: lower"].tolist() == pytest.approx(dense.tolist(), abs=0.002)
+    report.write_report("page.html", model, Sample(data, clusters=data.index % 20))  # The sandwich needs the matrix.
+    assert "There are no intervals" in page() and "model fewer columns" in page()
 
 
 def test_learn_reports_on_its_search_and_says_what_size_leaves_out(monkeypatch):
-    monkeypatch.setattr(results, "MOST_PARAMETERS", 1)
-    monkeypatch.setattr(results, "_MOST_COLUMN_STATES", 1)
+    monkeypatch.setattr(analyses, "_MOST_COLUMN_STATES", 1)
     assert main(["learn", "values", "--effort", "0.1", "--report", "page.html"]) == 0
-    assert all(text in page() for text in ("The search finished", "<code>--intervals", "too many to check"))
+    assert all(text in page() for text in ("The search finished", "too many to check"))
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,8 @@ def test_the_probes_alone_correct_the_first_value(monkeypatch):
     information = Results(*fitted_chain(1, 60, 0.25)).information
     jacobian = information.chart.jacobian
     exact = np.diag(jacobian @ np.linalg.solve(information.observed, jacobian.T.toarray()))
-    found = inverse.estimate_variances(information, jacobian[np.r_[2 : len(exact)].repeat(10)])[::10]
+    repeated = jacobian[np.r_[2 : len(exact)].repeat(10)]
+    found = inverse.estimate_variances(information, repeated, approximate_root(information))[::10]
     assert_allclose(found, exact[2:], rtol=0.02)
     assert np.mean(found / exact[2:]) == pytest.approx(1, abs=0.002)
 

@@ -115,6 +115,8 @@ def test_the_methods_describe_what_was_estimated(draw):
         variances = draw.model.parameters().query("kind == 'variance'")
         do_differ = variances["estimate"].iloc[0] != variances["estimate"].iloc[1]  # the first two classes
         is_true |= {"a variance for each class": do_differ, "one variance for all classes": not do_differ}
+        paragraph = paragraph.replace("a covariance matrix in each class", "a variance for each class")
+        paragraph = paragraph.replace("one covariance matrix for all classes", "one variance for all classes")
     assert {words: words in paragraph for words in is_true} == is_true
 
 

@@ -5,8 +5,8 @@ from argparse import Namespace
 from pgm_hlc.core.entries import auxiliary_of
 from pgm_hlc.support.wording import counted
 
+from ...report.analyses import Cardinalities
 from ...report.paper import Report
-from ...report.results import Cardinalities
 from ...report.text import describe_sample
 from ...report.workbook import is_workbook
 from ..outputs import check_report_output, title_for
@@ -26,7 +26,6 @@ def run(args: Namespace) -> None:
         "invariance": args.invariance,
         "n_replicates": args.replicates,
         "seed": args.seed,
-        "intervals": args.intervals or None,
     }
     if args.covariates or args.outcomes:
         report = Report(model, sample, **auxiliary_of(sample), **options)

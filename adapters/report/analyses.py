@@ -13,28 +13,20 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from pgm_hlc import analysis
-from pgm_hlc.analysis.cardinalities import CardinalityFits, find_varied
-from pgm_hlc.analysis.classes import classify_units
-from pgm_hlc.analysis.inputs import Inputs, choose_latent
+from pgm_hlc import FitRecord, LatentTreeModel, LeftOutWarning, analysis
+from pgm_hlc.analysis import CardinalityFits, Results
+from pgm_hlc.analysis.cardinalities import find_varied
 from pgm_hlc.analysis.shares import tabulate_shares
-from pgm_hlc.analysis.uncertainty import Uncertainty
+from pgm_hlc.core.assumptions import Assumptions
 from pgm_hlc.core.provenance import read_record
-from pgm_hlc.core.record import FitRecord
-from pgm_hlc.data.sample import Sample
 from pgm_hlc.model.description import describe
-from pgm_hlc.model.latent_tree import LatentTreeModel
-from pgm_hlc.support.alerts import LeftOutWarning
 from pgm_hlc.support.arguments import Seed
 from pgm_hlc.support.arrays import Floats
 from pgm_hlc.support.options import option
-from pgm_hlc.support.progress import start_workers
 from pgm_hlc.support.wording import listing
 
 CONFIDENCE = 0.95
-# Time grows with the cube of the first, and memory with the square of both.
-MOST_PARAMETERS = 4_000
-_MOST_COLUMN_STATES = 5_000
+_MOST_COLUMN_STATES = 5_000  # The residuals' memory grows with its square.
 
 Columns = Hashable | Iterable[Hashable] | None
 Cardinalities = Iterable[int] | CardinalityFits | pd.DataFrame | Literal["auto"] | None
@@ -50,7 +42,7 @@ class Request(NamedTuple):
     latent: Hashable | None
     cardinalities: Cardinalities
     n_replicates: int
-    intervals: bool | None
+    intervals: bool
     seed: Seed
     invariance: InvarianceChoice
 
@@ -61,19 +53,28 @@ class Separation(NamedTuple):
 
 
 class Estimates(NamedTuple):
-    """With `lower` and `upper` unless `method` is None."""
+    """The parameters and the class sizes. They have `lower` and `upper` unless `method` is None."""
 
     parameters: pd.DataFrame
     shares: pd.DataFrame
     method: str | None
+    obstacle: str | None = None  # why a model is too large for the intervals that were asked for
 
 
 @dataclass(frozen=True, eq=False)
-class Results:
-    model: DAG
-    sample: Sample
-    inputs: Inputs
+class Analyses:
+    """Each analysis gets `results` as its data, so that all share one Hessian."""
+
+    results: Results
     request: Request
+
+    @property
+    def model(self) -> DAG:
+        return self.results.model
+
+    @cached_property
+    def assumptions(self) -> Assumptions:
+        return Assumptions(self.results.fit)
 
     @cached_property
     def record(self) -> FitRecord | None:
@@ -85,23 +86,54 @@ class Results:
 
     @cached_property
     def latents(self) -> list[Hashable]:
-        """Parents first."""
-        return [node for node in self.inputs.schema.nodes if node in self.inputs.schema.latents]
+        """The latents, with parents first."""
+        return [node for node in self.results.schema.nodes if node in self.results.schema.latents]
 
     @cached_property
     def statistics(self) -> pd.Series[float]:
-        return analysis.fit_statistics(self.model, self.sample)
+        return analysis.fit_statistics(self.model, self.results)
 
     @cached_property
     def estimates(self) -> Estimates:
-        inputs, wanted = self.inputs, self.request.intervals
-        if not (inputs.specification.n_parameters <= MOST_PARAMETERS if wanted is None else wanted):
-            parameters = inputs.fitted.parameters()
-            return Estimates(parameters, tabulate_shares(inputs, None, CONFIDENCE), None)
-        with start_workers(-1, True, "Standard errors") as workers:
-            uncertainty = Uncertainty(inputs, workers)
-            parameters = analysis.standard_errors(self.model, inputs, confidence=CONFIDENCE)
-            return Estimates(parameters, tabulate_shares(inputs, uncertainty, CONFIDENCE), uncertainty._method.name)
+        results = self.results
+        obstacle = None
+        if self.request.intervals:
+            try:
+                parameters = analysis.standard_errors(self.model, results, confidence=CONFIDENCE)
+                method = results.choose_method()
+                return Estimates(parameters, tabulate_shares(results, method, CONFIDENCE), method.name)
+            except ValueError as error:
+                if not results.is_large:
+                    raise
+                obstacle = str(error)
+        return Estimates(results.fit.parameters(), tabulate_shares(results, None, CONFIDENCE), None, obstacle)
+
+    @cached_property
+    def deviations(self) -> dict[tuple[Hashable, Any], Floats]:
+        """The standard deviations that are no parameters, such as a count's, by column and group.
+
+        Each is a (class, value) matrix of the estimates and the ends of their intervals.
+        """
+        schema = self.results.schema
+        blocks = {
+            (name, None if block.group is None else schema.groups.labels[block.group]): block
+            for name in schema.declarations.numeric
+            for block in self.assumptions.blocks_of[name]
+            if all(each.kind != "variance" for each in block.family.parameters(block.shape, block.units))
+        }
+        if not blocks:
+            return {}
+
+        def variances(thetas: Floats) -> Floats:
+            parts = [self.assumptions.variances(name, block, thetas) for (name, _), block in blocks.items()]
+            return np.concatenate(parts, axis=-1)
+
+        values = variances(self.results.theta)
+        ends = np.full((2, len(values)), np.nan)
+        if self.has_intervals:
+            ends[:] = self.results.intervals(variances, CONFIDENCE, is_positive=True)[1:]
+        starts = np.cumsum([block.shape[0] for block in blocks.values()])[:-1]
+        return dict(zip(blocks, np.split(np.sqrt([values, *ends]).T, starts), strict=True))
 
     @property
     def has_intervals(self) -> bool:
@@ -109,8 +141,13 @@ class Results:
 
     @cached_property
     def separations(self) -> dict[Hashable, Separation]:
-        units = ((name, classify_units(self.inputs, self.inputs.schema.number[name])) for name in self.latents)
-        return {name: Separation(each.counts(), each.relative_entropy()) for name, each in units}
+        return {
+            latent: Separation(
+                analysis.classification_table(self.model, self.results, latent=latent).to_numpy(),
+                analysis.relative_entropy(self.model, self.results, latent=latent),
+            )
+            for latent in self.latents
+        }
 
     @cached_property
     def descriptions(self) -> pd.DataFrame:
@@ -118,24 +155,25 @@ class Results:
 
     @property
     def has_too_many_pairs(self) -> bool:
-        tree = self.inputs.schema.tree
+        tree = self.results.schema.tree
         return bool(tree.card[tree.observed].sum() > _MOST_COLUMN_STATES)
 
     @cached_property
     def residuals(self) -> pd.DataFrame | None:
-        if self.has_too_many_pairs or len(self.inputs.schema.columns) < 2:
+        if self.has_too_many_pairs or len(self.results.schema.columns) < 2:
             return None
-        return analysis.bivariate_residuals(self.model, self.sample)
+        return analysis.bivariate_residuals(self.model, self.results)
 
     @cached_property
     def transitions(self) -> pd.DataFrame | None:
-        if len(self.inputs.schema.declarations.waves) < 2:
+        if len(self.results.schema.declarations.waves) < 2:
             return None
-        return analysis.transitions(self.model, self.sample if self.has_intervals else None)
+        return analysis.transitions(self.model, self.results if self.has_intervals else None)
 
     @cached_property
     def invariance(self) -> analysis.Invariance | None:
-        wanted, declared = self.request.invariance, self.inputs.schema.declarations
+        wanted = self.request.invariance
+        declared = self.results.schema.declarations
         if not wanted or isinstance(wanted, analysis.Invariance):
             return wanted or None
         has: dict[Any, bool] = {"groups": declared.group is not None, "waves": bool(declared.waves)}
@@ -145,40 +183,39 @@ class Results:
         if len(chosen := [name for name in possible if wanted in (True, name)]) != 1:
             raise ValueError(f"For this model, pass {' or '.join(option('invariance', name) for name in possible)}.")
         model = cast(LatentTreeModel, self.model)
-        return analysis.invariance(model, self.sample, over=chosen[0], seed=self.request.seed)
+        return analysis.invariance(model, self.results, over=chosen[0], seed=self.request.seed)
 
     @property
     def invariance_across(self) -> str:
         """What the test compared, in words. Only groups can be pooled."""
         is_of_groups = self.invariance is not None and "pooled" in self.invariance.models
-        return f"the groups of {self.inputs.schema.declarations.group}" if is_of_groups else "the waves"
+        return f"the groups of {self.results.schema.declarations.group}" if is_of_groups else "the waves"
 
     @cached_property
     def latent(self) -> Hashable:
-        """The one that covariates and outcomes are related to."""
-        schema = self.inputs.schema
-        of_rows = self.latents[schema.declarations.nested_in is not None :]
-        if self.request.latent is None and len(of_rows) > 1:
+        """The latent that covariates and outcomes are related to."""
+        if self.request.latent is not None:
+            return self.request.latent
+        of_rows = self.latents[self.results.schema.declarations.nested_in is not None :]
+        if len(of_rows) > 1:
             raise ValueError(f"Say which latent is meant with {option('latent')}. The model has {listing(of_rows)}.")
-        chosen = next(iter(of_rows), None) if self.request.latent is None else self.request.latent
-        return schema.nodes[choose_latent(schema, chosen)]
+        return of_rows[0] if of_rows else None
 
     @cached_property
     def own_effects(self) -> dict[Hashable, analysis.CovariateEffects]:
-        """Of the model's own covariates, by the latent or the column that they act on. Tied nodes have them once."""
-        schema, declared = self.inputs.schema, self.inputs.schema.declarations
-        nodes = [
-            node for node in declared.formulas if node == declared.tie_of(node)[0] and len(schema.states[node]) > 1
-        ]
+        """The effects of the model's own covariates, by the node that they act on. Tied nodes have them once."""
+        schema = self.results.schema
+        regressed = set(self.assumptions.regressed)
+        nodes = [node for node in schema.designs if node in regressed and node == schema.declarations.tie_of(node)[0]]
         chosen: dict[Hashable, Any] = {node: {"latent" if node in schema.latents else "column": node} for node in nodes}
-        return {node: analysis.covariate_effects(self.model, self.sample, **which) for node, which in chosen.items()}
+        return {node: analysis.covariate_effects(self.model, self.results, **which) for node, which in chosen.items()}
 
     @cached_property
     def later_effects(self) -> analysis.CovariateEffects | None:
-        """Of the covariates of a second step."""
+        """The effects of the covariates of a second step."""
         if (covariates := self.request.covariates) is None:
             return None
-        return analysis.covariate_effects(self.model, self.sample, covariates=covariates, latent=self.latent)
+        return analysis.covariate_effects(self.model, self.results, covariates=covariates, latent=self.latent)
 
     @cached_property
     def outcomes(self) -> analysis.DistalOutcomes | None:
@@ -186,7 +223,7 @@ class Results:
         if request.outcomes is None:
             return None
         return analysis.distal_outcomes(
-            self.model, self.sample, outcomes=request.outcomes, covariates=request.adjust_for, latent=self.latent
+            self.model, self.results, outcomes=request.outcomes, covariates=request.adjust_for, latent=self.latent
         )
 
     @cached_property
@@ -199,7 +236,7 @@ class Results:
 
     @property
     def n_classes(self) -> int | None:
-        return len(self.inputs.schema.states[self.varied[0]]) if self.varied else None
+        return len(self.results.schema.states[self.varied[0]]) if self.varied else None
 
     @cached_property
     def class_counts(self) -> pd.DataFrame | None:
@@ -207,9 +244,10 @@ class Results:
 
         The refits' warnings are about other models than the report's, so they are only "remarks" in its `attrs`.
         """
-        given, seed = self.request.cardinalities, self.request.seed
+        given = self.request.cardinalities
+        seed = self.request.seed
         if isinstance(given, str) and given == "auto":
-            is_free = not any(each.suits_one_shape for each in self.inputs.fitted.provenances.values())
+            is_free = not any(each.suits_one_shape for each in self.results.fit.provenances.values())
             given = range(1, self.n_classes + 2) if self.n_classes and is_free and not self.is_learned else None
         if given is None or isinstance(given, pd.DataFrame):
             return given
@@ -218,15 +256,15 @@ class Results:
             with warnings.catch_warnings(record=True, action="always") as caught:
                 warnings.simplefilter("ignore", LeftOutWarning)
                 given = analysis.fit_cardinalities(
-                    self.model, self.sample, cardinalities=given, latent=latent, seed=seed
+                    self.model, self.results, cardinalities=given, latent=latent, seed=seed
                 )
             given.table.attrs["remarks"] = [str(each.message) for each in caught]
         table, models = given
-        if self.inputs.rows.has_design or not self.request.n_replicates:
+        if self.results.rows.has_design or not self.request.n_replicates:
             return table
         p_values = {
             more: analysis.bootstrap_lr_test(
-                models[fewer], models[more], self.sample, n_replicates=self.request.n_replicates, seed=seed
+                models[fewer], models[more], self.results, n_replicates=self.request.n_replicates, seed=seed
             ).p_value
             for fewer, more in pairwise(models)
             if table["n_parameters"][fewer] < table["n_parameters"][more]

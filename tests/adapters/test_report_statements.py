@@ -1,0 +1,107 @@
+"""A report describes the model that was fitted, of whichever family, and not the one that was asked for."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from pgmpy.factors.discrete import TabularCPD
+
+from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM, analysis
+from pgm_hlc.families.registry import FAMILIES
+from pgm_hlc_adapters.report import Report, methods_paragraph
+
+from .test_cli_saved_trees import PLUGIN, WAITS
+
+RNG = np.random.default_rng(0)
+CLASSES = RNG.integers(2, size=(300, 1))
+DATA = pd.DataFrame(RNG.binomial(2, 0.2 + 0.6 * CLASSES, (300, 4)), columns=list("ABCD")).assign(
+    g=RNG.integers(2, size=300), **dict(zip("wxyz", RNG.normal(3 * CLASSES, size=(300, 4)).T, strict=True))
+)
+
+
+def fit(columns="ABCD", n_classes=2, em=None, **keywords):
+    return LatentTreeModel.latent_class(list(columns), n_classes, **keywords).fit(DATA, em or TreeEM(seed=0))
+
+
+@pytest.mark.parametrize(
+    ("keywords", "words"),
+    [
+        ({"tied": [["A", "B"]], "group": "g", "varying": ["A"]}, "so could the profiles of A and B."),
+        ({"dependent": [["A", "B"]], "group": "g", "varying": ["B"]}, "so could the profiles of A and B."),
+        ({"families": "ordinal", "joint": [["A", "B"]]}, "The indicators A and B had a probability for each answer"),
+        ({"dependent": [["A", "B"], ["B", "C"]]}, "allowed between A and B; B and C."),
+        ({"n_classes": 1, "covariates": "x"}, "class. The model has 8 free parameters"),
+    ],
+    ids=str,
+)
+def test_keywords_that_act_on_each_other(keywords, words):
+    assert words in methods_paragraph(fit(**keywords))
+
+
+def test_the_dependent_pairs_are_those_that_have_a_covariance():
+    model = fit("wxyz", families="gaussian", dependent=[["w", "x"], ["x", "y"]])
+    pairs = model.parameters().query("kind == 'covariance'")[["node", "state"]].to_numpy().tolist()
+    assert f"allowed between {'w, x and y' if ['w', 'y'] in pairs else 'w and x; x and y'}." in methods_paragraph(model)
+
+
+def test_fixed_blocks_are_named_with_those_that_are_tied_to_them():
+    model = fit("ABxy", families={"x": "gaussian", "y": "gaussian"}, tied=[["x", "y"]], group="g")
+    model.fit(DATA, TreeEM(init_cpds={cpd.variable: cpd for cpd in model.cpds}, fixed=["x"]))
+    assert "The parameters of x and y were fixed." in methods_paragraph(model)
+
+
+def test_a_given_table_is_neither_ordinal_nor_free_to_differ_by_group():
+    table = TabularCPD("A", 3, [[0.45, 0.1], [0.1, 0.8], [0.45, 0.1]], ["Class"], [2])
+    sizes = TabularCPD("Class", 2, [[0.5], [0.5]])
+    em = TreeEM(init_cpds={"A": table, "Class": sizes}, fixed=["A", "Class"], seed=0)
+    paragraph = methods_paragraph(fit(em=em, families="ordinal", group="g"))
+    assert "The indicator A had a probability for each answer" in paragraph
+    assert "The indicators B, C and D were treated as ordinal" in paragraph
+    assert "Class sizes were the same in the 2 groups of g" in paragraph
+
+
+def test_pooled_variances_are_reported():
+    data = DATA.assign(w=np.where(CLASSES[:, 0], 0, DATA["w"] + 4))  # One class has a single value.
+    with warnings.catch_warnings(action="ignore"):
+        model = LatentTreeModel.latent_class(list("wxy"), 2, families="gaussian").fit(data, GlobalSearchEM(effort=0.1))
+    variances = model.parameters().query("kind == 'variance' and node == 'w'")["estimate"]
+    assert variances.nunique() == 1
+    report = Report(model, data, cardinalities=None)
+    assert "one variance for all classes" in report.methods
+    assert any(each.is_warning and "share one variance for w" in each.text for each in report.findings)
+
+
+@pytest.fixture
+def exponential():
+    exec(PLUGIN, {"__name__": __name__})
+    yield
+    del FAMILIES["exponential"]
+
+
+@pytest.mark.usefixtures("exponential")
+def test_a_family_from_its_own_file_has_a_whole_report(tmp_path):
+    model = LatentTreeModel.latent_class(list("abc"), 2, families="exponential").fit(WAITS, TreeEM(seed=0))
+    report = Report(model, WAITS, cardinalities=[1, 2], n_replicates=0)
+    assert f"The indicators had {FAMILIES['exponential']().wording}." in report.methods
+    profiles = report.tables(as_text=False)["Profiles"]
+    assert profiles["Value"].tolist() == ["Mean", "SD"] * 3
+    means = analysis.standard_errors(model, WAITS).query("kind == 'mean'")[["estimate", "lower", "upper"]]
+    for rows in profiles[::2], profiles[1::2]:  # An exponential's deviation is its mean.
+        assert_allclose(rows.iloc[:, 2:].to_numpy(float).ravel(), means.to_numpy().ravel(), rtol=1e-6)
+    report.write(tmp_path / "page.html")
+    assert "exponential" in Path(tmp_path / "page.html").read_text("utf-8")
+
+    tied = LatentTreeModel(model, tied=[["a", "b"]]).fit(WAITS, TreeEM(seed=0))
+    assert analysis.likelihood_ratio_test(tied, model, WAITS).df == 2
+
+
+def test_refits_keep_the_steps_of_an_ordinal_scale():
+    scale = pd.CategoricalDtype(range(11), ordered=True)
+    data = DATA.assign(A=DATA["A"].map({0: 0, 1: 1, 2: 10}).astype(scale))
+    model = LatentTreeModel.latent_class(list("ABCD"), 2, families="ordinal").fit(data, TreeEM(seed=0))
+    expected = analysis.fit_statistics(model, data)["log_likelihood"]
+    compared = analysis.compare_cardinalities(model, data, cardinalities=[2], effort=0.1)
+    assert compared["log_likelihood"][2] == pytest.approx(expected, abs=0.01)

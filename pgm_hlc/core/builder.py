@@ -177,7 +177,7 @@ def _check_support(schema: Schema, data: Dataset) -> int:
         _warn_of_excess_classes(schema.nodes[:1] if cards[0] > len(sizes) else [], counted(len(sizes), "cluster"))
     excess = [schema.nodes[number] for number in np.flatnonzero(cards > n_cases)]
     _warn_of_excess_classes([node for node in excess if node in schema.latents], counted(n_cases, "row"))
-    return math.ceil(max(part.cluster_sizes.max(initial=1) for part in parts))
+    return math.ceil(max(float(part.cluster_sizes.max(initial=1)) for part in parts))
 
 
 def _warn_of_excess_classes(latents: list[Hashable], units: str) -> None:

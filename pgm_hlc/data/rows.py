@@ -21,7 +21,7 @@ from .design import SurveyDesign
 from .dtypes import standard_column, standard_frame
 from .frames import look_up
 from .reader import RowReader
-from .weights import WeightType, unstated_type_error, warn_of_zero_weights
+from .weights import WeightType, unstated_type_error, untyped_clusters_error, warn_of_zero_weights
 
 # Comparing a column with each state beats `bincount` up to about this many states.
 _FEW_STATES = 16
@@ -273,10 +273,7 @@ class RowCounts(NamedTuple):
     def check_clusters_are_counted(self) -> None:
         """Raise if a multilevel model has untyped weights, whose scale would move each cluster's posterior."""
         if self.n_clusters is not None and self.weighting == "unstated":
-            raise ValueError(
-                "The result of a multilevel model depends on the scale of the weights, so state their type: "
-                f"{option('weight_type', 'frequency')} if they count rows. It takes no sampling weights."
-            )
+            raise untyped_clusters_error()
 
     def announce(self, reader: RowReader) -> None:
         """Raise if the rows cannot be used, and else say which were left out. Frequencies of 0 are no news."""

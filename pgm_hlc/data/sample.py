@@ -29,6 +29,7 @@ from .weights import (
     names_a_column,
     read_weight_type,
     read_weights,
+    untyped_clusters_error,
 )
 
 # Before version 3, pandas lets a change to a frame show through its shallow copies.
@@ -287,6 +288,13 @@ class Sample:
         for name, role in self._roles.items():
             if name in names:
                 raise ValueError(f"Column {name!r} cannot be both the {role} and a column of the model.")
+
+    def _frequencies_for(self, names: Sequence[Hashable]) -> Floats | None:
+        """Return the weights as a multilevel model with these columns needs them, and raise if they are no counts."""
+        check_multilevel_weights(self.weight_type)
+        if self._weight_type_for([name for name in names if name in self.frame.columns]) is None:
+            raise untyped_clusters_error()
+        return self.weights
 
     def _weight_type_for(self, names: Sequence[Hashable]) -> WeightType:
         """Return the stated type or, if the weights of a model with these columns can only be frequencies, that."""

@@ -129,3 +129,10 @@ def _is_reordered(index: "pd.Index[Any]", other: "pd.Index[Any]") -> bool:
 def check_multilevel_weights(weight_type: WeightType) -> None:
     if weight_type == "sampling":
         raise ValueError("A multilevel model takes frequencies, but no sampling weights, which each level would need.")
+
+
+def untyped_clusters_error() -> ValueError:
+    return ValueError(
+        "The result of a multilevel model depends on the scale of the weights, so state their type: "
+        f"{option('weight_type', 'frequency')} if they count rows. It takes no sampling weights."
+    )

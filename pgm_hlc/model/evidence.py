@@ -37,7 +37,9 @@ class Evidence:
         reader = self.schema.reader
         self.frame = as_frame(data)
         # Weights matter to a row's result only where they count the other rows of its cluster.
-        self.weights = data.weights if isinstance(data, Sample) and reader.given.cluster is not None else None
+        self.weights: Floats | None = None
+        if isinstance(data, Sample) and reader.given.cluster is not None:
+            self.weights = data._frequencies_for(fit.schema.columns)
         self._is_complete: Bools | None = None
         if reader.given.names:
             self._leave_out_incomplete(reader.given)

@@ -62,9 +62,9 @@ def _read_standardised(records: list[Record], schema: Schema) -> Fit:
         node = number[repr(record["nodes"][0])]
         group = groups.index(record["group"]) if "group" in record else None
         if record["family"] in _FAMILIES_WITH_TABLES:
-            for vector, stored in (tables, record["values"]), (averages, record.get("average", record["values"])):
-                table = tree.table(vector, specification.copies_of(node)[group or 0])
-                table[:] = np.reshape(stored, table.shape)
+            entries = tree.table(tree.entries, specification.copies_of(node)[group or 0])
+            tables[entries] = np.reshape(record["values"], entries.shape)
+            averages[entries] = np.reshape(record["average"], entries.shape) if "average" in record else tables[entries]
         elif (node, group) in terms:  # Version 2 gave slopes to a node of one state too.
             block = terms[node, group]
             places = block.coefficients[~block.family.in_table(block.shape)]

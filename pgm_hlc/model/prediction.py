@@ -1,6 +1,6 @@
 """Frames of predictions, from any fitted tree-shaped network."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -105,20 +105,23 @@ def complete_columns(
     evidence: Evidence,
     nodes: Sequence[Hashable],
     rng: np.random.Generator | None,
-    decode: Callable[[Hashable, Codes], Any] | None = None,
+    as_draws: bool = False,
 ) -> Iterator[Any]:
-    """Yield a column for each node, with the gaps drawn or, without `rng`, at their joint maximum."""
+    """Yield a column for each node, with the gaps drawn or, without `rng`, at their joint maximum.
+
+    `as_draws` asks for the dtypes of simulated data.
+    """
     schema = evidence.schema
     states, numbers = evidence.distribution.complete(evidence.rows, rng, evidence.weights)
     warn_of_impossible(evidence.frame, (states == MISSING).any(axis=0), _NO_PREDICTION)
     for node in nodes:
         column = schema.column_of[node]
+        decode = column.decode_draws if as_draws else column.decode
         if numbers is not None and column.is_numeric:
             [place] = schema.inputs[node]
-            yield evidence.spread(numbers[place], np.nan)
+            yield decode(evidence.spread(numbers[place], np.nan))
         else:
-            codes = evidence.spread(states[schema.number[node]], MISSING)
-            yield column.decode(codes) if decode is None else decode(node, codes)
+            yield decode(evidence.spread(states[schema.number[node]], MISSING))
 
 
 def _posteriors(evidence: Evidence, nodes: Sequence[Hashable]) -> Floats:

@@ -98,9 +98,7 @@ def _draw_given(
     known = _as_rows(fit, given, evidence)
     if evidence:
         _log_likelihoods(known, evidence)  # Raises if it is impossible.
-    counts = set(fit.schema.declarations.counts)
-    columns = complete_columns(known, nodes, rng, fit.schema.labels.categorical)
-    drawn = [_as_integers(column) if node in counts else column for node, column in zip(nodes, columns, strict=True)]
+    drawn = complete_columns(known, nodes, rng, as_draws=True)
     return frame_of([*nodes, *given.columns], [*drawn, *(column.array for _, column in given.items())], given.index)
 
 
@@ -121,7 +119,3 @@ def _log_likelihoods(known: Evidence, evidence: Assignment) -> Floats:
             "Correct the evidence, or leave some of it out."
         )
     return log_likelihoods
-
-
-def _as_integers(counts: Floats) -> Any:
-    return pd.Series(counts, dtype="Int64").array if np.isnan(counts).any() else counts.astype(np.int64)

@@ -194,3 +194,13 @@ def test_fit_takes_the_type_of_the_weights(weight_type):
     expected = HLCModel.latent_class(ITEMS, 2).fit(Sample(rows, "w", weight_type), TreeEM(seed=0))
     assert model.fit_record.weighting == weight_type
     assert model.fit_record == expected.fit_record
+
+
+@pytest.mark.parametrize("weight_type", [None, "sampling"])
+def test_a_multilevel_prediction_takes_only_frequencies(weight_type):
+    model = fitted("multilevel")
+    rows = draw()
+    weights = np.resize([2, 3, 1], len(rows))
+    for predict in model.predict, model.predict_probability, model.classify, model.impute:
+        with pytest.raises(ValueError, match="multilevel model"):
+            predict(Sample(rows, weights, weight_type))

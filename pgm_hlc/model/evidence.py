@@ -14,7 +14,7 @@ from ..core.fit import Fit, specify
 from ..core.pgmpy_io import check_nodes, read_cardinalities, read_distributions, read_fit, read_network, read_parents
 from ..core.provenance import read_provenances
 from ..core.schema import Schema
-from ..data.reader import GivenColumns
+from ..data.reader import RowReader
 from ..data.rows import warn_of_incomplete
 from ..data.sample import LocalData, Sample, as_frame
 from ..engine.rows import conditioned
@@ -42,11 +42,12 @@ class Evidence:
             self.weights = data._frequencies_for(fit.schema.columns)
         self._is_complete: Bools | None = None
         if reader.given.names:
-            self._leave_out_incomplete(reader.given)
+            self._leave_out_incomplete(reader)
         self.rows = reader.observe(self.frame)
 
-    def _leave_out_incomplete(self, given: GivenColumns) -> None:
-        is_complete = given.find_complete(self.frame)
+    def _leave_out_incomplete(self, reader: RowReader) -> None:
+        given = reader.given
+        is_complete = reader.find_complete(self.frame)
         if is_complete.all():
             return
         if not is_complete.any():

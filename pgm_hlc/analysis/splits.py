@@ -15,9 +15,9 @@ from pgmpy.base import DAG
 from ..conditions import check_hlc
 from ..core.declarations import read_declarations
 from ..data.weights import Weights, WeightType
-from ..structure.answers import Part
+from ..structure.answers import SortedRows
 from ..structure.bootstrap import replicate_splits
-from ..structure.columns import Columns
+from ..structure.columns import SearchColumns
 from ..structure.compare import splits_of
 from ..structure.naming import read_goal
 from ..structure.tuning import StructureTuning
@@ -88,9 +88,9 @@ def split_support(
     results = read_results(model, data, sample_weight, weight_type)
     schema, rows = results.schema, results.rows
     tree, columns = schema.tree, list(schema.columns)
-    searched = Columns.of(schema)
+    searched = SearchColumns.of(schema)
     goal = read_goal(searched, rows.n, criterion, max_states, groups, Workers(), StructureTuning())
-    part = Part.of(rows.observations, searched, rows.weights)
+    part = SortedRows.of(rows.observations, searched, rows.weights)
     replicate = partial(replicate_splits, part, goal, read_amount("effort", effort, positive=True))
     rngs = read_seed(seed).spawn(read_count("n_replicates", n_replicates))
     splits = splits_of(tree, tree.column.tolist())

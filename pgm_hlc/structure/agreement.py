@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from .ascent import Ascent, score_of
+from .ascent import TreeAscent, score_of
 from .fit import FittedTree
 from .task import Task
 
@@ -26,14 +26,19 @@ class Searches:
     def __init__(
         self, task: Task, budget: float, rng: np.random.Generator, offer: Callable[[FittedTree], object]
     ) -> None:
-        self._task, self._tuning, self._budget, self._rng, self._offer = task, task.tuning, budget, rng, offer
+        self._task = task
+        self._tuning = task.tuning
+        self._budget = budget
+        self._rng = rng
+        self._offer = offer
         self._found: list[FittedTree] = []
         self._failed: set[int] = set()  # the edits that need no second try
         self._work = 0.0
 
     def run(self, start: FittedTree | None, effort: float, first_limit: float = math.inf) -> Verdict:
         """The first search begins at `start`, if there is one. Only `first_limit` bounds its work, not the budget."""
-        tuning, n_needed = self._tuning, max(round(self._tuning.n_agreeing * effort), 2)
+        tuning = self._tuning
+        n_needed = max(round(self._tuning.n_agreeing * effort), 2)
         self._search(1, first_limit, start)
         share = tuning.independent_share * self._budget
         if 2 * self._work < self._budget:
@@ -48,41 +53,51 @@ class Searches:
 
     def _search(self, n_searches: int, limit: float, start: FittedTree | None = None) -> None:
         numbers = range(len(self._found), len(self._found) + n_searches)
-        self._found += self._side_by_side([partial(Ascent.search, number=n, start=start, until=limit) for n in numbers])
+        self._found += self._side_by_side(
+            [partial(TreeAscent.search, number=n, start=start, until=limit) for n in numbers]
+        )
 
     def _pool(self, effort: float, is_settled: bool) -> FittedTree:
         """Kick the best trees, with parts of each other among the kicks, and drop the worst as the work runs out."""
-        tuning, members, began = self._tuning, self._distinct(self._found), self._work
+        tuning = self._tuning
+        members = self._distinct(self._found)
+        began = self._work
         patience = effort * len(members[0].cards) * (tuning.patience_if_settled if is_settled else tuning.patience)
-        donors, n_failures = members[: 2 * tuning.n_kept], 0
+        donors = members[: 2 * tuning.n_kept]
+        n_failures = 0
         allowance = (self._budget - began) / tuning.n_rounds
 
-        def kick(member: FittedTree, limit: float, most_kicks: float, ascent: Ascent) -> tuple[FittedTree, int]:
-            n_kicks, ascent.tried = 0, self._failed.copy()
-            while ascent.work < limit and n_kicks < most_kicks:
-                member, n_kicks = ascent.kick(member, donors, 2 * limit), n_kicks + 1
-            return member, n_kicks
+        def perturb(member: FittedTree, limit: float, most_tries: float, ascent: TreeAscent) -> tuple[FittedTree, int]:
+            n_tries = 0
+            ascent.tried = self._failed.copy()
+            while ascent.work < limit and n_tries < most_tries:
+                member = ascent.perturb(member, donors, 2 * limit)
+                n_tries = n_tries + 1
+            return member, n_tries
 
         while self._work + allowance / 2 < self._budget and allowance > 0 and n_failures < patience:
             progress = (self._work - began) / (self._budget - began)
             n_lines = 2 if is_settled else 2 * math.ceil(tuning.n_kept / 2 * (1 - progress) ** 2)
             chosen = [members[line % len(members)] for line in range(n_lines)]
-            most_kicks = (patience - n_failures) / min(n_lines, 2)
-            kicked = self._side_by_side([partial(kick, member, allowance / n_lines, most_kicks) for member in chosen])
-            before, members = members[0], self._distinct([*(fit for fit, _ in kicked), members[0]])
+            most_tries = (patience - n_failures) / min(n_lines, 2)
+            perturbed = self._side_by_side(
+                [partial(perturb, member, allowance / n_lines, most_tries) for member in chosen]
+            )
+            before = members[0]
+            members = self._distinct([*(fit for fit, _ in perturbed), members[0]])
             donors = self._distinct([*members, *donors])[: 2 * tuning.n_kept]
             is_better = members[0].score > before.score + tuning.same_score
-            n_failures = 0 if is_better else n_failures + sum(n_kicks for _, n_kicks in kicked[:2])
+            n_failures = 0 if is_better else n_failures + sum(n_tries for _, n_tries in perturbed[:2])
             is_settled &= not is_better
         if members[0].score > max(map(score_of, self._found)):
-            return self._side_by_side([partial(Ascent.settle, fit=members[0], until=allowance)])[0]
+            return self._side_by_side([partial(TreeAscent.settle, fit=members[0], until=allowance)])[0]
         return members[0]
 
-    def _side_by_side(self, jobs: list[Callable[[Ascent], Result]]) -> list[Result]:
+    def _side_by_side(self, jobs: list[Callable[[TreeAscent], Result]]) -> list[Result]:
         rngs = self._rng.spawn(len(jobs))
 
         def run(number: int) -> tuple[Result, float, set[int]]:
-            ascent = Ascent(self._task, rngs[number], self._offer)
+            ascent = TreeAscent(self._task, rngs[number], self._offer)
             return jobs[number](ascent), ascent.work, ascent.tried
 
         results, work, tried = zip(*self._task.workers.map(run, range(len(jobs))), strict=True)

@@ -13,12 +13,12 @@ from ..inference.likelihood import Likelihood
 from ..inference.partitions import Partitioned, PartitionedSource, PlannedPart
 from ..support.arrays import Floats
 from ..support.workers import Workers
-from .columns import Columns
+from .columns import SearchColumns
 
 Result = TypeVar("Result")
 
 
-class Part(NamedTuple):
+class SortedRows(NamedTuple):
     """Rows in an order that does not depend on the one they came in."""
 
     number: int
@@ -28,7 +28,7 @@ class Part(NamedTuple):
     n_distinct: int
 
     @classmethod
-    def of(cls, rows: Observations, columns: Columns, weights: Floats, number: int = 0) -> Self:
+    def of(cls, rows: Observations, columns: SearchColumns, weights: Floats, number: int = 0) -> Self:
         if (weights % 1 == 0).all() and weights.sum() < 2**53:
             rows, weights = rows.merged(columns.forest, weights)
             return cls(number, rows, weights, True, len(weights))
@@ -54,56 +54,58 @@ class Part(NamedTuple):
 
 
 class Answers:
-    def __init__(self, parts: Part | Partitioned[Part], columns: Columns) -> None:
-        self._parts, self._columns = parts, columns
+    def __init__(self, parts: SortedRows | Partitioned[SortedRows], columns: SearchColumns) -> None:
+        self._parts = parts
+        self._columns = columns
         self.n_distinct, self.total_weight = map(sum, zip(*self._collect(_sizes), strict=True))
 
     def share_for(self, n_rows: int) -> float:
         """The share of the people among whom there are about so many distinct rows."""
-        share, expected = 1.0, float(self.n_distinct)
+        share = 1.0
+        expected = float(self.n_distinct)
         while expected > 1.2 * n_rows:
             share *= n_rows / expected
             expected = sum(self._collect(partial(_count_drawn, share)))
         return share
 
-    def draw(self, share: float, rng: np.random.Generator) -> Part:
-        if share == 1 and isinstance(self._parts, Part):
+    def draw(self, share: float, rng: np.random.Generator) -> SortedRows:
+        if share == 1 and isinstance(self._parts, SortedRows):
             return self._parts
         rows, weights = zip(*self._collect(partial(_draw, share, int(rng.integers(2**63)))), strict=True)
-        return Part.of(concatenate(list(rows)), self._columns, np.concatenate(weights))
+        return SortedRows.of(concatenate(list(rows)), self._columns, np.concatenate(weights))
 
     def likelihood(self, specification: Specification, order: list[int], workers: Workers) -> Likelihood:
         """For a model that has the columns in this order."""
-        if isinstance(self._parts, Part):
+        if isinstance(self._parts, SortedRows):
             return Likelihood.of(specification, *_in_order(order, self._columns, self._parts), workers)
         parts = self._parts.keep(partial(_plan, specification, order, self._columns))
         return Likelihood(PartitionedSource(specification, parts))
 
-    def _collect(self, function: Callable[[Part], Result]) -> list[Result]:
-        return [function(self._parts)] if isinstance(self._parts, Part) else self._parts.collect(function)
+    def _collect(self, function: Callable[[SortedRows], Result]) -> list[Result]:
+        return [function(self._parts)] if isinstance(self._parts, SortedRows) else self._parts.collect(function)
 
 
-def read_part(columns: Columns, scale: float, partition: Partition) -> Part | None:
+def read_part(columns: SearchColumns, scale: float, partition: Partition) -> SortedRows | None:
     rows = partition.rows(columns.alone.reader)
-    return Part.of(rows.observations, columns, scale * rows.weights, partition.number) if len(rows) else None
+    return SortedRows.of(rows.observations, columns, scale * rows.weights, partition.number) if len(rows) else None
 
 
-def _sizes(part: Part) -> tuple[int, float]:
+def _sizes(part: SortedRows) -> tuple[int, float]:
     return part.n_distinct, float(part.weights.sum())
 
 
-def _count_drawn(share: float, part: Part) -> float:
+def _count_drawn(share: float, part: SortedRows) -> float:
     return float((1 - (1 - share) ** part.weights).sum()) if part.are_counts else share * len(part.weights)
 
 
-def _draw(share: float, seed: int, part: Part) -> tuple[Observations, Floats]:
+def _draw(share: float, seed: int, part: SortedRows) -> tuple[Observations, Floats]:
     return part.with_weights(part.thinned(share, np.random.default_rng([seed, part.number])))
 
 
-def _in_order(order: list[int], columns: Columns, part: Part) -> tuple[Observations, Floats]:
+def _in_order(order: list[int], columns: SearchColumns, part: SortedRows) -> tuple[Observations, Floats]:
     rows, weights = (part.rows, part.weights) if part.are_counts else part.rows.merged(columns.forest, part.weights)
     return columns.in_order(order, rows), weights
 
 
-def _plan(specification: Specification, order: list[int], columns: Columns, part: Part) -> PlannedPart:
+def _plan(specification: Specification, order: list[int], columns: SearchColumns, part: SortedRows) -> PlannedPart:
     return PlannedPart(part.number, specification, *_in_order(order, columns, part))

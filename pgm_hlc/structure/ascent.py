@@ -12,7 +12,7 @@ from .edits import Edit, Screened, apply, compatible, prune
 from .fit import AcceptedEdit, FittedTree
 from .initial import group_columns, independent, islands, link
 from .messages import Messages
-from .operators import LIKELY, LONG_SHOTS, Context, Operator, add_state
+from .operators import LIKELY, UNLIKELY, EditContext, Operator, add_state
 from .screening import screen
 from .task import Task
 
@@ -26,22 +26,25 @@ _UNDOES = {
     "move node": "move node",
 }
 _NOISE_SIZE = 1 << 14  # Normal numbers are drawn once, and each edit reads them from a random place.
-_START_NOISE, _KICK_NOISE = 0.1, 0.3  # on the logarithms of the similarities by which columns are grouped
+_START_NOISE, _REGROUP_NOISE = 0.1, 0.3  # on the logarithms of the similarities by which columns are grouped
 
 
-class Ascent:
+class TreeAscent:
     """It has its own random numbers, counts its own work, and remembers the edits that failed."""
 
     def __init__(self, task: Task, rng: np.random.Generator, offer: Callable[[FittedTree], object]) -> None:
         """`offer` gets every model that is fitted, so that a search can be stopped at any time."""
-        self._task, self._tuning, self._rng, self._offer = task, task.tuning, rng, offer
+        self._task = task
+        self._tuning = task.tuning
+        self._rng = rng
+        self._offer = offer
         self.work = 0.0
         self._names = itertools.count(-int(rng.integers(1, 2**30)) << 24, -1)
         self._noise = rng.standard_normal(2 * _NOISE_SIZE, np.float32)
         self.tried: set[int] = set()
         self._last_key = 0  # in `tried`, of the edit that was proposed last
         self._keys: dict[Edit, int] = {}  # likewise, of each that was screened last
-        self._context: Context | None = None
+        self._context: EditContext | None = None
 
     def search(self, number: int, start: FittedTree | None = None, until: float = np.inf) -> FittedTree:
         """Climb from `start`, or else from the kind of tree whose turn it is. `until` bounds the work."""
@@ -73,66 +76,81 @@ class Ascent:
         fit: FittedTree,
         latents: Collection[int] | None = None,
         banned: str = "",
-        home: FittedTree | None = None,
+        incumbent: FittedTree | None = None,
         until: float = np.inf,
     ) -> FittedTree:
         """Apply edits, first at the given latents and then near the changes, until none helps.
 
-        It also ends when it is back `home`, or is unlikely to catch up with that.
+        It also ends when it is back `incumbent`, or is unlikely to catch up with that.
         """
         pending = set(fit.cards if latents is None else latents)
-        touched, task = pending.copy(), self._task
-        while touched and self.work < until and not (home and fit.shape == home.shape and fit.score < home.score + 1):
-            if not pending and home and fit.score < home.score - self._tuning.hope * task.penalty:
+        touched = pending.copy()
+        task = self._task
+        while (
+            touched
+            and self.work < until
+            and not (incumbent and fit.shape == incumbent.shape and fit.score < incumbent.score + 1)
+        ):
+            if not pending and incumbent and fit.score < incumbent.score - self._tuning.hope * task.penalty:
                 break
-            screened = self._screen(fit, pending, LIKELY) if pending else self._screen(fit, touched, LONG_SHOTS)
+            screened = self._screen(fit, pending, LIKELY) if pending else self._screen(fit, touched, UNLIKELY)
             touched = touched if pending else set()
             helpful = [each for each in screened if each.gain > task.least_gain]
             chosen = compatible([each for each in helpful if each.edit.kind != banned])
             # Each edit was screened alone, so together they can disappoint.
             while chosen and (edited := self._apply(fit, chosen)).score < fit.score + task.least_gain:
                 chosen = chosen[: len(chosen) // 2]
-            pending, banned = set(), ""
+            pending = set()
+            banned = ""
             if chosen:
                 self.tried -= {self._keys[each.edit] for each in helpful}
                 pending = _changed(fit, edited) | {each.edit.path[0] for each in helpful}
-                fit, touched = edited, touched | pending
+                fit = edited
+                touched = touched | pending
         return fit
 
     def settle(self, fit: FittedTree, until: float = np.inf) -> FittedTree:
         """Screening is random, so look everywhere again until that finds next to nothing."""
         while True:
             self.tried.clear()
-            before, fit = fit, self.climb(fit, until=until)
+            before = fit
+            fit = self.climb(fit, until=until)
             if fit.score <= before.score + self._task.penalty or self.work > until:
                 return fit
 
-    def kick(self, fit: FittedTree, donors: Sequence[FittedTree], until: float = np.inf) -> FittedTree:
+    def perturb(self, fit: FittedTree, donors: Sequence[FittedTree], until: float = np.inf) -> FittedTree:
         """Change the tree in a random place and climb again. Returns the better of the two trees."""
-        graft_share, regroup_share = self._tuning.kick_shares
-        donor, draw, banned = self._pick(donors), self._rng.random(), ""
+        graft_share, regroup_share = self._tuning.perturbation_shares
+        donor = self._pick(donors)
+        draw = self._rng.random()
+        banned = ""
         known = set(fit.signatures.values())
         if draw < graft_share and (foreign := [n for n, own in donor.signatures.items() if own not in known]):
-            kicked = self._graft(fit, donor, self._part_around(donor, self._pick(foreign)))
+            perturbed = self._graft(fit, donor, self._part_around(donor, self._pick(foreign)))
         elif draw < graft_share + regroup_share:
             region = self._region(fit, self._pick([*fit.parent_of.values()]), int(self._rng.integers(1, 4)))
             columns = [column for latent in region for column in fit.columns[latent]]
-            groups = group_columns(self._task, columns, self._pick(self._tuning.regroup_sizes), self._rng, _KICK_NOISE)
+            groups = group_columns(
+                self._task, columns, self._pick(self._tuning.regroup_sizes), self._rng, _REGROUP_NOISE
+            )
             forest = self._islands(groups, int(self._rng.integers(3)))
-            kicked = self._graft(fit, forest, list(forest.cards))
+            perturbed = self._graft(fit, forest, list(forest.cards))
         else:
-            tried, self.tried = self.tried, set()
+            tried = self.tried
+            self.tried = set()
             near_misses = self._screen(fit, [self._pick([*fit.cards])])[: self._tuning.n_near_misses]
             self.tried = tried
             if not near_misses:
                 return fit
             forced = self._pick(near_misses)
-            kicked, banned = self._apply(fit, [forced]), _UNDOES[forced.edit.kind]
-        found = self.climb(kicked, _changed(fit, kicked), banned, home=fit, until=until)
+            perturbed = self._apply(fit, [forced])
+            banned = _UNDOES[forced.edit.kind]
+        found = self.climb(perturbed, _changed(fit, perturbed), banned, incumbent=fit, until=until)
         return found if found.score > fit.score + self._task.least_gain else fit
 
     def refit(self, fit: FittedTree, moves: Sequence[AcceptedEdit] = ()) -> FittedTree:
-        task, refitted = self._task, fit.copy()
+        task = self._task
+        refitted = fit.copy()
         pace = self._tuning.refitting._replace(tol=self._tuning.refitting.tol * max(len(fit.cards) / 8, 1))
         found = fit.layout.race(fit.statistics()[None], pace, task.workers)
         refitted.take(fit.layout, found.statistics)
@@ -164,7 +182,8 @@ class Ascent:
 
     def _region(self, fit: FittedTree, centre: int, size: int) -> list[int]:
         """Some connected latents."""
-        region, border = [centre], list(fit.joints[centre])
+        region = [centre]
+        border = list(fit.joints[centre])
         while border and len(region) < size:
             region.append(border.pop(self._rng.integers(len(border))))
             border += [other for other in fit.joints[region[-1]] if other not in region]
@@ -172,14 +191,16 @@ class Ascent:
 
     def _graft(self, fit: FittedTree, donor: FittedTree, region: list[int]) -> FittedTree:
         """Copy some latents of another model, with their columns, in place of those that had them."""
-        forest, names = fit.copy(len(donor.means)), {latent: next(self._names) for latent in region}
+        forest = fit.copy(len(donor.means))
+        names = {latent: next(self._names) for latent in region}
         taken = {column for latent in region for column in donor.columns[latent]}
         for latent, columns in fit.columns.items():
             forest.columns[latent] = [column for column in columns if column not in taken]
             if (columns or fit.cards[latent] == 1) and not forest.columns[latent]:
                 forest.remove(latent)
         for latent, name in names.items():
-            forest.columns[name], forest.sizes[name] = donor.columns[latent].copy(), donor.sizes[latent]
+            forest.columns[name] = donor.columns[latent].copy()
+            forest.sizes[name] = donor.sizes[latent]
             forest.joints[name] = {names[n]: joint for n, joint in donor.joints[latent].items() if n in names}
         features = fit.leaves.features_of(taken)
         forest.means[: len(donor.means), features] = donor.means[:, features]
@@ -195,9 +216,10 @@ class Ascent:
         task = self._task
         if self._context is None or self._context.fit is not fit:
             self._context = None  # to free its memory first
-            self._context = Context(fit, Messages(fit, task.workers), task, self._rng, self._names, self._is_fresh)
+            self._context = EditContext(fit, Messages(fit, task.workers), task, self._rng, self._names, self._is_fresh)
             self.work += self._cost_of_messages(fit)
-        context, self._keys = self._context, {}
+        context = self._context
+        self._keys = {}
         for latent in fit.cards:
             if latent in latents:
                 task.workers.report()

@@ -31,7 +31,7 @@ class Pouch(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class SearchColumns:
     """The search's view of a schema that has no latents yet. A column's number is its place in `names`."""
 
     alone: Schema  # in which every column is a root
@@ -108,7 +108,8 @@ class Columns:
         for first, columns in self._sets(schema, theta):
             pouch = pouch_of[columns[0]]
             order = [pouch.columns.index(column) for column in columns]
-            means, covariances = pouch.means[:, order], pouch.covariances[:, order][:, :, order]
+            means = pouch.means[:, order]
+            covariances = pouch.covariances[:, order][:, :, order]
             coefficients = first.family.from_moments(means, covariances, first.block.units.scales)
             theta[first.block.coefficients] = first.family.project(coefficients)
         return theta

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..support.arrays import Floats
 from .fit import FittedTree
-from .layout import Layout
+from .layout import TreeLayout
 
 Edge = tuple[int, int]  # the lower latent first
 
@@ -17,7 +17,7 @@ class Guess(NamedTuple):
     latent: int
     origin: int
     maps: Floats  # (start, the origin's state, state)
-    tilts: Floats | None = None  # (start, state): how hard each state is pushed in a random direction
+    jitters: Floats | None = None  # (start, state): how hard each state is pushed in a random direction
 
 
 @dataclass(eq=False, slots=True)
@@ -52,7 +52,7 @@ class Screened(NamedTuple):
     edit: Edit
     gain: float  # in penalised log-likelihood
     n_added: int  # parameters
-    patch: Layout
+    patch: TreeLayout
     statistics: Floats
     old_edges: list[Edge]  # between the patch's latents
     work: float
@@ -65,7 +65,8 @@ def edge(one: int, other: int) -> Edge:
 def compatible(ranked: Sequence[Screened]) -> list[Screened]:
     """In order, the edits that undo nothing that an earlier one relies on."""
     chosen: list[Screened] = []
-    changed, used = set[int | Edge](), set[int | Edge]()
+    changed = set[int | Edge]()
+    used = set[int | Edge]()
     for screened in ranked:
         edit = screened.edit
         changes: set[int | Edge] = {*edit.opened, *edit.removed, *edit.moves, *edit.cut}
@@ -82,7 +83,8 @@ def apply(fit: FittedTree, chosen: Sequence[Screened]) -> FittedTree:
     for screened in chosen:
         edit = screened.edit
         for latent in screened.patch.places.keys() - edited.columns.keys():
-            edited.columns[latent], edited.joints[latent] = [], {}
+            edited.columns[latent] = []
+            edited.joints[latent] = {}
         for column, latent in edit.moves.items():
             edited.columns[fit.parent_of[column]].remove(column)
             edited.columns[latent].append(column)

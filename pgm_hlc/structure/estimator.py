@@ -33,8 +33,8 @@ from ..support.clock import CLOCK
 from ..support.limits import MAX_COLUMN_STATES, check_limit
 from ..support.options import option
 from ..support.progress import start_workers
-from .answers import Answers, Part, read_part
-from .columns import Columns
+from .answers import Answers, SortedRows, read_part
+from .columns import SearchColumns
 from .naming import as_model, read_goal, read_start
 from .policy import StructureSearch
 from .prediction import PredictiveSearch
@@ -154,8 +154,10 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
             The search itself, with the model in `model_`.
         """
         seconds = math.inf if self.time_limit is None else read_amount("time_limit", self.time_limit)
-        deadline, seed = CLOCK.now() + seconds, recordable(self.seed)
-        rng, effort = read_seed(seed), read_amount("effort", self.effort, positive=True)
+        deadline = CLOCK.now() + seconds
+        seed = recordable(self.seed)
+        rng = read_seed(seed)
+        effort = read_amount("effort", self.effort, positive=True)
         if self.criterion not in CRITERIA:
             raise ValueError(f"criterion must be 'bic', 'aic' or 'holdout', not {self.criterion!r}.")
         dataset = as_dataset(data, sample_weight, weight_type or self.weight_type)
@@ -169,9 +171,11 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
             search = (PredictiveSearch if self.criterion == "holdout" else StructureSearch)(answers, goal, effort, rng)
             try:
                 search.run(start)
-                self.finished_, self.interrupted_ = True, False
+                self.finished_ = True
+                self.interrupted_ = False
             except (KeyboardInterrupt, TimeoutError) as stop:
-                self.finished_, self.interrupted_ = False, isinstance(stop, KeyboardInterrupt)
+                self.finished_ = False
+                self.interrupted_ = isinstance(stop, KeyboardInterrupt)
         with start_workers(self.n_jobs, False, "") as workers:
             found = search.conclude(start, workers)
 
@@ -185,12 +189,15 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
             version=installed_version(),
         )
         self.model_ = adopt_entries(as_model(found.model, columns, record), dataset).order_classes()
-        self.score_, self.log_likelihood_, self.n_agreeing_ = found.score, found.log_likelihood, found.n_agreeing
+        self.score_ = found.score
+        self.log_likelihood_ = found.log_likelihood
+        self.n_agreeing_ = found.n_agreeing
         moves = [move._replace(columns=[columns.names[place] for place in move.columns]) for move in found.model.trace]  # type: ignore[misc]
         self.trace_ = pd.DataFrame(moves, columns=["move", "columns", "gain", "score"])
         self.causal_graph_ = DAG(list(self.model_.edges), latents=self.model_.latents)
         self.adjacency_matrix_ = nx.to_pandas_adjacency(nx.DiGraph(list(self.model_.edges)), dtype=np.dtype(np.int8))
-        self.n_features_in_, self.feature_names_in_ = len(columns.names), np.fromiter(columns.names, dtype=object)
+        self.n_features_in_ = len(columns.names)
+        self.feature_names_in_ = np.fromiter(columns.names, dtype=object)
         if not self.finished_:
             warn(
                 "The search was stopped before it finished, so this is only the best model so far.", ConvergenceWarning
@@ -202,7 +209,7 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
             )
         return self
 
-    def _read_columns(self, data: Dataset) -> Columns:
+    def _read_columns(self, data: Dataset) -> SearchColumns:
         if isinstance(self.columns, str):
             raise ValueError(f"columns must be a list of column names, not {self.columns!r}.")
         present = data.collect(attrgetter("columns"))[0]
@@ -216,10 +223,10 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
             refuse_suspect_columns(data.frame[categorical])
         roots = dict.fromkeys(columns)
         trusted = () if self.columns is None else roots
-        return Columns(build_schema(data, roots, {}, declared, StateChoice(), trusted).schema)
+        return SearchColumns(build_schema(data, roots, {}, declared, StateChoice(), trusted).schema)
 
 
-def _read_answers(data: Dataset, columns: Columns) -> tuple[Answers, RowCounts]:
+def _read_answers(data: Dataset, columns: SearchColumns) -> tuple[Answers, RowCounts]:
     counts_by_part, dummies_by_part = zip(*data.collect(partial(_inspect_part, columns.alone)), strict=True)
     counts = RowCounts.total(counts_by_part)
     if counts.weighting == "unstated":  # The criteria need to know N.
@@ -228,7 +235,7 @@ def _read_answers(data: Dataset, columns: Columns) -> tuple[Answers, RowCounts]:
     warn_of_dummies(max(dummies_by_part, key=len))
     if isinstance(data, Sample):
         rows = data.rows(columns.alone.reader)
-        return Answers(Part.of(rows.observations, columns, rows.weights), columns), counts
+        return Answers(SortedRows.of(rows.observations, columns, rows.weights), columns), counts
     return Answers(data.keep(partial(read_part, columns, counts.scale)), columns), counts.scaled()
 
 

@@ -15,7 +15,7 @@ from ..engine.tree import FLOOR, NO_PARENT, Tree
 from ..model.transform import regularize_tree
 from ..support.arrays import Floats
 from .columns import Pouch
-from .layout import Layout
+from .layout import TreeLayout
 from .leaves import TINY_PRIOR, Leaves
 from .measures import read_pouches, set_moments
 
@@ -73,8 +73,10 @@ class FittedTree:
 
     @classmethod
     def from_tables(cls, leaves: Leaves, model: Tabled) -> Self:
-        tree, names = model.tree, model.names
-        sizes, with_parent = tree.marginals(model.tables), tree.edge_joints(model.tables)
+        tree = model.tree
+        names = model.names
+        sizes = tree.marginals(model.tables)
+        with_parent = tree.edge_joints(model.tables)
         latents = {names[node]: sizes[node] for node in tree.latents}
         means = blank_means(leaves, int(tree.card[tree.latents].max()))
         fit = cls(leaves, {n: [] for n in latents}, latents, {n: {} for n in latents}, means, trace=model.trace)
@@ -106,10 +108,8 @@ class FittedTree:
             np.array(list(parents)) >= 0,
         )
         flat = np.concatenate([table.ravel() for table in tables])
-        flat, pouches = (
-            tree.normalize(tree.normalize(flat) + FLOOR),
-            chain(*(self.pouches(n, prior) for n in self.columns)),
-        )
+        flat = tree.normalize(tree.normalize(flat) + FLOOR)
+        pouches = chain(*(self.pouches(n, prior) for n in self.columns))
         return Tabled(tree, flat, list(parents), self.trace, prior, tuple(pouches), not self.leaves.scored)
 
     def pouches(self, latent: int, prior: float = 0.0) -> list[Pouch]:
@@ -126,14 +126,15 @@ class FittedTree:
         return replace(self, columns=columns, sizes=self.sizes.copy(), joints=joints, means=means)  # type: ignore[arg-type]
 
     def join(self, one: int, other: int, joint: Floats) -> None:
-        self.joints[one][other], self.joints[other][one] = joint, joint.T
+        self.joints[one][other] = joint
+        self.joints[other][one] = joint.T
 
     def remove(self, latent: int) -> None:
         for other in self.joints.pop(latent):
             del self.joints[other][latent]
         del self.columns[latent], self.sizes[latent]
 
-    def take(self, layout: Layout, statistics: Floats) -> None:
+    def take(self, layout: TreeLayout, statistics: Floats) -> None:
         """Set the parameters of a layout's part of the tree."""
         for latent, place, counts, own in layout.tables(statistics):
             joint = counts / counts.sum() + _TINY
@@ -152,8 +153,8 @@ class FittedTree:
         return {column: latent for latent, columns in self.columns.items() for column in columns}
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.leaves, self.cards, self.joints, self.columns, {})
+    def layout(self) -> TreeLayout:
+        return TreeLayout(self.leaves, self.cards, self.joints, self.columns, {})
 
     def statistics(self) -> Floats:
         """Those of which these parameters are the estimate, as `layout` orders them."""
@@ -211,7 +212,9 @@ class FittedTree:
         return parents
 
     def path(self, start: int, end: int) -> list[int]:
-        up, down, ranks = [start], [end], self._ranks
+        up = [start]
+        down = [end]
+        ranks = self._ranks
         while up[-1] != down[-1]:
             deeper = up if ranks[up[-1]] > ranks[down[-1]] else down
             deeper.append(self.layout.places[deeper[-1]].parent)  # type: ignore[arg-type]

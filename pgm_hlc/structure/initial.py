@@ -10,9 +10,9 @@ from scipy.spatial.distance import squareform
 from ..conditions import state_limit
 from ..support.arrays import Floats
 from .fit import FittedTree, blank_means
-from .layout import Layout
+from .layout import TreeLayout
 from .messages import Messages
-from .screening import tilts_at
+from .screening import draw_jitter
 from .task import Task
 
 
@@ -45,34 +45,42 @@ def islands(
     task: Task, groups: list[list[int]], card: int, names: Iterator[int], rng: np.random.Generator
 ) -> tuple[FittedTree, float]:
     """A latent class model for each group, not yet joined, and the work that it took."""
-    leaves, tuning = task.leaves, task.tuning
-    fit, work = FittedTree(leaves, {}, {}, {}, blank_means(leaves, card)), 0.0
+    leaves = task.leaves
+    tuning = task.tuning
+    fit = FittedTree(leaves, {}, {}, {}, blank_means(leaves, card))
+    work = 0.0
     for columns in groups:
         latent = next(names)
         own_card = min(card, task.max_states, state_limit([*leaves.cards[columns].tolist(), card]))
-        layout = Layout(leaves, {latent: own_card}, {latent: []}, {latent: columns}, {})
+        layout = TreeLayout(leaves, {latent: own_card}, {latent: []}, {latent: columns}, {})
         place = layout.places[latent]
         start = np.concatenate([np.ones(own_card), np.tile(leaves.means[place.features], own_card)])
         starts = np.tile(start * leaves.total_weight / own_card, (2, 1))
         noise = rng.standard_normal(starts.size, np.float32)
-        tilts = tilts_at(layout, place, np.full((2, own_card), 2 * tuning.tilt), leaves, noise)
-        found = layout.race(starts, tuning.screening._replace(max_passes=20), task.workers, tilts)
-        fit.columns[latent], fit.joints[latent], work = columns, {}, work + found.work
+        jitters = draw_jitter(layout, place, np.full((2, own_card), 2 * tuning.jitter), leaves, noise)
+        found = layout.race(starts, tuning.screening._replace(max_passes=20), task.workers, jitters)
+        fit.columns[latent] = columns
+        fit.joints[latent] = {}
+        work = work + found.work
         fit.take(layout, found.statistics)
     return fit, work
 
 
 def link(forest: FittedTree, task: Task) -> FittedTree:
     """Join the trees of a forest by the edges that gain most (Chow and Liu 1968), as far as the posteriors tell."""
-    apart, latents, reached = forest.copy(), list(forest.sizes), set[int]()
+    apart = forest.copy()
+    latents = list(forest.sizes)
+    reached = set[int]()
     for latent in latents:
         if reached and latent not in reached:
             apart.join(latents[0], latent, np.outer(forest.sizes[latents[0]], forest.sizes[latent]))
         if latent not in reached:
             reached |= forest.rooted(latent).keys()
-    messages, linked = Messages(apart, task.workers), forest.copy()
+    messages = Messages(apart, task.workers)
+    linked = forest.copy()
     gains = messages.edge_gains(task.penalty)
-    place, most = {latent: place for place, latent in enumerate(latents)}, gains.max() + 1
+    place = {latent: place for place, latent in enumerate(latents)}
+    most = gains.max() + 1
     for latent in latents:
         gains[place[latent], [place[other] for other in forest.joints[latent]]] = most
     for one, other in ((latents[first], latents[second]) for first, second in spanning_tree(gains)):

@@ -18,14 +18,14 @@ from .leaves import LEAST_PROBABILITY, TINY_PRIOR, Singles, aligned, extrapolate
 from .scored_step import maximize_scored
 
 # The fields of a latent. Its children are the latents from FIRST_CHILD to END_CHILD. Those that end in _AT are places:
-# in the statistics, in `Problem.own_features`, in `Problem.evidence` (or -1), and in the scratch matrix.
+# in the statistics, in `KernelInputs.own_features`, in `KernelInputs.evidence` (or -1), and in the scratch matrix.
 CARD, PARENT_CARD, N_FEATURES, FIRST_CHILD, END_CHILD = range(5)
 TABLE_AT, FEATURES_AT, EVIDENCE_AT, BELIEF_AT, PARENT_AT = range(5, 10)
 # The fields of a run. STREAK counts the steps since the momentum was last reset.
 LOG_LIKELIHOOD, GAIN, EARLIER_GAIN, STREAK = range(4)
 
 
-class Problem(NamedTuple):
+class KernelInputs(NamedTuple):
     latents: Ints  # (latent, field)
     own_features: Ints  # those of each latent in turn
     evidence: Singles  # (state, row): likelihoods, of which the largest in each row and latent is 1
@@ -47,16 +47,20 @@ class Pace(NamedTuple):
 
 @compiled
 def race(
-    problem: Problem, n_tiles: int, starts: Floats, tilts: Singles, pace: Pace, target: float
+    inputs: KernelInputs, n_tiles: int, starts: Floats, jitters: Singles, pace: Pace, target: float
 ) -> tuple[int, float, int]:
     """Run EM from (start, entry) statistics, in place. Return the best, its log-likelihood, and the passes of all.
 
-    `tilts` are added to the parameters of each start's first step, unless there are none.
+    `jitters` are added to the parameters of each start's first step, unless there are none.
     """
     n_starts, n_entries = starts.shape
-    before, found = starts.copy(), np.empty(n_entries)
-    parameters, runs = np.empty(n_entries, dtype=np.float32), np.zeros((n_starts, 4))
-    is_racing, n_racing, n_passes = np.ones(n_starts, dtype=np.bool_), n_starts, 0
+    before = starts.copy()
+    found = np.empty(n_entries)
+    parameters = np.empty(n_entries, dtype=np.float32)
+    runs = np.zeros((n_starts, 4))
+    is_racing = np.ones(n_starts, dtype=np.bool_)
+    n_racing = n_starts
+    n_passes = 0
     for step in range(pace.max_passes):
         is_moving = False
         for start in range(n_starts):
@@ -64,15 +68,16 @@ def race(
             if not is_racing[start] or (step > 1 and has_ended(run, pace, target, step)):
                 continue
             prior = TINY_PRIOR if step else pace.smoothing
-            maximize(problem, starts[start], before[start], momentum(run), prior, parameters)
-            is_tilted = step == 0 and len(tilts) > 0
-            for entry in range(n_entries if is_tilted else 0):
-                parameters[entry] += tilts[start, entry]
-            log_likelihood = expect(problem, 0, n_tiles, parameters, found)
+            maximize(inputs, starts[start], before[start], momentum(run), prior, parameters)
+            is_jittered = step == 0 and len(jitters) > 0
+            for entry in range(n_entries if is_jittered else 0):
+                parameters[entry] += jitters[start, entry]
+            log_likelihood = expect(inputs, 0, n_tiles, parameters, found)
             if step == 0:
                 run[LOG_LIKELIHOOD] = -math.inf
-            accept(run, -math.inf if is_tilted else log_likelihood, found, starts[start], before[start])
-            is_moving, n_passes = True, n_passes + 1
+            accept(run, -math.inf if is_jittered else log_likelihood, found, starts[start], before[start])
+            is_moving = True
+            n_passes = n_passes + 1
         if not is_moving:
             break
         if (step + 1) % pace.first_passes == 0:
@@ -86,11 +91,13 @@ def race(
 @inner
 def _extreme(runs: Floats, is_racing: np.ndarray, sign: float, n_ahead: float) -> int:
     """The run that would be highest, or lowest, after some more steps at its present pace."""
-    chosen, extreme = -1, 0.0
+    chosen = -1
+    extreme = 0.0
     for place in range(len(runs)):
         value = sign * (runs[place, LOG_LIKELIHOOD] + n_ahead * min(runs[place, GAIN], 1e30))
         if is_racing[place] and (chosen < 0 or value > extreme):
-            chosen, extreme = place, value
+            chosen = place
+            extreme = value
     return chosen
 
 
@@ -121,10 +128,14 @@ def accept(run: Floats, log_likelihood: float, found: Floats, now: Floats, befor
 
 
 @compiled
-def maximize(problem: Problem, now: Floats, before: Floats, momentum: float, prior: float, parameters: Singles) -> None:
+def maximize(
+    inputs: KernelInputs, now: Floats, before: Floats, momentum: float, prior: float, parameters: Singles
+) -> None:
     """The M-step, from statistics that are carried on past `now`, away from `before`."""
-    for latent in problem.latents:
-        card, at, n_features = latent[CARD], latent[TABLE_AT], latent[N_FEATURES]
+    for latent in inputs.latents:
+        card = latent[CARD]
+        at = latent[TABLE_AT]
+        n_features = latent[N_FEATURES]
         for _ in range(latent[PARENT_CARD]):
             total = 0.0
             for entry in range(at, at + card):
@@ -133,30 +144,30 @@ def maximize(problem: Problem, now: Floats, before: Floats, momentum: float, pri
             for entry in range(at, at + card):
                 parameters[entry] = max(parameters[entry] / total, LEAST_PROBABILITY)
             at += card
-        features = problem.own_features[latent[FEATURES_AT] : latent[FEATURES_AT] + n_features]
+        features = inputs.own_features[latent[FEATURES_AT] : latent[FEATURES_AT] + n_features]
         for _ in range(card if n_features else 0):
             own = slice(at, at + n_features)
-            leaves.maximize(features, problem.shapes, now[own], before[own], momentum, prior, parameters[own])
+            leaves.maximize(features, inputs.shapes, now[own], before[own], momentum, prior, parameters[own])
             at += n_features
         if n_features:
             own = slice(at - card * n_features, at)
             maximize_scored(
-                problem.facts, features, problem.shapes, now[own], before[own], momentum, prior, parameters[own]
+                inputs.facts, features, inputs.shapes, now[own], before[own], momentum, prior, parameters[own]
             )
 
 
 @compiled
-def expect(problem: Problem, first_tile: int, end_tile: int, parameters: Singles, statistics: Floats) -> float:
+def expect(inputs: KernelInputs, first_tile: int, end_tile: int, parameters: Singles, statistics: Floats) -> float:
     """The E-step for some tiles. It writes the statistics, and returns the log-likelihood."""
-    last = problem.latents[-1]
+    last = inputs.latents[-1]
     scratch = aligned(last[BELIEF_AT] + last[CARD] + last[PARENT_CARD], TILE)
     for entry in range(len(statistics)):
         statistics[entry] = 0.0
     log_likelihood = 0.0
     for tile in range(first_tile, end_tile):
-        log_likelihood += _collect(problem, tile * TILE, parameters, scratch)
-        _distribute(problem, tile * TILE, parameters, scratch, statistics)
-    for latent in problem.latents:
+        log_likelihood += _collect(inputs, tile * TILE, parameters, scratch)
+        _distribute(inputs, tile * TILE, parameters, scratch, statistics)
+    for latent in inputs.latents:
         for entry in range(latent[TABLE_AT], latent[TABLE_AT] + latent[PARENT_CARD] * latent[CARD]):
             statistics[entry] *= parameters[entry]
     return log_likelihood
@@ -168,21 +179,25 @@ def expect(problem: Problem, first_tile: int, end_tile: int, parameters: Singles
 
 
 @inner
-def _collect(problem: Problem, row: int, parameters: Singles, scratch: Singles) -> float:
+def _collect(inputs: KernelInputs, row: int, parameters: Singles, scratch: Singles) -> float:
     """Pass messages up to the root, and return the tile's log-likelihood."""
-    latents, features, own_features, evidence = (
-        problem.latents,
-        problem.features,
-        problem.own_features,
-        problem.evidence,
-    )
-    weights, log_likelihood = load(problem.weights, 0, row), 0.0
+    latents = inputs.latents
+    features = inputs.features
+    own_features = inputs.own_features
+    evidence = inputs.evidence
+    weights = load(inputs.weights, 0, row)
+    log_likelihood = 0.0
     store(scratch, 0, 0, weights)
     for node in range(len(latents) - 1, -1, -1):
-        card, parent_card, n_features = latents[node, CARD], latents[node, PARENT_CARD], latents[node, N_FEATURES]
-        belief, table, given = latents[node, BELIEF_AT], latents[node, TABLE_AT], latents[node, EVIDENCE_AT]
+        card = latents[node, CARD]
+        parent_card = latents[node, PARENT_CARD]
+        n_features = latents[node, N_FEATURES]
+        belief = latents[node, BELIEF_AT]
+        table = latents[node, TABLE_AT]
+        given = latents[node, EVIDENCE_AT]
         if n_features:
-            largest, first = full(-math.inf), latents[node, FEATURES_AT]
+            largest = full(-math.inf)
+            first = latents[node, FEATURES_AT]
             for state in range(card):
                 at = table + parent_card * card + state * n_features
                 logit = full(parameters[np.uint64(at)])
@@ -202,8 +217,10 @@ def _collect(problem: Problem, row: int, parameters: Singles, scratch: Singles) 
         n_factors = 2 if n_features and given >= 0 else 0  # of at least `LEAST_PROBABILITY`, since the last rescaling
         for child in range(latents[node, FIRST_CHILD], latents[node, END_CHILD]):
             if n_factors == 3:
-                log_likelihood, n_factors = log_likelihood + _rescale(scratch, belief, card), 0
-            message, n_factors = latents[child, BELIEF_AT] + latents[child, CARD], n_factors + 1
+                log_likelihood = log_likelihood + _rescale(scratch, belief, card)
+                n_factors = 0
+            message = latents[child, BELIEF_AT] + latents[child, CARD]
+            n_factors = n_factors + 1
             for state in range(card):
                 store(scratch, belief + state, 0, load(scratch, belief + state, 0) * load(scratch, message + state, 0))
         if n_factors > (0 if node else 2):
@@ -232,23 +249,32 @@ def _rescale(scratch: Singles, belief: int, card: int) -> float:
 
 
 @inner
-def _distribute(problem: Problem, row: int, parameters: Singles, scratch: Singles, statistics: Floats) -> None:
+def _distribute(inputs: KernelInputs, row: int, parameters: Singles, scratch: Singles, statistics: Floats) -> None:
     """Pass posteriors down, and add up the statistics. The counts still lack their tables as a factor."""
-    latents, features, own_features = problem.latents, problem.features, problem.own_features
+    latents = inputs.latents
+    features = inputs.features
+    own_features = inputs.own_features
     for node in range(len(latents)):
-        card, parent_card, n_features = latents[node, CARD], latents[node, PARENT_CARD], latents[node, N_FEATURES]
-        belief, table, first = latents[node, BELIEF_AT], latents[node, TABLE_AT], latents[node, FEATURES_AT]
+        card = latents[node, CARD]
+        parent_card = latents[node, PARENT_CARD]
+        n_features = latents[node, N_FEATURES]
+        belief = latents[node, BELIEF_AT]
+        table = latents[node, TABLE_AT]
+        first = latents[node, FEATURES_AT]
         ratio = belief + card
         for above in range(parent_card):
             posterior = load(scratch, latents[node, PARENT_AT] + above, 0)
             store(scratch, ratio + above, 0, posterior / load(scratch, ratio + above, 0))
         for state in range(card):
-            own, total = load(scratch, belief + state, 0), full(0.0)
+            own = load(scratch, belief + state, 0)
+            total = full(0.0)
             for above in range(parent_card):
-                entry, factor = np.uint64(table + above * card + state), load(scratch, ratio + above, 0)
+                entry = np.uint64(table + above * card + state)
+                factor = load(scratch, ratio + above, 0)
                 total = multiply_add(factor, parameters[entry], total)
                 statistics[entry] += dot(factor, own)
-            posterior, at = own * total, table + parent_card * card + state * n_features
+            posterior = own * total
+            at = table + parent_card * card + state * n_features
             store(scratch, belief + state, 0, posterior)
             for place in range(n_features):
                 feature = load(features, own_features[np.uint64(first + place)], row)

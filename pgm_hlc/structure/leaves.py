@@ -56,7 +56,9 @@ class Leaves:
         penalty: float = 0.0,
     ) -> None:
         """With `like`, the features are the same as there. Its rows must include these. `penalty` is for pouches."""
-        self.cards, self.total_weight, self.scored = cards.copy(), float(weights.sum()), scored
+        self.cards = cards.copy()
+        self.total_weight = float(weights.sum())
+        self.scored = scored
         self.numeric = {column for column, each in scored.items() if each.kind != ORDINAL}
         self.cards[list(self.numeric)] = _NUMERIC_CARD
         self._orders: list[Ints] = like._orders if like else [*map(_order, codes, cards, [weights] * len(cards))]
@@ -66,10 +68,8 @@ class Leaves:
             [(card - 1, len(order) - card, CATEGORICAL, 0) for card, order in zip(cards, self._orders, strict=True)]
         )
         for column, each in scored.items():
-            shapes[column, :FACTS_AT], self.n_parameters[column] = (
-                (each.n_own, each.has_gaps, each.kind),
-                each.n_parameters,
-            )
+            shapes[column, :FACTS_AT] = (each.n_own, each.has_gaps, each.kind)
+            self.n_parameters[column] = each.n_parameters
         self.feature_at = 1 + offsets(shapes[:, N_OWN] + shapes[:, N_GAPS])
         self._features_of = [list(range(*self.feature_at[column : column + 2])) for column in range(len(cards))]
         self.cliques = cliques
@@ -78,26 +78,32 @@ class Leaves:
         )
         self.clique_of = {column: number for number, clique in enumerate(self.cliques) for column in clique}
         self.shapes = np.zeros((self._clique_at[-1], shapes.shape[1]), dtype=np.int64)  # (feature, field)
-        self.shapes[self.feature_at[:-1]], self.shapes[self.feature_at[-1] :] = shapes, (1, 0, PRODUCT, 0)
+        self.shapes[self.feature_at[:-1]] = shapes
+        self.shapes[self.feature_at[-1] :] = (1, 0, PRODUCT, 0)
 
         n_rows = len(weights)
         width = (-(-n_rows // TILE) | 1) * TILE  # An odd number of tiles spreads the features over the cache's sets.
         self.n_tiles = -(-n_rows // TILE)
-        self.weights, self.features = aligned(1, width), aligned(len(self.shapes), width)
-        self.weights[0, :n_rows], self.weights[0, n_rows:] = weights, 0
-        self.features[0], self.features[1:, n_rows:] = 1, 0
+        self.weights = aligned(1, width)
+        self.features = aligned(len(self.shapes), width)
+        self.weights[0, :n_rows] = weights
+        self.weights[0, n_rows:] = 0
+        self.features[0] = 1
+        self.features[1:, n_rows:] = 0
         for column, (answers, order) in enumerate(zip(codes, self._orders, strict=True)):
             own = slice(*self.feature_at[column : column + 2])
             self.features[own, :n_rows] = scored[column].features if column in scored else answers == order[1:, None]
         for clique, first in zip(self.cliques, self._clique_at, strict=False):
-            factors, (ones, others) = clique_features([scored[n] for n in clique]), np.tril_indices(len(clique) + 1)
+            factors = clique_features([scored[n] for n in clique])
+            ones, others = np.tril_indices(len(clique) + 1)
             for feature, (one, other) in enumerate(zip(ones, others, strict=True), start=first):
                 self.features[feature, :n_rows] = factors[one] * factors[other]
                 if not other:
                     self.shapes[feature, KIND:] = (MEMBER, self.feature_at[clique[one - 1]]) if one else (CLIQUE, 0)
         self.means: Floats = (self.features @ self.weights[0]).astype(np.float64) / self.total_weight
 
-        self.penalty, self.facts = penalty, None
+        self.penalty = penalty
+        self.facts = None
         if scored:
             facts = [[self.total_weight, penalty, *self.means], *(each.facts for each in scored.values())]
             self.shapes[self.feature_at[list(scored)], FACTS_AT] = np.cumsum([*map(len, facts[:-1])])
@@ -128,13 +134,15 @@ class Leaves:
         found = []
         for number, part in parts.items():
             if len(part) > 1:
-                first, lines = int(self._clique_at[number]), [0, *(self.cliques[number].index(n) + 1 for n in part)]
+                first = int(self._clique_at[number])
+                lines = [0, *(self.cliques[number].index(n) + 1 for n in part)]
                 found.append((part, [first + i * (i + 1) // 2 + j for i in lines for j in lines if j <= i]))
         return found
 
     def answered(self, column: int, statistics: Floats) -> tuple[Floats, Floats]:
         """Each state's count of a scored column's answers, and its (state, feature) sums."""
-        first, scored = self.feature_at[column], self.scored[column]
+        first = self.feature_at[column]
+        scored = self.scored[column]
         gaps = statistics[:, first + scored.n_own] if scored.has_gaps else 0
         return np.maximum(statistics[:, 0] - gaps, TINY_PRIOR), statistics[:, first : first + scored.n_own]
 
@@ -148,8 +156,10 @@ class Leaves:
         if scored := self.scored.get(column):
             counts, sums = self.answered(column, self.total_weight * sizes[:, None] * means + prior * self.means)
             return fit_ordinal(counts, sums[:, 0] / counts, scored.answer_scores, scored.answer_shares)[2]
-        card, first = self.cards[column], self.feature_at[column]
-        table, own = np.empty((len(means), card)), means[:, self._features_of[column]]
+        card = self.cards[column]
+        first = self.feature_at[column]
+        table = np.empty((len(means), card))
+        own = means[:, self._features_of[column]]
         table[:, self._orders[column][0]] = 1 - own.sum(axis=1)
         table[:, self._orders[column][1:card]] = means[:, first : first + card - 1]
         np.maximum(table, LEAST_PROBABILITY, out=table)
@@ -158,7 +168,8 @@ class Leaves:
 
     def set_means(self, column: int, table: Floats, means: Floats) -> None:
         """The reverse of `table`."""
-        card, first = self.cards[column], self.feature_at[column]
+        card = self.cards[column]
+        first = self.feature_at[column]
         if column not in self.scored:
             means[: len(table), first : first + card - 1] = table[:, self._orders[column][1:card]]
         elif column not in self.numeric:
@@ -179,14 +190,16 @@ class Leaves:
         """What tells states apart, as numbers whose roots are distances, like those of probabilities."""
         features = self.own_features_of(columns)
         own = means[:, features]
-        return np.where(self._is_score[features], (own - own.min(axis=0)) ** 2 / 4, abs(own) * self.can_tilt[features])
+        return np.where(
+            self._is_score[features], (own - own.min(axis=0)) ** 2 / 4, abs(own) * self.can_jitter[features]
+        )
 
     @cached_property
     def _is_score(self) -> Bools:
         return np.isin(np.arange(len(self.means)), self.feature_at[list(self.scored)])
 
     @cached_property
-    def can_tilt(self) -> Bools:
+    def can_jitter(self) -> Bools:
         """Per feature: whether it is an indicator or a score, and no product."""
         products = [self.feature_at[column] + 1 for column, each in self.scored.items() if each.n_own > 1]
         features = np.arange(len(self.means))
@@ -194,7 +207,7 @@ class Leaves:
 
     @cached_property
     def variances(self) -> Floats:
-        """Of the features that can tilt."""
+        """Of the features that can jitter."""
         return np.where(self._is_score, 1, self.means * (1 - self.means))
 
     @cached_property
@@ -211,7 +224,8 @@ class Leaves:
         blocks: list[Floats | sparse.csr_array] = [sparse.csr_array((1, 1))]  # makes the result a sparse array
         constants = np.zeros((len(self.shapes), 1))
         for column, features in enumerate(self._features_of):
-            n_states, size = self.cards[column] - 1, len(features)
+            n_states = self.cards[column] - 1
+            size = len(features)
             if column in self.scored:
                 blocks.append(np.diag(np.eye(size)[0]))
                 continue
@@ -268,16 +282,21 @@ def maximize(
     features: Ints, shapes: Ints, now: Floats, before: Floats, momentum: float, prior: float, coefficients: Singles
 ) -> None:
     """The M-step for the categorical columns of one latent, in one of its states. The vectors go with `features`."""
-    constant, first = 0.0, 1
+    constant = 0.0
+    first = 1
     while first < len(features):
-        n_states, n_gaps = shapes[features[first], N_OWN], shapes[features[first], N_GAPS]
+        n_states = shapes[features[first], N_OWN]
+        n_gaps = shapes[features[first], N_GAPS]
         end = first + n_states
         if shapes[features[first], KIND] != CATEGORICAL:
             first = end + n_gaps
             continue
-        rest, rest_before, total = now[0], before[0], 0.0
+        rest = now[0]
+        rest_before = before[0]
+        total = 0.0
         for place in range(first, end + n_gaps):
-            rest, rest_before = rest - now[place], rest_before - before[place]
+            rest = rest - now[place]
+            rest_before = rest_before - before[place]
         rest = extrapolate(max(rest, 0.0) + prior, max(rest_before, 0.0) + prior, momentum)
         least = LEAST_PROBABILITY * now[0]
         rest = max(rest, least)
@@ -288,7 +307,8 @@ def maximize(
         commonest = math.log(rest / (rest + total))
         if n_gaps:
             coefficients[end] = -commonest
-        constant, first = constant + commonest, end + n_gaps
+        constant = constant + commonest
+        first = end + n_gaps
     coefficients[0] = constant
 
 
@@ -298,11 +318,14 @@ def _log_likelihoods(statistics: Floats, shapes: Ints, feature_at: Ints) -> Floa
     values = np.empty((len(statistics), len(feature_at) - 1))
     for state in range(len(statistics)):
         for column in range(len(feature_at) - 1):
-            first, counts, value = feature_at[column], statistics[state], 0.0
+            first = feature_at[column]
+            counts = statistics[state]
+            value = 0.0
             end = first + shapes[first, N_OWN]
             rest = answered = counts[0] - (counts[end] if shapes[first, N_GAPS] else 0.0)
             for feature in range(first, end):
-                value, rest = value + _x_log_x(counts[feature]), rest - counts[feature]
+                value = value + _x_log_x(counts[feature])
+                rest = rest - counts[feature]
             values[state, column] = value + _x_log_x(rest) - _x_log_x(answered)
     return values
 
@@ -317,7 +340,8 @@ def log_messages(
     values: Singles, features: Ints, shapes: Ints, facts: Floats | None, statistics: Floats, prior: float
 ) -> Singles:
     """(state, row): the sum over some columns, given (state, feature) statistics for their `features`."""
-    logs, coefficients = aligned(len(statistics), values.shape[1]), np.empty(statistics.shape, dtype=np.float32)
+    logs = aligned(len(statistics), values.shape[1])
+    coefficients = np.empty(statistics.shape, dtype=np.float32)
     for state in range(len(statistics)):
         maximize(features, shapes, statistics[state], statistics[state], 0.0, prior, coefficients[state])
     flat = statistics.reshape(-1)

@@ -13,7 +13,8 @@ from .scored_step import EQUAL_VARIANCES
 
 def read_pouches(leaves: Leaves, columns: list[int], statistics: Floats) -> list[Pouch]:
     """All numeric ones among a latent's columns, as the M-step finds them from (state, feature) statistics."""
-    standard, scored = [], leaves.scored
+    standard = []
+    scored = leaves.scored
     for part, triangle in leaves.cliques_among(columns):
         counts, means, covariances = read_moments(statistics[:, triangle], len(part))
         resolutions = np.array([scored[column].resolution / scored[column].deviation for column in part])
@@ -37,12 +38,14 @@ def set_moments(leaves: Leaves, columns: list[int], pouches: Iterable[Pouch], me
     moments = np.zeros((*centres.shape, len(place) + 1))  # of (1, scores)
     for pouch in pouches:
         if pouch.columns[0] in place:
-            own, (centre, deviation) = np.array([place[n] for n in pouch.columns]), _scales(leaves, pouch.columns)
+            own = np.array([place[n] for n in pouch.columns])
+            centre, deviation = _scales(leaves, pouch.columns)
             centres[:, own] = (pouch.means - centre) / deviation
             moments[:, own[:, None], own] = pouch.covariances / np.outer(deviation, deviation)
     moments += centres[:, :, None] * centres[:, None]
     for column, line in place.items():
-        first, n_own = leaves.feature_at[column], leaves.scored[column].n_own
+        first = leaves.feature_at[column]
+        n_own = leaves.scored[column].n_own
         means[:, first : first + n_own] = moments[:, line, [0, line][:n_own]]
     for part, triangle in leaves.cliques_among(place):
         ones, others = np.array([0, *map(place.get, part)])[np.array(np.tril_indices(len(part) + 1))]

@@ -24,7 +24,7 @@ _LEAST_LIKELIHOOD = LEAST_PROBABILITY**2
 _LEAST_POSTERIOR = 1e-12
 
 
-class Evidence(NamedTuple):
+class ScaledEvidence(NamedTuple):
     likelihoods: Singles  # (state, row), scaled so that each row's largest is 1
     log_scale: float  # the log-likelihood that the scaling took out
 
@@ -33,9 +33,11 @@ class Messages:
     """A message is log P(the data on the sender's side | the receiver's state), up to a constant for each row."""
 
     def __init__(self, fit: FittedTree, workers: Workers) -> None:
-        self._fit, self._workers, self._weights = fit, workers, fit.leaves.weights
+        self._fit = fit
+        self._workers = workers
+        self._weights = fit.leaves.weights
         self._sent: dict[tuple[int, int], tuple[Singles, float]] = {}
-        self._evidence: dict[tuple[int, int], Evidence] = {}
+        self._evidence: dict[tuple[int, int], ScaledEvidence] = {}
         self._received = {latent: self._from_columns(latent, columns) for latent, columns in fit.columns.items()}
         self._log_scales = dict.fromkeys(fit.columns, 0.0)
         (_, root), *edges = [(place.parent, latent) for latent, place in fit.layout.places.items()]
@@ -48,18 +50,20 @@ class Messages:
         self.state_at = offsets(np.array(list(fit.cards.values())))
         self.states = {latent: slice(*self.state_at[place : place + 2]) for place, latent in enumerate(fit.cards)}
 
-    def evidence(self, latent: int, without: Collection[int]) -> Evidence:
+    def evidence(self, latent: int, without: Collection[int]) -> ScaledEvidence:
         """P(the data, but for that beyond some neighbours | the latent)."""
         if len(without) == 1 and (known := self._evidence.get((latent, *without))):  # type: ignore[arg-type]
             return known
-        logs, log_scale = self._received[latent], self._log_scales[latent]
+        logs = self._received[latent]
+        log_scale = self._log_scales[latent]
         if columns := [node for node in without if node >= 0]:
             logs = logs - self._from_columns(latent, columns)
         for node in without:
             if node < 0:
-                logs, log_scale = logs - self._sent[node, latent][0], log_scale - self._sent[node, latent][1]
+                logs = logs - self._sent[node, latent][0]
+                log_scale = log_scale - self._sent[node, latent][1]
         likelihoods, more_scale = _exponentiate(logs, self._weights)
-        return Evidence(likelihoods, log_scale + more_scale)
+        return ScaledEvidence(likelihoods, log_scale + more_scale)
 
     @cached_property
     def posteriors(self) -> Singles:
@@ -97,8 +101,10 @@ class Messages:
 
     def gains_given(self, latent: int) -> Floats:
         """For each pair of the latents next to one: what an EM step would gain if they could depend on each other."""
-        fit, beside = self._fit, list(self._fit.joints[latent])
-        cards, gains = np.array([fit.cards[other] for other in beside]), np.zeros((len(beside), len(beside)))
+        fit = self._fit
+        beside = list(self._fit.joints[latent])
+        cards = np.array([fit.cards[other] for other in beside])
+        gains = np.zeros((len(beside), len(beside)))
         tables = np.hstack([fit.conditional(latent, other) for other in beside]).astype(np.float32) + LEAST_PROBABILITY
         likelihoods = np.vstack([self._evidence[other, latent].likelihoods for other in beside])
         messages = np.stack([self._sent[other, latent][0] for other in beside], axis=1)
@@ -119,15 +125,17 @@ class Messages:
             self._workers.map(sum_block, range(0, len(posteriors), _STATES_AT_ONCE)), dtype=np.float64
         )
 
-    def _send(self, sender: int, receiver: int, evidence: Evidence) -> None:
+    def _send(self, sender: int, receiver: int, evidence: ScaledEvidence) -> None:
         self._workers.report()
         table = np.ascontiguousarray(self._fit.joints[receiver][sender])
         message = _pass_on(table, evidence.likelihoods, self._received[receiver])
-        self._evidence[sender, receiver], self._sent[sender, receiver] = evidence, (message, evidence.log_scale)
+        self._evidence[sender, receiver] = evidence
+        self._sent[sender, receiver] = (message, evidence.log_scale)
         self._log_scales[receiver] += evidence.log_scale
 
     def _from_columns(self, latent: int, columns: list[int]) -> Singles:
-        fit, leaves = self._fit, self._fit.leaves
+        fit = self._fit
+        leaves = self._fit.leaves
         features = np.array(leaves.features_of(columns))
         statistics = leaves.total_weight * fit.sizes[latent][:, None] * fit.means[: fit.cards[latent]].take(features, 1)
         return leaf_model.log_messages(leaves.features, features, leaves.shapes, leaves.facts, statistics, TINY_PRIOR)
@@ -135,8 +143,9 @@ class Messages:
 
 @compiled
 def _exponentiate(logs: Singles, weights: Singles) -> tuple[Singles, float]:
-    """The fields of `Evidence`."""
-    likelihoods, log_scale = aligned(len(logs), logs.shape[1]), 0.0
+    """The fields of `ScaledEvidence`."""
+    likelihoods = aligned(len(logs), logs.shape[1])
+    log_scale = 0.0
     for row in range(0, logs.shape[1], TILE):
         largest = _largest(logs, row)
         for state in range(len(logs)):
@@ -167,7 +176,8 @@ def _pass_on(joint: Floats, likelihoods: Singles, received: Singles) -> Singles:
 @compiled
 def _infer(sizes: Floats, logs: Singles, posteriors: Singles) -> None:
     for row in range(0, logs.shape[1], TILE):
-        largest, total = _largest(logs, row), full(0.0)
+        largest = _largest(logs, row)
+        total = full(0.0)
         for state in range(len(logs)):
             joint = exp(load(logs, state, row) - largest) * full(max(sizes[state], LEAST_PROBABILITY))
             store(posteriors, state, row, joint)

@@ -15,11 +15,12 @@ _ROWS_AT_ONCE = 2048
 _OBSERVED_SHARE = 0.25
 
 
-class Moments:
+class ScoreProducts:
     """The sums of products of the columns' standardised scores."""
 
     def __init__(self, leaves: Leaves, workers: Workers) -> None:
-        self._leaves, n_features = leaves, len(leaves.features)
+        self._leaves = leaves
+        n_features = len(leaves.features)
         self._products, squares = np.zeros((2, n_features, n_features), dtype=np.float32)
         gaps, self._gaps_of = np.unique(leaves.gap_feature, return_inverse=True)
         self._n_answered = np.zeros((len(gaps), len(gaps)), dtype=np.float32)
@@ -30,11 +31,10 @@ class Moments:
 
         for row in range(0, leaves.features.shape[1], _ROWS_AT_ONCE):
             workers.report()
-            features, roots = (
-                leaves.features[:, row : row + _ROWS_AT_ONCE],
-                np.sqrt(leaves.weights[:, row : row + _ROWS_AT_ONCE]),
-            )
-            scores, answered = leaves.standardizer @ features, 1 - features[gaps] * (gaps > 0)[:, None]
+            features = leaves.features[:, row : row + _ROWS_AT_ONCE]
+            roots = np.sqrt(leaves.weights[:, row : row + _ROWS_AT_ONCE])
+            scores = leaves.standardizer @ features
+            answered = 1 - features[gaps] * (gaps > 0)[:, None]
             jobs = (self._products, scores * roots), (squares, scores**2 * roots), (self._n_answered, answered * roots)
             workers.map(add, jobs)
         squares *= _OBSERVED_SHARE
@@ -71,7 +71,8 @@ class Moments:
 
 def implied_scores(fit: FittedTree) -> dict[int, Floats]:
     """For each latent, (state, feature): the mean score of every column, near or far."""
-    leaves, places = fit.leaves, fit.layout.places
+    leaves = fit.leaves
+    places = fit.layout.places
     own_scores = (leaves.standardizer @ leaves.if_answered(fit.means).T).T
     below = {latent: np.zeros((place.card, own_scores.shape[1])) for latent, place in places.items()}
     sent = {}

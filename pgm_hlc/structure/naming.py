@@ -39,14 +39,14 @@ from ..support.limits import MAX_ORDINAL_ANSWERS, MAX_STATES, check_limit, check
 from ..support.options import option
 from ..support.wording import listing
 from ..support.workers import Workers
-from .columns import Columns, Pouch
+from .columns import Pouch, SearchColumns
 from .fit import Tabled
 from .task import Goal
 from .tuning import StructureTuning
 
 
 def read_goal(
-    columns: Columns,
+    columns: SearchColumns,
     n: float,
     criterion: str,
     max_states: int | None,
@@ -92,7 +92,10 @@ def read_start(start: DAG, goal: Goal) -> Tabled:
     """The user's tree, with its tables where it has them and random ones elsewhere."""
     columns = goal.columns.names
     _check_start(start, goal.columns)
-    parents, latents, cpds, cards = read_parents(start), start.latents, read_cpds(start), read_cardinalities(start)
+    parents = read_parents(start)
+    latents = start.latents
+    cpds = read_cpds(start)
+    cards = read_cardinalities(start)
     fitted = read_fit(start) if len(read_distributions(start)) > len(cpds) else None
     if fitted is not None:
         nodes = list(filter(fitted.schema.has_own_table, fitted.parents))
@@ -128,21 +131,22 @@ def read_start(start: DAG, goal: Goal) -> Tabled:
     )
 
 
-def _check_start(start: DAG, columns: Columns) -> None:
+def _check_start(start: DAG, columns: SearchColumns) -> None:
     """A start may leave the families to the search. Its pouches count only if it is fitted."""
     declared = read_declarations(start)
     if others := [name for name in declared.beyond_tables if name not in ("families", "joint")]:
         raise ValueError(f"The search learns no model with {listing(others)}, so start cannot have that.")
     if discrete := [name for each in declared.joint for name in each if name not in declared.numeric]:
         raise ValueError(f"The search joins only Gaussian columns, but start joins {listing(discrete)}.")
-    wanted, is_fitted = Declarations(columns.families), bool(getattr(start, "cpds", ()))
+    wanted = Declarations(columns.families)
+    is_fitted = bool(getattr(start, "cpds", ()))
     numeric = dict.fromkeys([*declared.numeric, *(wanted.numeric if is_fitted else ())])
     if unlike := [name for name in numeric if declared.family_of(name) != wanted.family_of(name)]:
         raise ValueError(f"start gives {listing(unlike)} another family than {option('families')} does.")
     check_hlc(DAG(list(start.edges), latents=start.latents) if declared.beyond_tables else start, "start")
 
 
-def _random_pouches(model: Tabled, columns: Columns) -> tuple[Pouch, ...]:
+def _random_pouches(model: Tabled, columns: SearchColumns) -> tuple[Pouch, ...]:
     schema = columns.schema(model.tree, model.names, ())
     return columns.pouches(schema, drafts_of(schema.specification).random_thetas(np.random.default_rng(0), 1)[0])
 
@@ -162,7 +166,7 @@ def _copy_table(cpd: TabularCPD, schema: Schema, table: Floats) -> None:
     table /= table.sum(axis=1, keepdims=True)
 
 
-def as_model(fit: Tabled, columns: Columns, record: FitRecord) -> LatentTreeModel:
+def as_model(fit: Tabled, columns: SearchColumns, record: FitRecord) -> LatentTreeModel:
     """An `HLCModel`, unless a column is numeric."""
     tree, tables, origin = reroot_tree(fit.tree, fit.tables, _central_latent(fit.tree))
     schema = columns.schema(tree, [fit.names[node] for node in origin], fit.pouches)

@@ -18,7 +18,7 @@ from .task import Task
 
 
 @dataclass(frozen=True)
-class Context:
+class EditContext:
     """The current model, and all else that an operator needs to propose edits to it."""
 
     fit: FittedTree
@@ -76,38 +76,41 @@ class Context:
     def misfit(self, latent: int) -> Floats:
         """(one of its columns, column): the dependence that the model leaves unexplained."""
         if latent not in self._misfits:
-            fit, scores = self.fit, self._implied_scores[latent]
+            fit = self.fit
+            scores = self._implied_scores[latent]
             own = scores[:, fit.leaves.own_features_of(fit.columns[latent])[1:]]
             self._misfits[latent] = self.task.moments.misfit(fit.columns[latent], (own.T * fit.sizes[latent]) @ scores)
         return self._misfits[latent]
 
     def regrouped(self, latent: int, origin: int, card: int) -> Guess:
         """Two random ways to make `card` states from those of `origin`, by merging some or by splitting some."""
-        sizes, n_old = self.fit.sizes[origin], self.fit.cards[origin]
-        maps, tilts = np.full((2, n_old, card), 0.1 / card), np.zeros((2, card))
+        sizes = self.fit.sizes[origin]
+        n_old = self.fit.cards[origin]
+        maps = np.full((2, n_old, card), 0.1 / card)
+        jitters = np.zeros((2, card))
         order = np.argsort(-np.sqrt(sizes) * self.rng.random(n_old)).tolist()
         for start in range(2):
             for link in range(max(n_old, card)):
                 maps[start, order[(link + start) % n_old], link % card] += 1
-        tilts[:, n_old if card > n_old else 0 :] = self.task.tuning.tilt * (1.5 if card > n_old else 1)
-        return Guess(latent, origin, maps / maps.sum(axis=2, keepdims=True), tilts)
+        jitters[:, n_old if card > n_old else 0 :] = self.task.tuning.jitter * (1.5 if card > n_old else 1)
+        return Guess(latent, origin, maps / maps.sum(axis=2, keepdims=True), jitters)
 
 
-Operator = Callable[[Context, int], Iterator[Edit]]
+Operator = Callable[[EditContext, int], Iterator[Edit]]
 
 
-def add_state(context: Context, latent: int) -> Iterator[Edit]:
+def add_state(context: EditContext, latent: int) -> Iterator[Edit]:
     card = context.fit.cards[latent]
     if card < context.most_states(context.fit.neighbours(latent)) and context.is_fresh("grow", context.key(latent)):
         yield Edit("add state", {latent}, path=[latent], guess=_split(context, latent))
 
 
-def delete_state(context: Context, latent: int) -> Iterator[Edit]:
+def delete_state(context: EditContext, latent: int) -> Iterator[Edit]:
     if context.fit.cards[latent] > 1 and context.is_fresh("shrink", context.key(latent)):
         yield Edit("delete state", {latent}, path=[latent], guess=Guess(latent, latent, _merges(context, latent)))
 
 
-def delete_latent(context: Context, latent: int) -> Iterator[Edit]:
+def delete_latent(context: EditContext, latent: int) -> Iterator[Edit]:
     """Hand its neighbours to one of them."""
     fit = context.fit
     for absorber in fit.joints[latent]:
@@ -119,7 +122,7 @@ def delete_latent(context: Context, latent: int) -> Iterator[Edit]:
             yield _absorbed(context, absorber, latent)
 
 
-def merge_latents(context: Context, latent: int) -> Iterator[Edit]:
+def merge_latents(context: EditContext, latent: int) -> Iterator[Edit]:
     """The same, where the one that is left needs another state to serve them all."""
     fit = context.fit
     for other in fit.joints[latent]:
@@ -127,16 +130,17 @@ def merge_latents(context: Context, latent: int) -> Iterator[Edit]:
         can_grow = fit.cards[gone] > 1 and fit.cards[absorber] < context.task.max_states and fit.degree(absorber) <= 12
         if can_grow and context.is_fresh("merge", context.key(gone), context.key(absorber)):
             edit = _absorbed(context, gone, absorber)
-            edit.opened, edit.guess = {absorber}, _split(context, absorber)
+            edit.opened = {absorber}
+            edit.guess = _split(context, absorber)
             yield edit
 
 
-def move_node(context: Context, latent: int) -> Iterator[Edit]:
+def move_node(context: EditContext, latent: int) -> Iterator[Edit]:
     """Hang one of its neighbours, column or subtree, from another latent."""
     return islice(_moves(context, latent, context.task.tuning.likely_dependence), context.task.tuning.n_moves)
 
 
-def move_node_far(context: Context, latent: int) -> Iterator[Edit]:
+def move_node_far(context: EditContext, latent: int) -> Iterator[Edit]:
     """The same for the next few targets, on which the node seems to depend less."""
     return islice(
         _moves(context, latent, context.task.tuning.least_dependence),
@@ -144,11 +148,14 @@ def move_node_far(context: Context, latent: int) -> Iterator[Edit]:
     )
 
 
-def reconnect(context: Context, latent: int) -> Iterator[Edit]:
+def reconnect(context: EditContext, latent: int) -> Iterator[Edit]:
     """Join it to a distant latent, and cut the weakest edge between the two. This moves a subtree and reroots it."""
-    fit, place, gains = context.fit, context.place, context.edge_gains
+    fit = context.fit
+    place = context.place
+    gains = context.edge_gains
     for rank in np.argsort(-gains[place[latent]])[: len(fit.joints[latent]) + 5].tolist():
-        gain, path = gains[place[latent], rank], fit.path(latent, other := context.latents[rank])
+        gain = gains[place[latent], rank]
+        path = fit.path(latent, other := context.latents[rank])
         if gain > 0 and len(path) > 3:
             weakest = min(pairwise(path[1:-1]), key=lambda ends: gains[place[ends[0]], place[ends[1]]])
             is_likely = gain > context.task.tuning.likely_dependence * gains[place[weakest[0]], place[weakest[1]]]
@@ -157,9 +164,11 @@ def reconnect(context: Context, latent: int) -> Iterator[Edit]:
                 yield Edit("move node", opened, cut=[edge(*weakest)], joined=[edge(latent, other)], path=path)
 
 
-def add_latent(context: Context, latent: int) -> Iterator[Edit]:
+def add_latent(context: EditContext, latent: int) -> Iterator[Edit]:
     """Put a new latent over some of its neighbours that depend on each other more than through this one."""
-    fit, key, columns = context.fit, context.key(latent), context.fit.columns[latent]
+    fit = context.fit
+    key = context.key(latent)
+    columns = context.fit.columns[latent]
     if fit.degree(latent) < 4:
         return
     found = list(_clusters(context, latent)) if context.is_fresh("divide", key) else []
@@ -169,10 +178,8 @@ def add_latent(context: Context, latent: int) -> Iterator[Edit]:
         for one, other in _largest(
             np.triu(misfit), context.task.tuning.n_pairs + len(columns) // 4, context.task.penalty / 2
         ):
-            pair, is_close = (
-                [columns[one], columns[other]],
-                np.minimum(misfit[one], misfit[other]) > max(misfit[one, other] / 6, 2),
-            )
+            pair = [columns[one], columns[other]]
+            is_close = np.minimum(misfit[one], misfit[other]) > max(misfit[one, other] / 6, 2)
             found += [pair, [*pair, *np.compress(is_close, columns).tolist()]]
     if len(beside := list(fit.joints[latent])) > 1 and context.is_fresh("latent pairs", key):
         gains = np.triu(context.messages.gains_given(latent), 1)
@@ -182,9 +189,12 @@ def add_latent(context: Context, latent: int) -> Iterator[Edit]:
             yield from _new_latents(context, latent, members)
 
 
-def pair_columns(context: Context, latent: int) -> Iterator[Edit]:
+def pair_columns(context: EditContext, latent: int) -> Iterator[Edit]:
     """Put a new latent over one of its columns and one from elsewhere, or over two neighbours picked at random."""
-    fit, task, key, columns = context.fit, context.task, context.key(latent), context.fit.columns[latent]
+    fit = context.fit
+    task = context.task
+    key = context.key(latent)
+    columns = context.fit.columns[latent]
     if columns:
         misfit = context.misfit(latent).copy()
         misfit[:, columns] = 0
@@ -196,9 +206,10 @@ def pair_columns(context: Context, latent: int) -> Iterator[Edit]:
         yield from _new_latents(context, latent, members)
 
 
-def isolate_column(context: Context, latent: int) -> Iterator[Edit]:
+def isolate_column(context: EditContext, latent: int) -> Iterator[Edit]:
     """Put a latent with one state over a column that is not worth its table, which makes it independent of the rest."""
-    fit, card = context.fit, context.fit.cards[latent]
+    fit = context.fit
+    card = context.fit.cards[latent]
     for column in fit.columns[latent]:
         cost = context.task.penalty * fit.leaves.n_parameters[column] * (card - 1)
         is_weak = cost and context.messages.column_gains[context.place[latent], column] < 1.5 * cost
@@ -222,15 +233,15 @@ LIKELY: tuple[Operator, ...] = (
     add_latent,
     isolate_column,
 )
-LONG_SHOTS: tuple[Operator, ...] = (merge_latents, move_node_far, pair_columns)
-OPERATORS = LIKELY + LONG_SHOTS
+UNLIKELY: tuple[Operator, ...] = (merge_latents, move_node_far, pair_columns)
+OPERATORS = LIKELY + UNLIKELY
 
 
 def _is_larger(fit: FittedTree, one: int, other: int) -> bool:
     return (fit.cards[one], fit.degree(one), one) > (fit.cards[other], fit.degree(other), other)
 
 
-def _absorbed(context: Context, latent: int, absorber: int) -> Edit:
+def _absorbed(context: EditContext, latent: int, absorber: int) -> Edit:
     edit = Edit("delete latent", context.narrow(absorber), removed=[latent], path=[latent, absorber])
     edit.hang(context.fit.neighbours(latent), latent, absorber)
     return edit
@@ -243,11 +254,13 @@ def _largest(matrix: Floats, n_places: int, least: float) -> list[tuple[int, int
     return [divmod(place, matrix.shape[1]) for place in above[np.argsort(-flat[above])[:n_places]].tolist()]
 
 
-def _new_latents(context: Context, latent: int, members: list[int]) -> Iterator[Edit]:
+def _new_latents(context: EditContext, latent: int, members: list[int]) -> Iterator[Edit]:
     """A new neighbour of `latent` over the members, with each likely number of states."""
-    fit, neighbours = context.fit, context.fit.neighbours(latent)
+    fit = context.fit
+    neighbours = context.fit.neighbours(latent)
     others = [node for node in members if node not in neighbours]
-    n_own, limit = len(members) - len(others), context.most_states([latent, *members])
+    n_own = len(members) - len(others)
+    limit = context.most_states([latent, *members])
     if len(neighbours) - n_own < (1 if others else 2):
         return
     runner_up = sorted(map(fit.card, members))[-2]
@@ -265,10 +278,14 @@ def _new_latents(context: Context, latent: int, members: list[int]) -> Iterator[
         yield edit
 
 
-def _moves(context: Context, latent: int, least_worth: float) -> Iterator[Edit]:
+def _moves(context: EditContext, latent: int, least_worth: float) -> Iterator[Edit]:
     """Those first whose node depends most on its target, compared with its present neighbour."""
-    fit, messages, here = context.fit, context.messages, context.place[latent]
-    columns, beside, nodes = fit.columns[latent], list(fit.joints[latent]), fit.neighbours(latent)
+    fit = context.fit
+    messages = context.messages
+    here = context.place[latent]
+    columns = fit.columns[latent]
+    beside = list(fit.joints[latent])
+    nodes = fit.neighbours(latent)
     gains = np.hstack([messages.column_gains[:, columns], messages.latent_gains[:, [context.place[n] for n in beside]]])
     n_free = [fit.leaves.n_parameters[column] for column in columns] + [fit.cards[n] - 1 for n in beside]
     costs = context.task.penalty * np.outer(np.diff(messages.state_at) - fit.cards[latent], n_free)
@@ -276,7 +293,8 @@ def _moves(context: Context, latent: int, least_worth: float) -> Iterator[Edit]:
     worth[here] = -np.inf
     n_tried = dict.fromkeys(nodes, 0)
     for place, which in _largest(worth, 8 * len(nodes) + 20, least_worth):
-        node, target = nodes[which], context.latents[place]
+        node = nodes[which]
+        target = context.latents[place]
         if n_tried[node] >= 2 or (path := fit.path(latent, target))[1] == node:
             continue
         n_tried[node] += 1
@@ -288,9 +306,10 @@ def _moves(context: Context, latent: int, least_worth: float) -> Iterator[Edit]:
                 yield edit
 
 
-def _detach(context: Context, edit: Edit, path: Sequence[int], moved: list[int]) -> None:
+def _detach(context: EditContext, edit: Edit, path: Sequence[int], moved: list[int]) -> None:
     """The path's first latent loses some nodes. If that leaves it no use, the next one absorbs it."""
-    fit, (latent, absorber, *_) = context.fit, path
+    fit = context.fit
+    latent, absorber, *_ = path
     kept = [node for node in fit.neighbours(latent) if node not in moved]
     if len(kept) == 1 or (len(kept) == 2 and fit.cards[latent] >= min(map(fit.card, kept))):
         edit.hang(kept, latent, absorber)
@@ -299,10 +318,13 @@ def _detach(context: Context, edit: Edit, path: Sequence[int], moved: list[int])
         edit.opened |= context.narrow(latent)
 
 
-def _clusters(context: Context, latent: int) -> Iterator[list[int]]:
+def _clusters(context: EditContext, latent: int) -> Iterator[list[int]]:
     """Some of its neighbours that depend on each other more than through this latent."""
-    fit, messages = context.fit, context.messages
-    columns, beside, nodes = fit.columns[latent], [context.place[n] for n in fit.joints[latent]], fit.neighbours(latent)
+    fit = context.fit
+    messages = context.messages
+    columns = fit.columns[latent]
+    beside = [context.place[n] for n in fit.joints[latent]]
+    nodes = fit.neighbours(latent)
     across = messages.column_gains[beside][:, columns]
     among = context.task.moments.dependence[columns][:, columns]
     gains = np.vstack([np.hstack([among, across.T]), np.hstack([across, messages.latent_gains[beside][:, beside]])])
@@ -323,23 +345,27 @@ def _clusters(context: Context, latent: int) -> Iterator[list[int]]:
             yield pair
 
 
-def _split(context: Context, latent: int) -> Guess:
+def _split(context: EditContext, latent: int) -> Guess:
     """Ways to halve one state."""
-    sizes, tuning = context.fit.sizes[latent], context.task.tuning
-    card, starts = len(sizes), range(tuning.n_starts)
+    sizes = context.fit.sizes[latent]
+    tuning = context.task.tuning
+    card = len(sizes)
+    starts = range(tuning.n_starts)
     order = np.argsort(-np.sqrt(sizes) * context.rng.random(card))
-    maps, tilts = np.empty((len(starts), card, card + 1)), np.zeros((len(starts), card + 1))
+    maps = np.empty((len(starts), card, card + 1))
+    jitters = np.zeros((len(starts), card + 1))
     maps[:] = np.eye(card, card + 1)
     for start in starts:
         maps[start, order[start % card], order[start % card]] = maps[start, order[start % card], card] = 0.5
-    tilts[:, card] = 2 * tuning.tilt
-    return Guess(latent, latent, maps, tilts)
+    jitters[:, card] = 2 * tuning.jitter
+    return Guess(latent, latent, maps, jitters)
 
 
-def _merges(context: Context, latent: int) -> Floats:
+def _merges(context: EditContext, latent: int) -> Floats:
     """Maps that merge the most similar pairs of states."""
     fit = context.fit
-    sizes, card = fit.sizes[latent], fit.cards[latent]
+    sizes = fit.sizes[latent]
+    card = fit.cards[latent]
     if card == 2:
         return np.ones((1, 2, 1))
     own = fit.leaves.profiles(fit.columns[latent], fit.means[:card])

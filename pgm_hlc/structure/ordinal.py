@@ -19,10 +19,12 @@ def fit_ordinal(counts: Floats, means: Floats, scores: Floats, shares: Floats) -
 
     `scores` are standardised. The constants include the mean of the answers' intercepts, which stands in for them.
     """
-    n_states, n_answers = len(counts), len(scores)
+    n_states = len(counts)
+    n_answers = len(scores)
     total = centre = between = 0.0
     for state in range(n_states):
-        total, centre = total + counts[state], centre + counts[state] * means[state]
+        total = total + counts[state]
+        centre = centre + counts[state] * means[state]
     for state in range(n_states):
         between += counts[state] * (means[state] - centre / total) ** 2 / total
     shift = -centre / total  # The shares may be those of more rows, and the two means must agree.
@@ -30,17 +32,22 @@ def fit_ordinal(counts: Floats, means: Floats, scores: Floats, shares: Floats) -
         shift += shares[answer] * scores[answer]
 
     # The intercepts and then the effects. They start at what would be right for normal scores.
-    point, step = np.empty(n_answers + n_states), np.zeros(n_answers + n_states)
-    observed, precision = np.empty(n_answers + n_states), 1 / max(1 - between, 0.1)
+    point = np.empty(n_answers + n_states)
+    step = np.zeros(n_answers + n_states)
+    observed = np.empty(n_answers + n_states)
+    precision = 1 / max(1 - between, 0.1)
     for answer in range(n_answers):
         point[answer] = math.log(shares[answer]) - 0.5 * scores[answer] ** 2 * (precision - 1)
         observed[answer] = total * shares[answer]
     for state in range(n_states):
         mean = min(max(means[state] + shift, scores[0]), scores[-1])
-        point[n_answers + state], observed[n_answers + state] = precision * mean, counts[state] * mean
+        point[n_answers + state] = precision * mean
+        observed[n_answers + state] = counts[state] * mean
 
-    table, constants = np.empty((n_states, n_answers)), np.empty(n_states)
-    curvature, slopes = np.empty((n_answers, n_answers)), np.empty((n_states, n_answers))
+    table = np.empty((n_states, n_answers))
+    constants = np.empty(n_states)
+    curvature = np.empty((n_answers, n_answers))
+    slopes = np.empty((n_states, n_answers))
     best = -math.inf
     for n_left in range(_MOST_STEPS, -1, -1):
         value = _tabulate(point, scores, counts, observed, table, constants)
@@ -68,11 +75,13 @@ def _tabulate(
     point: Floats, scores: Floats, counts: Floats, observed: Floats, table: Floats, constants: Floats
 ) -> float:
     """Write the table and the logarithms that normalise it, and return the log-likelihood."""
-    n_answers, value = len(scores), 0.0
+    n_answers = len(scores)
+    value = 0.0
     for place in range(len(point)):
         value += observed[place] * point[place]
     for state in range(len(counts)):
-        largest, total = -math.inf, 0.0
+        largest = -math.inf
+        total = 0.0
         for answer in range(n_answers):
             table[state, answer] = point[answer] + point[n_answers + state] * scores[answer]
             largest = max(largest, table[state, answer])
@@ -91,13 +100,17 @@ def _newton_step(
     table: Floats, scores: Floats, counts: Floats, observed: Floats, curvature: Floats, slopes: Floats, step: Floats
 ) -> float:
     """Write the step, and return what it should gain. The effects are eliminated first, as each meets no other."""
-    n_answers, gain = len(scores), 0.0
+    n_answers = len(scores)
+    gain = 0.0
     for one in range(n_answers):
         step[one] = observed[one]
         for other in range(one + 1):
             curvature[one, other] = 0.0
     for state in range(len(counts)):
-        count, own, mean, variance = counts[state], table[state], 0.0, _RIDGE
+        count = counts[state]
+        own = table[state]
+        mean = 0.0
+        variance = _RIDGE
         for answer in range(n_answers):
             mean += own[answer] * scores[answer]
         for answer in range(n_answers):
@@ -131,7 +144,8 @@ def _newton_step(
 @inner
 def _solve(lower: Floats, vector: Floats) -> float:
     """Solve a symmetric system in place, given its lower triangle. Returns the solution's product with `vector`."""
-    size, product = len(vector), 0.0
+    size = len(vector)
+    product = 0.0
     for pivot in range(size):
         lower[pivot, pivot] = max(lower[pivot, pivot], _RIDGE)
         product += vector[pivot] ** 2 / lower[pivot, pivot]

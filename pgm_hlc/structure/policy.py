@@ -14,7 +14,7 @@ from ..optimize.update import make_rule
 from ..support.workers import Workers
 from .agreement import Searches
 from .answers import Answers
-from .ascent import Ascent, score_of
+from .ascent import TreeAscent, score_of
 from .fit import FittedTree, Tabled
 from .initial import independent
 from .scored_step import GAUSSIAN
@@ -36,7 +36,10 @@ class StructureSearch:
     """`run` can be stopped at any time, and `conclude` then gives the best model so far."""
 
     def __init__(self, answers: Answers, goal: Goal, effort: float, rng: np.random.Generator) -> None:
-        self._answers, self._goal, self._effort, self._rng = answers, goal, effort, rng
+        self._answers = answers
+        self._goal = goal
+        self._effort = effort
+        self._rng = rng
         self._budget = effort * cost.tree_search_budget(len(goal.cards))
         self._lock = threading.Lock()
         self._learned: Learned | None = None
@@ -48,7 +51,7 @@ class StructureSearch:
 
     def run(self, start: Tabled | None) -> None:
         task = self._task
-        flat = Ascent(task, self._rng, self._offer).flat(_FIRST_CLASSES)
+        flat = TreeAscent(task, self._rng, self._offer).flat(_FIRST_CLASSES)
         budget = max(self._budget * (1 if self._share == 1 else 0.5), cost.LEAST_TREE_SEARCH_BUDGET)
         first = start and FittedTree.from_tables(task.leaves, start)
         best, n_searches, n_agreeing = Searches(task, budget, self._rng, self._offer).run(first, self._effort)
@@ -60,7 +63,7 @@ class StructureSearch:
 
     def sketch(self) -> Tabled:
         """In place of `run`: the best of a few plain ascents, with no last fit."""
-        ascents = (Ascent(self._task, rng, self._offer) for rng in self._rng.spawn(math.ceil(2 * self._effort)))
+        ascents = (TreeAscent(self._task, rng, self._offer) for rng in self._rng.spawn(math.ceil(2 * self._effort)))
         fits = (ascent.search(3 * number) for number, ascent in enumerate(ascents))
         return self._grow(self._recut(max(fits, key=score_of))).tabled().regular()
 
@@ -82,17 +85,21 @@ class StructureSearch:
         for by_pouch in (False, True)[: 1 + has_gaps]:
             model = fit.tabled()
             joined = (each.columns for each in model.pouches if by_pouch and len(each.columns) > 1)
-            goal = replace(self._goal, kin=fit.parent_of | {column: own[0] for own in joined for column in own})
+            goal = replace(
+                self._goal, clique_limits=fit.parent_of | {column: own[0] for own in joined for column in own}
+            )
             task = goal.on(self._part.rows, self._part.weights)
-            ascent = Ascent(task, self._rng, self._offer)
+            ascent = TreeAscent(task, self._rng, self._offer)
             found = ascent.settle(ascent.refit(FittedTree.from_tables(task.leaves, model)), self._budget / 4)
             if found.score > fit.score - task.least_gain:
-                fit, self._goal = found, goal
+                fit = found
+                self._goal = goal
         return fit
 
     def _grow(self, fit: FittedTree) -> FittedTree:
         """Climb on ever larger samples, until the rows, the memory or the work run out."""
-        tuning, work_left = self._goal.tuning, self._effort * cost.SAMPLE_GROWTH_BUDGET
+        tuning = self._goal.tuning
+        work_left = self._effort * cost.SAMPLE_GROWTH_BUDGET
         while self._share < 1:
             n_rows = fit.leaves.features.shape[1]
             affordable = tuning.most_sample_cells / (len(fit.leaves.features) + 8 * sum(fit.cards.values()))
@@ -101,11 +108,12 @@ class StructureSearch:
                 wanted = self._answers.n_distinct
             elif wanted < 1.5 * n_rows:
                 break
-            self._share, model = self._answers.share_for(int(wanted)), fit.tabled()
+            self._share = self._answers.share_for(int(wanted))
+            model = fit.tabled()
             part = self._answers.draw(self._share, self._rng)
             task = self._goal.on(part.rows, part.weights)
             self._best = fit = FittedTree.from_tables(task.leaves, model)
-            ascent = Ascent(task, self._rng, self._offer)
+            ascent = TreeAscent(task, self._rng, self._offer)
             fit = ascent.settle(ascent.refit(fit), work_left)
             work_left -= ascent.work
             if work_left < ascent.work:  # the next sample would cost several times as much

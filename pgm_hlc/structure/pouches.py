@@ -21,9 +21,12 @@ is_narrow = inner(is_spike)
 def read_moments(triangles: Floats, size: int) -> tuple[Floats, Floats, Floats]:
     """Counts, means and covariances, from each state's lower triangle of the sums of products of (1, scores)."""
     n_states = len(triangles)
-    counts, means, covariances = np.empty(n_states), np.empty((n_states, size)), np.empty((n_states, size, size))
+    counts = np.empty(n_states)
+    means = np.empty((n_states, size))
+    covariances = np.empty((n_states, size, size))
     for state in range(n_states):
-        counts[state], at = max(triangles[state, 0], 1e-30), 1
+        counts[state] = max(triangles[state, 0], 1e-30)
+        at = 1
         for one in range(size):
             means[state, one] = triangles[state, at] / counts[state]
             for other in range(one + 1):
@@ -37,14 +40,18 @@ def read_moments(triangles: Floats, size: int) -> tuple[Floats, Floats, Floats]:
 def find_pouches(counts: Floats, covariances: Floats, resolutions: Floats, penalty: float) -> Ints:
     """Join the two sets that gain most, while that pays for their covariances. Some of the sets end up empty."""
     size = len(resolutions)
-    sets, costs, gains = np.empty(size, dtype=np.int64), np.empty(size), np.zeros((size, size))
+    sets = np.empty(size, dtype=np.int64)
+    costs = np.empty(size)
+    gains = np.zeros((size, size))
     matrix = np.empty((size, size))
     for one in range(size):
         sets[one] = 1 << one
         costs[one] = _cost(sets[one], counts, covariances, penalty, matrix)
     changed = -1
     while True:
-        first, second, most = 0, 0, 0.0
+        first = 0
+        second = 0
+        most = 0.0
         for one in range(size):
             for other in range(one):
                 if sets[one] and sets[other]:
@@ -52,27 +59,32 @@ def find_pouches(counts: Floats, covariances: Floats, resolutions: Floats, penal
                         together = _cost(sets[one] | sets[other], counts, covariances, penalty, matrix)
                         gains[one, other] = costs[one] + costs[other] - together
                     if gains[one, other] > most:
-                        first, second, most = one, other, gains[one, other]
+                        first = one
+                        second = other
+                        most = gains[one, other]
         if not most:
             return sets
         if _is_proper(sets[first] | sets[second], counts, covariances, resolutions, matrix):
             costs[second] += costs[first] - most
             sets[second], sets[first], changed = sets[first] | sets[second], 0, second
         else:
-            gains[first, second], changed = 0.0, size
+            gains[first, second] = 0.0
+            changed = size
 
 
 @inner
 def n_members(members: int) -> int:
     count = 0
     while members:
-        count, members = count + (members & 1), members >> 1
+        count = count + (members & 1)
+        members = members >> 1
     return count
 
 
 @inner
 def _cost(members: int, counts: Floats, covariances: Floats, penalty: float, matrix: Floats) -> float:
-    size, cost = n_members(members), 0.0
+    size = n_members(members)
+    cost = 0.0
     for state in range(len(counts)):
         _select(members, covariances[state], matrix)
         determinant = 1.0
@@ -97,7 +109,8 @@ def _is_proper(members: int, counts: Floats, covariances: Floats, resolutions: F
         place = 0
         for column in range(len(resolutions)):
             if members >> column & 1:
-                deviation, place = 1 / math.sqrt(matrix[place, place]), place + 1
+                deviation = 1 / math.sqrt(matrix[place, place])
+                place = place + 1
                 if deviation < LEAST_DEVIATION or is_narrow(deviation, counts[state] - size + 1, resolutions[column]):  # type: ignore[arg-type]
                     return False
     return True
@@ -106,13 +119,15 @@ def _is_proper(members: int, counts: Floats, covariances: Floats, resolutions: F
 @inner
 def invert(members: int, covariance: Floats, matrix: Floats) -> float:
     """Write the members' precisions into the corner of `matrix`. Returns the determinant, or 0 if there are none."""
-    size, determinant = n_members(members), 1.0
+    size = n_members(members)
+    determinant = 1.0
     _select(members, covariance, matrix)
     for pivot in range(size):
         variance = matrix[pivot, pivot]
         if variance <= 0:
             return 0.0
-        determinant, matrix[pivot, pivot] = determinant * variance, 1.0
+        determinant = determinant * variance
+        matrix[pivot, pivot] = 1.0
         for other in range(size):
             matrix[pivot, other] /= variance
         for one in range(size):

@@ -14,7 +14,7 @@ from ..support.workers import Workers
 from . import wide
 from .agreement import Searches
 from .answers import Answers
-from .ascent import Ascent
+from .ascent import TreeAscent
 from .fit import FittedTree, Tabled
 from .initial import independent
 from .leaves import Leaves
@@ -38,23 +38,30 @@ class PredictiveSearch:
     """`run` can be stopped at any time, and `conclude` then gives the best model so far."""
 
     def __init__(self, answers: Answers, goal: Goal, effort: float, rng: np.random.Generator) -> None:
-        self._answers, self._goal, self._effort, self._rng = answers, goal, effort, rng
-        self._budget, self._work = effort * cost.WIDE_SEARCH_BUDGET, 0.0
+        self._answers = answers
+        self._goal = goal
+        self._effort = effort
+        self._rng = rng
+        self._budget = effort * cost.WIDE_SEARCH_BUDGET
+        self._work = 0.0
         n_features = goal.cards.sum() + MOST_FEATURES * len(goal.columns.numeric)
         n_rows = min(goal.tuning.most_sample_cells / 2 / n_features, goal.tuning.most_wide_rows)
         self._part = part = answers.draw(answers.share_for(int(n_rows)), rng)
         held = part.thinned(_HELD_OUT_SHARE, rng)
         if not 0 < held.sum() < part.weights.sum():
             raise ValueError(f"There are too few rows to hold some out. Use {option('criterion', 'bic')}.")
-        self._training, self._held_out = part.with_weights(part.weights - held), part.with_weights(held)
+        self._training = part.with_weights(part.weights - held)
+        self._held_out = part.with_weights(held)
         self._task = goal.on(*self._training)
         self._small = independent(self._task, -1)
-        self._shapes: list[wide.Shape] = []
+        self._shapes: list[wide.WideShape] = []
         self._trained: dict[Setting, wide.Trained] = {}
         self._final: tuple[Tabled, float] | None = None
 
     def run(self, start: Tabled | None) -> None:
-        goal, rng, part = self._goal, self._rng, self._part
+        goal = self._goal
+        rng = self._rng
+        part = self._part
         limit = _SMALL_TREE_SHARE * self._budget
         budget = max(min(limit, self._effort * cost.tree_search_budget(len(goal.cards))), cost.LEAST_TREE_SEARCH_BUDGET)
         first = start and FittedTree.from_tables(self._task.leaves, start)
@@ -69,7 +76,7 @@ class PredictiveSearch:
             model = trained.fit.tabled(trained.prior) if goal.columns.has_spike(model.pouches) else model
         else:
             task = goal.on(part.rows, part.weights)
-            ascent = Ascent(task, rng, lambda _: None)
+            ascent = TreeAscent(task, rng, lambda _: None)
             small = ascent.settle(ascent.refit(FittedTree.from_tables(task.leaves, self._small.tabled())), budget)
             model = small.tabled(_WEAK_PRIOR).regular()
             model = fit_to_all(model, self._answers, goal).model
@@ -78,16 +85,20 @@ class PredictiveSearch:
     def conclude(self, start: Tabled | None, workers: Workers) -> Learned:
         model, score = self._final or self._choose()[:2]
         if start and not self._final and (given := self._by_row(start) @ self._held_out[1]) > score:
-            model, score = start, float(given)
+            model = start
+            score = float(given)
         return Learned(model, score, scored(model, self._answers, self._goal, workers).log_likelihood)
 
     def _widen(self, training: Leaves, like: Leaves) -> None:
         """Try each shape, and then vary the prior and double the width of the best while that helps."""
-        goal, tuning = self._goal, self._goal.tuning
+        goal = self._goal
+        tuning = self._goal.tuning
         task = goal.with_leaves(training)
         held_out = goal.leaves_of(*self._held_out, like)
         shapes = [wide.grouped(self._task, size, self._rng) for size in tuning.wide_group_sizes]
-        shapes.append(wide.Shape(self._small.columns, {n: list(others) for n, others in self._small.joints.items()}))
+        shapes.append(
+            wide.WideShape(self._small.columns, {n: list(others) for n, others in self._small.joints.items()})
+        )
         self._shapes = [shape for place, shape in enumerate(shapes) if shape not in shapes[:place]]
 
         def train(job: tuple[Setting, np.random.Generator]) -> wide.Trained:
@@ -106,7 +117,8 @@ class PredictiveSearch:
         for shape in [setting.shape for setting in self._ranked()[:2]]:
             while True:
                 best = next(setting for setting in self._ranked() if setting.shape == shape)
-                left, work = self._budget - self._work, self._trained[best].work
+                left = self._budget - self._work
+                work = self._trained[best].work
                 priors = [best._replace(prior_power=best.prior_power + step) for step in (-1, 1)]
                 wider = best._replace(width=min(2 * best.width, goal.max_states))
                 # Width gains most, so the prior is varied only with work that doubling could not use.
@@ -119,7 +131,8 @@ class PredictiveSearch:
                     break
 
     def _is_allowed(self, setting: Setting) -> bool:
-        n_latents, width = len(self._shapes[setting.shape].columns), setting.width
+        n_latents = len(self._shapes[setting.shape].columns)
+        width = setting.width
         n_entries = width * (width * (n_latents - 1) + self._goal.cards.sum())
         return (
             1 < width <= self._goal.tuning.most_width and n_entries < MAX_ENTRIES / 2 and abs(setting.prior_power) < 5
@@ -130,7 +143,8 @@ class PredictiveSearch:
 
     def _choose(self) -> tuple[Tabled, float, wide.Trained | None]:
         """A model and its held-out log-likelihood. The best wide one must win by more than luck would give it."""
-        weights, small = self._held_out[1], self._small.tabled(_WEAK_PRIOR).regular()
+        weights = self._held_out[1]
+        small = self._small.tabled(_WEAK_PRIOR).regular()
         of_small = self._by_row(small)
         if self._trained:
             trained = self._trained[self._ranked()[0]]

@@ -17,7 +17,7 @@ from ..families.gaussian import Gaussian
 from ..families.loglinear import Ordinal
 from ..families.poisson import Poisson
 from ..support.arrays import MISSING, Floats, Ints
-from .columns import Columns
+from .columns import SearchColumns
 from .scored_step import EQUAL_VARIANCES, GAUSSIAN, ORDINAL, POISSON
 
 _LARGEST_CLIQUE = 10
@@ -125,9 +125,12 @@ class Scored:
         return np.add.reduceat(by_state, starts)
 
 
-def read_scored(columns: Columns, rows: Observations, weights: Floats, like: Mapping[int, Scored]) -> dict[int, Scored]:
+def read_scored(
+    columns: SearchColumns, rows: Observations, weights: Floats, like: Mapping[int, Scored]
+) -> dict[int, Scored]:
     """An ordinal column with two answers is as good as categorical."""
-    scored, numbers = {}, iter(() if rows.numbers is None else rows.numbers)
+    scored = {}
+    numbers = iter(() if rows.numbers is None else rows.numbers)
     for name, family in columns.families.items():
         column = columns.number[name]
         if not isinstance(family, Gaussian | Ordinal | Poisson):
@@ -147,21 +150,22 @@ def read_scored(columns: Columns, rows: Observations, weights: Floats, like: Map
     return scored
 
 
-def find_cliques(scored: Mapping[int, Scored], weights: Floats, kin: Mapping[int, int]) -> list[list[int]]:
+def find_cliques(scored: Mapping[int, Scored], weights: Floats, clique_limits: Mapping[int, int]) -> list[list[int]]:
     """Join the most correlated Gaussian columns first, while a clique stays small and most of its rows complete.
 
-    Columns whose `kin` differs stay apart.
+    Columns whose `clique_limits` differs stay apart.
     """
     columns = [column for column, each in scored.items() if each.kind == GAUSSIAN]
     if len(columns) < 2:
         return []
     scores = np.array([scored[column].scores for column in columns]) * np.sqrt(weights / weights.sum())
-    labels = np.array([kin.get(column, 0) for column in columns])
+    labels = np.array([clique_limits.get(column, 0) for column in columns])
     ones, others = np.nonzero(np.triu(labels[:, None] == labels, 1))
     order = np.argsort(-abs(scores @ scores.T)[ones, others].round(9), kind="stable")[: 50 * len(columns)]
     clique_of = {column: [column] for column in columns}
     for one, other in zip(ones[order], others[order], strict=True):
-        first, second = clique_of[columns[one]], clique_of[columns[other]]
+        first = clique_of[columns[one]]
+        second = clique_of[columns[other]]
         if first is not second and len(both := sorted(first + second)) <= _LARGEST_CLIQUE:
             most_answered = max(scored[column].total_weight for column in both)
             if clique_features([scored[column] for column in both])[0] @ weights >= _LEAST_COMPLETE * most_answered:

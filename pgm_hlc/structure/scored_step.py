@@ -40,12 +40,18 @@ def maximize_scored(
         return
     statistics = _extrapolated(facts, features, now, before, momentum, prior)
     n_states, n_features = statistics.shape
-    found, constants = np.zeros((n_states, n_features)), np.zeros((n_features, n_states))
-    counts, means, variances = np.empty(n_states), np.empty(n_states), np.empty(n_states)
+    found = np.zeros((n_states, n_features))
+    constants = np.zeros((n_features, n_states))
+    counts = np.empty(n_states)
+    means = np.empty(n_states)
+    variances = np.empty(n_states)
     shared = 0.0
     for place in range(1, n_features):
-        shape, constant = shapes[features[place]], constants[place]
-        kind, own_facts, gap = shape[KIND], facts[shape[FACTS_AT] :], place + shape[N_OWN]
+        shape = shapes[features[place]]
+        constant = constants[place]
+        kind = shape[KIND]
+        own_facts = facts[shape[FACTS_AT] :]
+        gap = place + shape[N_OWN]
         if kind == CLIQUE:
             n_covariances = _join(facts, features, shapes, place, statistics, found, constants)
             shared -= facts[PENALTY] * n_covariances / facts[TOTAL_WEIGHT]
@@ -53,16 +59,21 @@ def maximize_scored(
             continue
         for state in range(n_states):
             count = statistics[state, 0] - (statistics[state, gap] if shape[N_GAPS] else 0.0)
-            counts[state], means[state], variances[state] = _FEWEST_ANSWERS, 0.0, 1.0
+            counts[state] = _FEWEST_ANSWERS
+            means[state] = 0.0
+            variances[state] = 1.0
             if count > _FEWEST_ANSWERS:
-                counts[state], means[state] = count, statistics[state, place] / count
+                counts[state] = count
+                means[state] = statistics[state, place] / count
                 variances[state] = statistics[state, gap - 1] / count - means[state] ** 2
         if kind == ORDINAL:
             n_answers = int(own_facts[0])
-            scores, shares = own_facts[1 : 1 + n_answers], own_facts[1 + n_answers : 1 + 2 * n_answers]
+            scores = own_facts[1 : 1 + n_answers]
+            shares = own_facts[1 + n_answers : 1 + 2 * n_answers]
             effects, intercepts, _ = fit_ordinal(counts, means, scores, shares)
             for state in range(n_states):
-                found[state, place], constant[state] = effects[state], intercepts[state]
+                found[state, place] = effects[state]
+                constant[state] = intercepts[state]
         elif kind == POISSON:
             _fit_rates(means, own_facts[0], own_facts[1], found, place, constant)
         elif _fit_normals(counts, means, variances, kind == EQUAL_VARIANCES, own_facts, found, place, constant):
@@ -94,7 +105,8 @@ def _extrapolated(facts: Floats, features: Ints, now: Floats, before: Floats, mo
     statistics = np.empty((len(now) // n_features, n_features))
     for state in range(len(statistics)):
         for place in range(n_features):
-            at, average = state * n_features + place, facts[MEANS_AT + features[place]]
+            at = state * n_features + place
+            average = facts[MEANS_AT + features[place]]
             statistics[state, place] = now[at] + momentum * (now[at] - before[at]) + prior * average
     return statistics
 
@@ -104,7 +116,8 @@ def _fit_rates(means: Floats, centre: float, deviation: float, found: Floats, pl
     """The densities are relative to that of the column's mean rate."""
     for state in range(len(means)):
         ratio = max(1 + means[state] * deviation / centre, 1e-6)
-        found[state, place], constant[state] = deviation * math.log(ratio), centre * (math.log(ratio) - ratio + 1)
+        found[state, place] = deviation * math.log(ratio)
+        constant[state] = centre * (math.log(ratio) - ratio + 1)
 
 
 @inner
@@ -119,15 +132,22 @@ def _fit_normals(
     constant: Floats,
 ) -> bool:
     """Returns whether a state is a spike. One that is too narrow to tell counts as one if ties could fill it."""
-    resolution, most_tied, total, scatter, has_spike = facts[0], facts[1], 0.0, 0.0, False
+    resolution = facts[0]
+    most_tied = facts[1]
+    total = 0.0
+    scatter = 0.0
+    has_spike = False
     for state in range(len(counts)):
-        total, scatter = total + counts[state], scatter + counts[state] * variances[state]
+        total = total + counts[state]
+        scatter = scatter + counts[state] * variances[state]
     for state in range(len(counts)):
         count, variance = (total, scatter / total) if are_equal else (counts[state], variances[state])
         if variance < LEAST_DEVIATION**2:
-            variance, has_spike = LEAST_DEVIATION**2, has_spike or counts[state] < 2 * most_tied
+            variance = LEAST_DEVIATION**2
+            has_spike = has_spike or counts[state] < 2 * most_tied
         has_spike = has_spike or bool(is_narrow(math.sqrt(variance), count, resolution))  # type: ignore[arg-type]
-        found[state, place], found[state, place + 1] = means[state] / variance, -0.5 / variance
+        found[state, place] = means[state] / variance
+        found[state, place + 1] = -0.5 / variance
         constant[state] = -0.5 * (means[state] ** 2 / variance + math.log(variance))
     return has_spike
 
@@ -137,18 +157,24 @@ def _join(
     facts: Floats, features: Ints, shapes: Ints, first: int, statistics: Floats, found: Floats, constants: Floats
 ) -> int:
     """In a clique's complete rows, put each pouch's density in place of its columns'. Returns the added parameters."""
-    own_places, places, resolutions = np.empty(64, dtype=np.int64), np.empty(64, dtype=np.int64), np.empty(64)
-    size, end = 0, first + 1
+    own_places = np.empty(64, dtype=np.int64)
+    places = np.empty(64, dtype=np.int64)
+    resolutions = np.empty(64)
+    size = 0
+    end = first + 1
     while end < len(features) and shapes[features[end], KIND] == MEMBER:
         own = shapes[features[end], FACTS_AT]
         for place in range(first):
             if features[place] == own:
                 own_places[size] = place
-        places[size], resolutions[size] = end, facts[shapes[own, FACTS_AT]]
+        places[size] = end
+        resolutions[size] = facts[shapes[own, FACTS_AT]]
         size, end = size + 1, end + size + 2
     counts, means, covariances = read_moments(statistics[:, first:end], size)
 
-    precisions, members, n_added = np.empty((size, size)), np.empty(size, dtype=np.int64), 0
+    precisions = np.empty((size, size))
+    members = np.empty(size, dtype=np.int64)
+    n_added = 0
     for pouch in find_pouches(counts, covariances, resolutions[:size], facts[PENALTY]):
         n_joined = n_members(pouch)
         if n_joined < 2:
@@ -160,8 +186,10 @@ def _join(
         for state in range(len(counts)):
             found[state, first] -= 0.5 * math.log(invert(pouch, covariances[state], precisions))
             for line in range(n_joined):
-                one, slope = members[line], 0.0
-                at, own = places[one], own_places[one]
+                one = members[line]
+                slope = 0.0
+                at = places[one]
+                own = own_places[one]
                 for place in range(n_joined):
                     slope += precisions[line, place] * means[state, members[place]]
                 for place in range(line):

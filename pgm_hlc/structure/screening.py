@@ -6,7 +6,7 @@ from ..engine import cost
 from ..support.arrays import Floats
 from .edits import Edit, Guess, Screened
 from .fit import FittedTree, count_parameters
-from .layout import NO_TILTS, Layout, Place
+from .layout import NO_JITTER, LatentPlace, TreeLayout
 from .leaves import Leaves, Singles
 from .messages import Messages
 from .task import Task
@@ -44,42 +44,45 @@ def screen(edit: Edit, fit: FittedTree, messages: Messages, task: Task, noise: S
 
     n_added = count_parameters(fit.leaves, cards, edges, columns)
     n_added -= count_parameters(fit.leaves, old_cards, old_edges, old_columns)
-    evidence, to_beat = {}, messages.log_likelihood + task.penalty * n_added
+    evidence = {}
+    to_beat = messages.log_likelihood + task.penalty * n_added
     for latent in old_cards:
         if latent not in whole:
             inside = [other for other in fit.joints[latent] if other in old_cards] + old_columns.get(latent, [])
             evidence[latent], log_scale = messages.evidence(latent, inside)
             to_beat -= log_scale
 
-    patch = Layout(fit.leaves, cards, neighbours, columns, evidence)
-    starts, tilts = _starts(patch, edit.guess, fit, messages), NO_TILTS
-    if edit.guess and edit.guess.tilts is not None:
-        tilts = tilts_at(patch, patch.places[edit.guess.latent], edit.guess.tilts, fit.leaves, noise)
-    found = patch.race(starts, task.tuning.screening, task.workers, tilts, to_beat)
+    patch = TreeLayout(fit.leaves, cards, neighbours, columns, evidence)
+    starts = _starts(patch, edit.guess, fit, messages)
+    jitters = NO_JITTER
+    if edit.guess and edit.guess.jitters is not None:
+        jitters = draw_jitter(patch, patch.places[edit.guess.latent], edit.guess.jitters, fit.leaves, noise)
+    found = patch.race(starts, task.tuning.screening, task.workers, jitters, to_beat)
     work = found.work + cost.PER_EDIT + 10 * patch.pass_cost * (len(evidence) > 0) / len(cards)
     patch.forget_evidence()
     return Screened(edit, found.log_likelihood - to_beat, n_added, patch, found.statistics, old_edges, work)
 
 
-def tilts_at(layout: Layout, place: Place, strengths: Floats, leaves: Leaves, noise: Singles) -> Singles:
+def draw_jitter(layout: TreeLayout, place: LatentPlace, strengths: Floats, leaves: Leaves, noise: Singles) -> Singles:
     """Random changes to one latent's coefficients. They move the rows' logits by about `strengths`, (start, state)."""
-    tilts = np.zeros((len(strengths), layout.n_entries), dtype=np.float32)
+    jitters = np.zeros((len(strengths), layout.n_entries), dtype=np.float32)
     if place.features:
         means = leaves.means[place.features]
         size = strengths.size * len(means)
         draws = (noise[:size] if size <= len(noise) else np.resize(noise, size)).reshape(*strengths.shape, -1)
         # Cubes have heavy tails, so that a few features lead.
-        own = draws * draws * draws * leaves.can_tilt[place.features]
+        own = draws * draws * draws * leaves.can_jitter[place.features]
         own *= (strengths / np.sqrt(own**2 @ leaves.variances[place.features] + 0.05))[:, :, None]
         own[:, :, 0] -= own @ means
-        tilts[:, place.leaves] = own.reshape(len(own), -1)
-    return tilts
+        jitters[:, place.leaves] = own.reshape(len(own), -1)
+    return jitters
 
 
-def _starts(patch: Layout, guess: Guess | None, fit: FittedTree, messages: Messages) -> Floats:
+def _starts(patch: TreeLayout, guess: Guess | None, fit: FittedTree, messages: Messages) -> Floats:
     """Each table's statistics as the old model implies them, through the guess."""
     guessed, origin, maps, _ = guess or (None, 0, np.empty(1), None)
-    starts, total = np.empty((len(maps), patch.n_entries)), fit.leaves.total_weight
+    starts = np.empty((len(maps), patch.n_entries))
+    total = fit.leaves.total_weight
     for latent, place in patch.places.items():
         own = origin if latent == guessed else latent
         if place.parent is None:

@@ -7,9 +7,9 @@ from functools import cached_property
 from ..engine.observations import Observations
 from ..support.arrays import Floats, Ints
 from ..support.workers import Workers
-from .columns import Columns
+from .columns import SearchColumns
 from .leaves import Leaves
-from .misfit import Moments
+from .misfit import ScoreProducts
 from .scored import find_cliques, read_scored
 from .tuning import StructureTuning
 
@@ -20,13 +20,13 @@ _ROUNDING = 1e-7  # of the log-likelihood, per answer
 class Goal:
     """What a search is asked for, whatever rows it has at hand."""
 
-    columns: Columns
+    columns: SearchColumns
     penalty: float  # per parameter
     max_states: int
     group_of: list[tuple[int, ...]]  # per column, all that must share its parent
     workers: Workers
     tuning: StructureTuning
-    kin: Mapping[int, int] = field(default_factory=dict, kw_only=True)  # as in `find_cliques`
+    clique_limits: Mapping[int, int] = field(default_factory=dict, kw_only=True)  # as in `find_cliques`
 
     @property
     def cards(self) -> Ints:
@@ -37,7 +37,7 @@ class Goal:
 
     def leaves_of(self, rows: Observations, weights: Floats, like: Leaves | None = None) -> Leaves:
         scored = read_scored(self.columns, rows, weights, like.scored if like else {})
-        cliques = like.cliques if like else find_cliques(scored, weights, self.kin)
+        cliques = like.cliques if like else find_cliques(scored, weights, self.clique_limits)
         return Leaves(rows.codes, self.cards, weights, like, scored, cliques, self.penalty)
 
     def with_leaves(self, leaves: Leaves) -> "Task":
@@ -49,8 +49,8 @@ class Task(Goal):
     leaves: Leaves
 
     @cached_property
-    def moments(self) -> Moments:
-        return Moments(self.leaves, self.workers)
+    def moments(self) -> ScoreProducts:
+        return ScoreProducts(self.leaves, self.workers)
 
     @cached_property
     def least_gain(self) -> float:

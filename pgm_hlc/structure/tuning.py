@@ -17,7 +17,7 @@ class StructureTuning:
 
     # The edits that are proposed at one latent
     n_starts: int = 4  # for a latent that is new or gets other states
-    tilt: float = 1.0  # the standard deviation of the logits that part two equal states
+    jitter: float = 1.0  # the standard deviation of the logits that part two equal states
     n_moves: int = 10  # of its neighbours, to another latent
     likely_dependence: float = 0.7  # of such a node on its target, as a share of that on its present neighbour
     n_far_moves: int = 3  # more, among the long shots
@@ -49,11 +49,11 @@ class StructureTuning:
     n_agreeing: int = 3  # after which no more begin either. Twice as many are needed if over a third disagree.
 
     # Pooling them
-    n_kept: int = 6  # trees that are kicked at first
+    n_kept: int = 6  # trees that are perturbed at first
     n_rounds: int = 8  # after each of which they are ranked
-    kick_shares: tuple[float, float] = (0.6, 0.28)  # that copy a part of another tree, and that regroup columns
+    perturbation_shares: tuple[float, float] = (0.6, 0.28)  # that copy a part of another tree, and that regroup columns
     regroup_sizes: tuple[float, ...] = (1, 2, 3, 5, 10)
-    hope: float = 3.0  # A kick gets no long shots if it lags by more than the penalty of so many parameters.
+    hope: float = 3.0  # A perturb gets no long shots if it lags by more than the penalty of so many parameters.
     n_near_misses: int = 4  # A forced edit is drawn from so many of the best at a random latent.
     patience: float = 8.0  # the kicks that may fail in a row, per latent
     patience_if_settled: float = 0.7  # the same if most searches agreed

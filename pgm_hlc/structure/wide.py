@@ -9,7 +9,7 @@ from ..engine.observations import Observations
 from ..support.arrays import Floats
 from .fit import FittedTree, blank_means
 from .initial import group_columns, spanning_tree
-from .layout import Layout
+from .layout import TreeLayout
 from .leaves import Leaves
 from .task import Goal, Task
 
@@ -19,7 +19,7 @@ _FEWEST_PIECES = 20_000
 _IDLE_GAIN = 1e-4  # as a share of the held-out log-likelihood
 
 
-class Shape(NamedTuple):
+class WideShape(NamedTuple):
     columns: dict[int, list[int]]  # of each latent
     neighbours: dict[int, list[int]]
 
@@ -40,29 +40,38 @@ def shuffled(
     return goal.leaves_of(rows.take(order), (weights / n_pieces)[order], like)
 
 
-def grouped(task: Task, size: float, rng: np.random.Generator) -> Shape:
+def grouped(task: Task, size: float, rng: np.random.Generator) -> WideShape:
     """Groups of columns, joined where they depend most on each other. A size of 1 gives the Chow-Liu tree."""
     groups = group_columns(task, list(range(len(task.leaves))), size, rng, 0.0)
-    order, sizes = np.concatenate(groups), np.array([len(group) for group in groups])
-    starts, dependence = np.cumsum(sizes) - sizes, np.maximum(task.moments.dependence[np.ix_(order, order)], 0)
+    order = np.concatenate(groups)
+    sizes = np.array([len(group) for group in groups])
+    starts = np.cumsum(sizes) - sizes
+    dependence = np.maximum(task.moments.dependence[np.ix_(order, order)], 0)
     gains = np.add.reduceat(np.add.reduceat(dependence, starts), starts, axis=1) / np.sqrt(np.outer(sizes, sizes))
-    shape = Shape({-1 - n: group for n, group in enumerate(groups)}, {-1 - n: [] for n in range(len(groups))})
+    shape = WideShape({-1 - n: group for n, group in enumerate(groups)}, {-1 - n: [] for n in range(len(groups))})
     for one, other in spanning_tree(gains):
         shape.neighbours[-1 - one].append(-1 - other)
         shape.neighbours[-1 - other].append(-1 - one)
     return shape
 
 
-def train(task: Task, held_out: Leaves, shape: Shape, width: int, prior: float, rng: np.random.Generator) -> Trained:
+def train(
+    task: Task, held_out: Leaves, shape: WideShape, width: int, prior: float, rng: np.random.Generator
+) -> Trained:
     """Fit until the held-out rows gain next to nothing."""
-    leaves, cards, tuning = task.leaves, dict.fromkeys(shape.columns, width), task.tuning
-    layout, test = (Layout(rows, cards, shape.neighbours, shape.columns, {}) for rows in (leaves, held_out))
+    leaves = task.leaves
+    cards = dict.fromkeys(shape.columns, width)
+    tuning = task.tuning
+    layout, test = (TreeLayout(rows, cards, shape.neighbours, shape.columns, {}) for rows in (leaves, held_out))
     statistics = _start(layout, leaves, width, rng)
-    best, scores, work = statistics, [-np.inf], 0.0
+    best = statistics
+    scores = [-np.inf]
+    work = 0.0
     for _ in range(tuning.most_epochs):
         average, epoch_work = _epoch(task, layout, statistics, prior, rng)
         score = test.expect(layout.parameters(average, prior), task.workers)[1]
-        best, work = average if score > max(scores) else best, work + epoch_work + test.pass_cost
+        best = average if score > max(scores) else best
+        work = work + epoch_work + test.pass_cost
         scores.append(max(score, scores[-1]))
         if len(scores) > tuning.idle_epochs + 1 and scores[-1] - scores[-1 - tuning.idle_epochs] < -_IDLE_GAIN * score:
             break
@@ -77,20 +86,23 @@ def go_on(task: Task, trained: Trained, rng: np.random.Generator) -> FittedTree:
     """Train half as long again, on the task's rows."""
     old = trained.fit
     fit = FittedTree(task.leaves, old.columns, old.sizes, old.joints, old.means)
-    statistics, refitted = fit.statistics(), fit.copy()
+    statistics = fit.statistics()
+    refitted = fit.copy()
     averages = [_epoch(task, fit.layout, statistics, trained.prior, rng)[0] for _ in range(trained.n_epochs // 2 + 2)]
     refitted.take(fit.layout, (averages[-1] + averages[-2]) / 2)
     return refitted
 
 
 def _epoch(
-    task: Task, layout: Layout, statistics: Floats, prior: float, rng: np.random.Generator
+    task: Task, layout: TreeLayout, statistics: Floats, prior: float, rng: np.random.Generator
 ) -> tuple[Floats, float]:
     """Stepwise EM (Cappé and Moulines 2009), in place. Returns the statistics of all its batches, and the work.
 
     Long steps on small batches are noisy, which both speeds up learning and curbs overfitting.
     """
-    leaves, tuning, total = task.leaves, task.tuning, np.zeros_like(statistics)
+    leaves = task.leaves
+    tuning = task.tuning
+    total = np.zeros_like(statistics)
     n_batches = min(int(np.clip(leaves.n_tiles // tuning.batch_tiles, *tuning.n_batches)), leaves.n_tiles)
     for batch in rng.permutation(n_batches).tolist():
         tiles = range(leaves.n_tiles * batch // n_batches, leaves.n_tiles * (batch + 1) // n_batches)
@@ -104,7 +116,7 @@ def _epoch(
     return total, layout.pass_cost + n_batches * (1e6 + 60 * layout.n_entries)
 
 
-def _start(layout: Layout, leaves: Leaves, width: int, rng: np.random.Generator) -> Floats:
+def _start(layout: TreeLayout, leaves: Leaves, width: int, rng: np.random.Generator) -> Floats:
     """Nearly a flat model: each latent copies its neighbour, and a state leans towards the same row in all."""
     statistics = np.empty(layout.n_entries)
     rows = rng.choice(np.flatnonzero(leaves.weights[0]), width)

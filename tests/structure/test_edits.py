@@ -13,13 +13,13 @@ from pgm_hlc.engine.observations import Observations
 from pgm_hlc.engine.rows import row_log_likelihoods, sample
 from pgm_hlc.engine.tree import Tree
 from pgm_hlc.inference.source import LocalSource
-from pgm_hlc.structure.ascent import Ascent
-from pgm_hlc.structure.columns import Columns
+from pgm_hlc.structure.ascent import TreeAscent
+from pgm_hlc.structure.columns import SearchColumns
 from pgm_hlc.structure.edits import apply, compatible
 from pgm_hlc.structure.fit import FittedTree, Tabled
 from pgm_hlc.structure.messages import Messages
 from pgm_hlc.structure.misfit import implied_scores
-from pgm_hlc.structure.operators import OPERATORS, Context
+from pgm_hlc.structure.operators import OPERATORS, EditContext
 from pgm_hlc.structure.screening import screen
 from pgm_hlc.structure.task import Goal
 from pgm_hlc.structure.tuning import StructureTuning
@@ -40,7 +40,7 @@ class Problem:
         self.codes, self.weights = np.where(is_gap, -1, codes).astype(np.int16), rng.random(300) + 0.5
         groups = [(column,) for column in range(N_COLUMNS)]
         column_of = {column: Labels(range(card)) for column, card in enumerate(cards)}
-        columns = Columns(Schema.of_columns(dict.fromkeys(column_of), column_of, ()))
+        columns = SearchColumns(Schema.of_columns(dict.fromkeys(column_of), column_of, ()))
         self.task = Goal(columns, 1.0, 10, groups, Workers(), StructureTuning()).on(
             Observations(self.codes), self.weights
         )
@@ -56,9 +56,9 @@ class Problem:
         return log_likelihood - model.tree.n_parameters
 
     def screen_everything(self):
-        fit = Ascent(self.task, self.rng, lambda _: None).refit(self.fit)
+        fit = TreeAscent(self.task, self.rng, lambda _: None).refit(self.fit)
         messages, noise = Messages(fit, Workers()), self.rng.standard_normal(1000, np.float32)
-        context = Context(fit, messages, self.task, self.rng, itertools.count(-6, -1), lambda *_: True)
+        context = EditContext(fit, messages, self.task, self.rng, itertools.count(-6, -1), lambda *_: True)
         edits = [edit for latent in fit.cards for operator in OPERATORS for edit in operator(context, latent)]
         return fit, [screen(edit, fit, messages, self.task, noise) for edit in edits]
 

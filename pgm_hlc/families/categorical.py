@@ -7,6 +7,7 @@ import numpy as np
 
 from ..support.arrays import Floats, Ints
 from .family import Family, Parameter, Shape, Units
+from .search_features import ColumnInRows
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,9 @@ class Categorical(Family):
 
     def table(self, coefficients: Floats, shape: Shape) -> Floats:
         return coefficients[..., None, :, :]
+
+    def search_features(self, column: ColumnInRows) -> None:
+        return None
 
     def parameters(self, shape: Shape, units: Units) -> list[Parameter]:
         return [

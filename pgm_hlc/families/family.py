@@ -11,13 +11,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from ..engine.observations import Observations
 from ..engine.tree import Tree
 from ..support.arrays import Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from .search_features import ColumnInRows, SearchFeatures
 
 Shape = tuple[int, int]  # of a node's table: (parent states, states)
 Link = Literal["identity", "log", "logit"]  # the scale on which an interval is symmetric
@@ -215,6 +218,15 @@ class Family(ABC):
     def axes(self, coefficients: Floats, statistics: Floats, least_count: float) -> Axes:
         """The directions around one fitted block. What explains under `least_count` rows is on the boundary."""
         raise NotImplementedError(f"The {self.name} family has no axes.")
+
+    # The tree search.
+
+    def search_features(self, column: ColumnInRows) -> SearchFeatures | None:
+        """Return a column's features for the tree search, or None if it has a free table and so needs indicators."""
+        raise ValueError(
+            f"The tree search cannot take the {self.name} family of {column.name!r}, since that neither extends "
+            "FeatureFamily nor has search_features. Learn the tree with another family, and then fit it with this one."
+        )
 
     # Natural parameters: those that a reader wants, in the data's own units.
 

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import ndtr
 
+from ..engine.kernel.jit import inner
 from ..engine.observations import Observations
 from ..engine.tree import Tree
 from ..support.arrays import Bools, Floats, Ints
 from .family import Block, Collect, Family, Logs, Scale, Shape, Step, Term, add_logs, add_sums
 from .features import FeatureFamily
 from .numeric import Described, NumericFamily
+from .search_features import LEAST_SEARCH_DEVIATION, ColumnInRows, SearchFeatures
 
 # The deviations here are shares of the column's own.
 LOG_DEVIATIONS = (-14.0, 7.0)  # the least and the most that are computed with
@@ -115,6 +117,19 @@ class Gaussian(FeatureFamily):
         counts = statistics[..., 0].sum(axis=-1, keepdims=True) if self.equal_variances else statistics[..., 0]
         return np.asarray(is_spike(np.exp(target[..., 1]), counts, resolutions).any(axis=-1))
 
+    def is_too_narrow(self, covariances: Floats, scales: Sequence[Scale]) -> bool:
+        # Given the others, no column may be narrower than its rounding, or than the tree search can tell.
+        _, deviations, resolutions = np.transpose(scales)
+        own = np.linalg.inv(covariances).diagonal(0, 1, 2) ** -0.5 / deviations
+        is_rounded_away = is_spike(own, np.array(np.inf), resolutions / deviations).any()
+        return bool(is_rounded_away or own.min() < 2 * LEAST_SEARCH_DEVIATION)
+
+    def search_features(self, column: ColumnInRows) -> SearchFeatures:
+        # The compiled half knows nothing of what a subclass changes.
+        if type(self) is Gaussian:
+            return GaussianFeatures(column, self.equal_variances)
+        return super().search_features(column)
+
     def moments(self, coefficients: Floats, scales: Sequence[Scale]) -> tuple[Floats, Floats]:
         [scale] = scales
         deviations = scale.deviation * np.exp(coefficients[..., 1:])
@@ -154,6 +169,74 @@ def is_spike(deviations: Floats, counts: Floats, resolutions: Floats) -> Bools:
     by_chance = np.minimum(_FEW_ROWS / np.maximum(counts, 1) ** 2, _CLEAR_DEVIATION)
     is_narrow: Bools = deviations < np.maximum(np.maximum(resolutions / math.sqrt(12), by_chance), _LEAST_DEVIATION)
     return is_narrow
+
+
+is_one_spike: Callable[[float, float, float], bool] = inner(is_spike)  # type: ignore[assignment]
+
+
+class GaussianFeatures(SearchFeatures):
+    """A measurement in the tree search: its standard score, and the square of that."""
+
+    # The resolution is in deviations.
+    record_type = np.dtype([("resolution", float), ("most_tied", float), ("equal_variances", bool)], align=True)
+    n_features = 2
+
+    def __init__(self, column: ColumnInRows, equal_variances: bool) -> None:
+        super().__init__(column)
+        self._equal_variances = equal_variances
+        self.n_shared_parameters = int(equal_variances)
+        self.n_parameters = 2 - self.n_shared_parameters
+        self.can_covary = not equal_variances
+
+    def features(self) -> Sequence[Floats]:
+        scores = self.standard_scores()
+        return [scores, scores**2]
+
+    def records(self) -> list[tuple[Any, ...]]:
+        return [(self.standard.resolution / self.standard.deviation, self.most_tied, self._equal_variances)]
+
+    def base_log_likelihood(self) -> float:
+        return -self.total_weight * math.log(self.standard.deviation * math.tau**0.5)
+
+    def gains(self, counts: Floats, sums: Floats, state_at: Ints) -> Floats:
+        if self._equal_variances:
+            return super().gains(counts, sums, state_at)
+        means, squares = sums.T / counts
+        return np.add.reduceat(-0.5 * counts * np.log(np.maximum(squares - means**2, 1e-3)), state_at)
+
+    def moments(self, counts: Floats, sums: Floats) -> tuple[Floats, Floats]:
+        means, squares = sums.T / counts
+        variances = np.maximum(squares - means**2, LEAST_SEARCH_DEVIATION**2)
+        if self._equal_variances:
+            variances[:] = np.average(variances, weights=counts)
+        centre, deviation, _ = self.standard
+        return centre + deviation * means[:, None], deviation**2 * variances[:, None, None]
+
+
+@inner
+def fit_normals(column: Any, counts: Floats, means: Floats, weights: Floats) -> bool:
+    """The compiled M-step, for a record of `GaussianFeatures`. It returns whether a state is a spike.
+
+    A state that is too narrow to tell counts as one if ties could fill it.
+    """
+    total = 0.0
+    scatter = 0.0
+    for state in range(len(counts)):
+        total += counts[state]
+        scatter += counts[state] * (means[state, 1] - means[state, 0] ** 2)
+    has_spike = False
+    for state in range(len(counts)):
+        mean = means[state, 0]
+        count = total if column["equal_variances"] else counts[state]
+        variance = scatter / total if column["equal_variances"] else means[state, 1] - mean**2
+        if variance < LEAST_SEARCH_DEVIATION**2:
+            variance = LEAST_SEARCH_DEVIATION**2
+            has_spike = has_spike or counts[state] < 2 * column["most_tied"]
+        has_spike = has_spike or is_one_spike(math.sqrt(variance), count, column["resolution"])
+        weights[state, 0] = -0.5 * (mean**2 / variance + math.log(variance))
+        weights[state, 1] = mean / variance
+        weights[state, 2] = -0.5 / variance
+    return has_spike
 
 
 @dataclass(frozen=True)

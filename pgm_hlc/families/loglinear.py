@@ -11,13 +11,17 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ..engine.kernel.jit import compiled
 from ..engine.tree import FLOOR
 from ..support.arrays import Bools, Floats, Ints
+from ..support.limits import MAX_ORDINAL_ANSWERS, check_limit
 from .family import NO_STATE, Axes, Family, Parameter, Shape, Step, Units
+from .ordinal_step import fit_ordinal
+from .search_features import ColumnInRows, Records, SearchFeatures
 
 # In logits a zero lies at infinity. This share of a distribution's rows, added to each count, stops a cell on its way
 # there just above the floor, from where it can come back.
@@ -30,6 +34,7 @@ _ROUNDING = 1e-13  # of the expected log-likelihood, for each row
 _LEAST_WEIGHT, _FLOORED_WEIGHT = 1e-6, 1e-13
 _MOST_REFITS = 8
 _NO_EFFECT = 1e-7  # of a direction on the cells that are off the boundary, relative to the largest
+_LEAST_SHARE = 1e-9  # of an ordinal answer, in the tree search
 
 
 class Item(NamedTuple):
@@ -216,6 +221,57 @@ class Ordinal(LogLinear):
 
     def items(self, shape: Shape) -> tuple[Item, ...]:
         return (Item(shape[1], tuple(self.scores_of(shape[1]))),)
+
+    def search_features(self, column: ColumnInRows) -> SearchFeatures | None:
+        """Return the compiled half. With two answers, the table is free."""
+        subject = f"The ordinal column {column.name!r}"
+        check_limit(subject, column.n_states, "answers", MAX_ORDINAL_ANSWERS, "Treat it as Gaussian.")
+        places = np.array(self.scores_of(column.n_states), dtype=np.float64)
+        if len(places) != column.n_states:
+            raise ValueError(
+                f"{subject} has {column.n_states} answers, but {len(places)} scores. Give each answer one."
+            )
+        return OrdinalFeatures(column, places) if column.n_states > 2 else None
+
+
+class OrdinalFeatures(SearchFeatures):
+    """An ordinal column in the tree search. Its one feature is its answer's place on its scale, standardised."""
+
+    record_type = np.dtype([("score", float), ("share", float)])  # of each answer
+
+    def __init__(self, column: ColumnInRows, places: Floats) -> None:
+        codes = np.nan_to_num(column.values).astype(np.int64)
+        super().__init__(column._replace(values=np.where(np.isnan(column.values), np.nan, places[codes])))
+        self.n_shared_parameters = len(places) - 2
+        self._scores = (places - self.standard.mean) / self.standard.deviation
+        counts = np.bincount(codes[self.is_answered], self.answer_weights, len(places))
+        self._shares = np.maximum(counts / (self.total_weight or 1), _LEAST_SHARE)
+
+    def records(self) -> list[tuple[Any, ...]]:
+        return list(zip(self._scores, self._shares, strict=True))
+
+    def table(self, counts: Floats, sums: Floats) -> Floats:
+        return fit_ordinal(counts, sums[:, 0] / counts, self._scores, self._shares)[2]
+
+    def means_in(self, table: Floats) -> Floats:
+        return (table @ self._scores)[:, None]
+
+
+@compiled
+def fit_effects(answers: Records, counts: Floats, means: Floats, weights: Floats) -> None:
+    """The compiled M-step, for the records of one `OrdinalFeatures`."""
+    scores = np.empty(len(answers))
+    shares = np.empty(len(answers))
+    for answer in range(len(answers)):
+        scores[answer] = answers[answer]["score"]
+        shares[answer] = answers[answer]["share"]
+    mean_scores = np.empty(len(counts))
+    for state in range(len(counts)):
+        mean_scores[state] = means[state, 0]
+    effects, constants, _ = fit_ordinal(counts, mean_scores, scores, shares)
+    for state in range(len(counts)):
+        weights[state, 0] = constants[state]
+        weights[state, 1] = effects[state]
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
 from ..support.arrays import Bools, Floats, Ints
-from .family import NO_STATE, Axes, Family, Link, Parameter, Scale, Shape, Units
+from .family import NO_STATE, Axes, Family, Link, Parameter, Scale, Shape, Step, Units
 
 Described = dict[tuple[str, tuple[int, ...]], Floats]  # by kind and by the columns concerned, a value for each state
 
@@ -19,6 +19,15 @@ class NumericFamily(Family):
     """
 
     is_numeric: ClassVar[bool] = True
+    _required_attributes: ClassVar[tuple[str, ...]] = ("name",)
+
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
+        """Name all that a user's family lacks at once, and before a fit trips over it."""
+        missing = [name for name in cls._required_attributes if not hasattr(cls, name)]
+        missing += sorted(cls.__abstractmethods__)
+        if missing:
+            raise ValueError(f"The family {cls.__name__} lacks {', '.join(missing)}. Define that in its class.")
+        return super().__new__(cls)
 
     @property
     @abstractmethod
@@ -28,6 +37,10 @@ class NumericFamily(Family):
     @abstractmethod
     def find_faults(self, values: Floats) -> tuple[Bools, str]:
         """Which of a column's finite values it cannot take, and what they must be."""
+
+    @abstractmethod
+    def step(self, coefficients: Floats, statistics: Floats) -> Step:
+        """The M-step."""
 
     @abstractmethod
     def moments(self, coefficients: Floats, scales: Sequence[Scale]) -> tuple[Floats, Floats]:
@@ -66,6 +79,10 @@ class NumericFamily(Family):
     def is_on_boundary(self, coefficients: Floats, statistics: Floats, least_count: float) -> Bools:
         """Which coefficients are at an end of their range, where they have no standard error."""
         return np.zeros(coefficients.shape, dtype=bool)
+
+    def is_too_narrow(self, covariances: Floats, scales: Sequence[Scale]) -> bool:
+        """Whether a state with these `moments` is a spike however many rows it has, as far as the tree search sees."""
+        return False
 
     def link(self, kind: str) -> Link:
         """A mean is positive if the family takes no negative value."""

@@ -1,17 +1,24 @@
 """Counts that are Poisson within each class."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import gammaln, pdtr, xlogy
 
+from ..engine.kernel.jit import inner
 from ..engine.tree import FLOOR
 from ..support.arrays import Bools, Floats, Ints
 from .family import Scale, Step
 from .features import FeatureFamily
 from .numeric import Described
+from .search_features import ColumnInRows, SearchFeatures
+
+# For the tree search: the least mean of a column, and the least ratio of a state's rate to that.
+_LEAST_MEAN = 1e-9
+_LEAST_RATIO = 1e-6
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,10 @@ class Poisson(FeatureFamily):
         """A rate is 0 if it explains next to no event among the rows of its class."""
         return statistics[..., :1] * coefficients**2 < least_count
 
+    def search_features(self, column: ColumnInRows) -> SearchFeatures:
+        """Return the compiled half, which knows nothing of what a subclass changes."""
+        return PoissonFeatures(column) if type(self) is Poisson else super().search_features(column)
+
     def moments(self, coefficients: Floats, scales: Sequence[Scale]) -> tuple[Floats, Floats]:
         rates = scales[0].mean * (coefficients**2 + FLOOR)
         return rates, rates[..., None]
@@ -76,3 +87,34 @@ class Poisson(FeatureFamily):
     ) -> Floats:
         rates = self.moments(coefficients, scales)[0][states, 0]
         return np.where(np.isnan(values), rates if rng is None else rng.poisson(rates), values)
+
+
+class PoissonFeatures(SearchFeatures):
+    """A count in the tree search. Its densities are relative to that of the column's mean rate."""
+
+    record_type = np.dtype([("mean", float), ("deviation", float)])
+
+    def records(self) -> list[tuple[Any, ...]]:
+        return [(max(self.standard.mean, _LEAST_MEAN), self.standard.deviation)]
+
+    def base_log_likelihood(self) -> float:
+        rate = self.standard.mean
+        return float((xlogy(self.answers, rate) - rate - gammaln(self.answers + 1)) @ self.answer_weights)
+
+    def gains(self, counts: Floats, sums: Floats, state_at: Ints) -> Floats:
+        mean, deviation, _ = self.standard
+        ratios = np.maximum(1 + sums[:, 0] / counts * deviation / (mean or 1), 0)
+        return np.add.reduceat(counts * mean * (xlogy(ratios, ratios) - ratios + 1), state_at)
+
+    def moments(self, counts: Floats, sums: Floats) -> tuple[Floats, Floats]:
+        rates = self.standard.mean + self.standard.deviation * (sums / counts[:, None])
+        return rates, rates[..., None]
+
+
+@inner
+def fit_rates(column: Any, means: Floats, weights: Floats) -> None:
+    """The compiled M-step, for a record of `PoissonFeatures`."""
+    for state in range(len(means)):
+        ratio = max(1 + means[state, 0] * column["deviation"] / column["mean"], _LEAST_RATIO)
+        weights[state, 0] = column["mean"] * (math.log(ratio) - ratio + 1)
+        weights[state, 1] = column["deviation"] * math.log(ratio)

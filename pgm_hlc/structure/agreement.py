@@ -58,7 +58,7 @@ class Searches:
         )
 
     def _pool(self, effort: float, is_settled: bool) -> FittedTree:
-        """Kick the best trees, with parts of each other among the kicks, and drop the worst as the work runs out."""
+        """Perturb the best trees, also with parts of each other, and drop the worst as the work runs out."""
         tuning = self._tuning
         members = self._distinct(self._found)
         began = self._work
@@ -106,7 +106,7 @@ class Searches:
         return list(results)
 
     def _distinct(self, fits: list[FittedTree]) -> list[FittedTree]:
-        """Best first. Of those with about the same score, the earliest stands for all."""
+        """Return the fits, best first. Of those with about the same score, the earliest stands for all."""
         kept: list[FittedTree] = []
         for fit in fits:
             if all(abs(fit.score - other.score) > self._task.least_gain for other in kept):

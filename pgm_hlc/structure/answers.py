@@ -37,13 +37,13 @@ class SortedRows(NamedTuple):
         return cls(number, rows.take(order), weights[order], False, len(examples))
 
     def thinned(self, share: float, rng: np.random.Generator) -> Floats:
-        """The weights of a random share of the people."""
+        """Return the weights of a random share of the people."""
         if self.are_counts:
             return rng.binomial(self.weights.astype(np.int64), share).astype(np.float64)
         return self.weights * (rng.random(len(self.weights)) < share)
 
     def resampled(self, rng: np.random.Generator) -> Floats:
-        """The weights of a bootstrap sample."""
+        """Return the weights of a bootstrap sample."""
         if self.are_counts:
             return rng.multinomial(int(self.weights.sum()), self.weights / self.weights.sum()).astype(np.float64)
         n_rows = len(self.weights)
@@ -60,7 +60,7 @@ class Answers:
         self.n_distinct, self.total_weight = map(sum, zip(*self._collect(_sizes), strict=True))
 
     def share_for(self, n_rows: int) -> float:
-        """The share of the people among whom there are about so many distinct rows."""
+        """Return the share of the people among whom there are about so many distinct rows."""
         share = 1.0
         expected = float(self.n_distinct)
         while expected > 1.2 * n_rows:
@@ -75,7 +75,7 @@ class Answers:
         return SortedRows.of(concatenate(list(rows)), self._columns, np.concatenate(weights))
 
     def likelihood(self, specification: Specification, order: list[int], workers: Workers) -> Likelihood:
-        """For a model that has the columns in this order."""
+        """Return the likelihood of a model that has the columns in this order."""
         if isinstance(self._parts, SortedRows):
             return Likelihood.of(specification, *_in_order(order, self._columns, self._parts), workers)
         parts = self._parts.keep(partial(_plan, specification, order, self._columns))

@@ -1,4 +1,4 @@
-"""One line of search: hill climbing over structures, and *kicks*, which force a change and climb again."""
+"""One line of search: hill climbing over structures, and perturbations, after which it climbs again."""
 
 import itertools
 from collections.abc import Callable, Collection, Sequence
@@ -26,11 +26,13 @@ _UNDOES = {
     "move node": "move node",
 }
 _NOISE_SIZE = 1 << 14  # Normal numbers are drawn once, and each edit reads them from a random place.
-_START_NOISE, _REGROUP_NOISE = 0.1, 0.3  # on the logarithms of the similarities by which columns are grouped
+# The noise on the logarithms of the similarities by which columns are grouped.
+_START_NOISE = 0.1
+_REGROUP_NOISE = 0.3
 
 
 class TreeAscent:
-    """It has its own random numbers, counts its own work, and remembers the edits that failed."""
+    """A line of search, which has its own random numbers, counts its own work, and remembers the edits that failed."""
 
     def __init__(self, task: Task, rng: np.random.Generator, offer: Callable[[FittedTree], object]) -> None:
         """`offer` gets every model that is fitted, so that a search can be stopped at any time."""
@@ -56,7 +58,7 @@ class TreeAscent:
         )
 
     def _grouped(self, group_size: float, noise: float) -> FittedTree:
-        """Groups of columns with a latent each, in a tree."""
+        """Return a tree in which each group of columns has a latent."""
         task = self._task
         groups = group_columns(task, list(range(len(task.leaves))), group_size, self._rng, noise)
         return self.refit(link(self._islands(groups), task))
@@ -65,7 +67,8 @@ class TreeAscent:
         """Add classes while they pay."""
         fit = best = self.refit(independent(self._task, next(self._names)))
         while max(fit.cards.values()) < min(most_classes, max(best.cards.values()) + 2) and self.work < until:
-            if not (grown := self._screen(fit, fit.cards, [add_state])):
+            grown = self._screen(fit, fit.cards, [add_state])
+            if not grown:
                 break
             fit = self._apply(fit, grown)
             best = max(best, fit, key=score_of)
@@ -81,24 +84,27 @@ class TreeAscent:
     ) -> FittedTree:
         """Apply edits, first at the given latents and then near the changes, until none helps.
 
-        It also ends when it is back `incumbent`, or is unlikely to catch up with that.
+        `banned` is a kind of edit that may not come first. After a perturbation, the climb also ends when it is back at
+        the `incumbent`, or is unlikely to catch up with that.
         """
         pending = set(fit.cards if latents is None else latents)
         touched = pending.copy()
         task = self._task
-        while (
-            touched
-            and self.work < until
-            and not (incumbent and fit.shape == incumbent.shape and fit.score < incumbent.score + 1)
-        ):
-            if not pending and incumbent and fit.score < incumbent.score - self._tuning.hope * task.penalty:
-                break
+        while touched and self.work < until:
+            if incumbent is not None:
+                is_back = fit.shape == incumbent.shape and fit.score < incumbent.score + 1
+                is_far_behind = fit.score < incumbent.score - self._tuning.most_lag * task.penalty
+                if is_back or (is_far_behind and not pending):
+                    break
             screened = self._screen(fit, pending, LIKELY) if pending else self._screen(fit, touched, UNLIKELY)
             touched = touched if pending else set()
             helpful = [each for each in screened if each.gain > task.least_gain]
             chosen = compatible([each for each in helpful if each.edit.kind != banned])
             # Each edit was screened alone, so together they can disappoint.
-            while chosen and (edited := self._apply(fit, chosen)).score < fit.score + task.least_gain:
+            while chosen:
+                edited = self._apply(fit, chosen)
+                if edited.score >= fit.score + task.least_gain:
+                    break
                 chosen = chosen[: len(chosen) // 2]
             pending = set()
             banned = ""
@@ -119,15 +125,16 @@ class TreeAscent:
                 return fit
 
     def perturb(self, fit: FittedTree, donors: Sequence[FittedTree], until: float = np.inf) -> FittedTree:
-        """Change the tree in a random place and climb again. Returns the better of the two trees."""
-        graft_share, regroup_share = self._tuning.perturbation_shares
+        """Change the tree in a random place and climb again. Return the better of the two trees."""
+        graft_share = self._tuning.graft_share
         donor = self._pick(donors)
         draw = self._rng.random()
         banned = ""
         known = set(fit.signatures.values())
-        if draw < graft_share and (foreign := [n for n, own in donor.signatures.items() if own not in known]):
+        foreign = [latent for latent, signature in donor.signatures.items() if signature not in known]
+        if draw < graft_share and foreign:
             perturbed = self._graft(fit, donor, self._part_around(donor, self._pick(foreign)))
-        elif draw < graft_share + regroup_share:
+        elif draw < graft_share + self._tuning.regroup_share:
             region = self._region(fit, self._pick([*fit.parent_of.values()]), int(self._rng.integers(1, 4)))
             columns = [column for latent in region for column in fit.columns[latent]]
             groups = group_columns(
@@ -170,7 +177,7 @@ class TreeAscent:
         return options[int(self._rng.integers(len(options)))]
 
     def _part_around(self, fit: FittedTree, centre: int) -> list[int]:
-        """A few latents near one, or else the smaller side of one of its edges."""
+        """Return a few latents near one, or else the smaller side of one of its edges."""
         if self._rng.random() < 0.5 or not fit.joints[centre]:
             return self._region(fit, centre, int(self._rng.integers(1, min(len(fit.cards) // 3, 8) + 2)))
         far_side = {self._pick([*fit.joints[centre]])}
@@ -181,7 +188,7 @@ class TreeAscent:
         return [latent for latent in fit.cards if (latent in far_side) == is_smaller]
 
     def _region(self, fit: FittedTree, centre: int, size: int) -> list[int]:
-        """Some connected latents."""
+        """Return some connected latents around one."""
         region = [centre]
         border = list(fit.joints[centre])
         while border and len(region) < size:
@@ -216,7 +223,9 @@ class TreeAscent:
         task = self._task
         if self._context is None or self._context.fit is not fit:
             self._context = None  # to free its memory first
-            self._context = EditContext(fit, Messages(fit, task.workers), task, self._rng, self._names, self._is_fresh)
+            self._context = EditContext(
+                fit, Messages(fit, task.workers), task, self._rng, self._names, self._mark_tried
+            )
             self.work += self._cost_of_messages(fit)
         context = self._context
         self._keys = {}
@@ -236,7 +245,8 @@ class TreeAscent:
         # As in EAST, growth that helps is ranked by its gain per added parameter.
         return sorted(screened, key=lambda each: -min(each.gain, each.gain / max(each.n_added, 1)))
 
-    def _is_fresh(self, *description: object) -> bool:
+    def _mark_tried(self, *description: object) -> bool:
+        """Record an edit as tried, and return whether it is new."""
         self._last_key = key = hash(description)
         is_fresh = key not in self.tried
         self.tried.add(key)
@@ -256,7 +266,7 @@ def score_of(fit: FittedTree) -> float:
 
 
 def _changed(before: FittedTree, after: FittedTree) -> set[int]:
-    """The latents that are new, or differ in their states, columns or neighbours."""
+    """Return the latents that are new, or differ in their states, columns or neighbours."""
     return {
         latent
         for latent, card in after.cards.items()

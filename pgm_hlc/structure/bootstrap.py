@@ -14,7 +14,7 @@ from .task import Goal
 def replicate_splits(
     rows: SortedRows, goal: Goal, effort: float, rng: np.random.Generator, workers: Workers
 ) -> set[int]:
-    """The splits of the tree that a short search finds, from scratch, in a bootstrap sample."""
+    """Return the splits of the tree that a short search finds, from scratch, in a bootstrap sample."""
     drawn, weights = rows.with_weights(rows.resampled(rng))
     answers = Answers(SortedRows.of(drawn, goal.columns, weights), goal.columns)
     model = StructureSearch(answers, replace(goal, workers=workers), effort, rng).sketch()

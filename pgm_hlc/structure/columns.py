@@ -15,11 +15,10 @@ from ..data.columns import Labels, Numbers
 from ..data.frames import States
 from ..engine.observations import Observations
 from ..engine.tree import Tree
-from ..families.family import Family, Scale
-from ..families.gaussian import Gaussian, is_spike
+from ..families.family import Family
+from ..families.search_features import ColumnInRows, SearchFeatures
 from ..families.specification import NumericColumn
-from ..support.arrays import Floats, Ints
-from .pouches import LEAST_DEVIATION
+from ..support.arrays import MISSING, Floats, Ints
 
 
 class Pouch(NamedTuple):
@@ -63,8 +62,10 @@ class SearchColumns:
         return [self.number[name] for name in self.alone.declarations.numeric]
 
     @cached_property
-    def scales(self) -> dict[Hashable, Scale]:
-        return {name: column.scale for name, column in self.alone.column_of.items() if isinstance(column, Numbers)}
+    def numbers_of(self) -> dict[int, Numbers]:
+        """The codecs of the measurements and counts."""
+        codecs = enumerate(self.alone.column_of[name] for name in self.names)
+        return {column: codec for column, codec in codecs if isinstance(codec, Numbers)}
 
     @property
     def forest(self) -> Tree:
@@ -75,14 +76,35 @@ class SearchColumns:
         """A measurement or a count has one state."""
         return self.forest.card
 
+    def read_scored(
+        self, rows: Observations, weights: Floats, like: Mapping[int, SearchFeatures]
+    ) -> dict[int, SearchFeatures]:
+        """Return the features of the columns that have no free table. `like` has them in more rows, or is empty."""
+        numbers = dict(zip(self.numeric, () if rows.numbers is None else rows.numbers, strict=True))
+        scored = {}
+        for name, family in self.families.items():
+            column = self.number[name]
+            codec = self.alone.column_of[name]
+            if codec.is_numeric:
+                values = numbers[column]
+                scale = self.numbers_of[column].scale
+            else:
+                values = np.where(rows.codes[column] == MISSING, np.nan, rows.codes[column])
+                scale = None
+            in_rows = ColumnInRows(name, values, weights, len(codec.states), scale, like.get(column))
+            features = family.with_scores(codec.scores).search_features(in_rows)
+            if features is not None:
+                scored[column] = features
+        return scored
+
     def in_order(self, columns: list[int], rows: Observations) -> Observations:
-        """The rows as a model with its columns in this order reads them."""
+        """Return the rows as a model with its columns in this order reads them."""
         row_of = {column: row for row, column in enumerate(self.numeric)}
         numbers = None if rows.numbers is None else rows.numbers[[row_of[n] for n in columns if n in row_of]]
         return Observations(rows.codes[columns], numbers)
 
     def schema(self, tree: Tree, numbers: Sequence[int], pouches: Sequence[Pouch]) -> Schema:
-        """Latents are H1, H2, ..., with more letters in front if a column has such a name."""
+        """Return a tree's schema. Its latents are H1, H2, ..., or HH1, HH2, ... if a column has such a name."""
         prefix = "H"
         while any(f"{prefix}{number + 1}" in self.number for number in range(len(tree.latents))):
             prefix += "H"
@@ -101,7 +123,7 @@ class SearchColumns:
         return Schema.of_columns(parents, column_of, set(classes), declared)
 
     def theta(self, schema: Schema, tables: Floats, pouches: Sequence[Pouch]) -> Floats:
-        """The vector that the schema's specification lays out."""
+        """Return the vector that the schema's specification lays out."""
         specification = schema.specification
         theta = specification.with_tables(specification.uniform, tables)
         pouch_of = {column: pouch for pouch in pouches for column in pouch.columns}
@@ -115,25 +137,22 @@ class SearchColumns:
         return theta
 
     def pouches(self, schema: Schema, theta: Floats) -> tuple[Pouch, ...]:
-        """The reverse of `theta`."""
+        """Return the pouches that `theta` holds."""
         return tuple(
             Pouch(columns, *first.family.moments(first.coefficients, first.block.units.scales))
             for first, columns in self._sets(schema, theta)
         )
 
     def has_spike(self, pouches: Sequence[Pouch]) -> bool:
-        """Whether a class is narrower than the rounding of a measurement, or than the search can tell."""
+        """Return whether a class is narrower than the rounding of a measurement, or than the search can tell."""
         for pouch in pouches:
-            names = [self.names[column] for column in pouch.columns]
-            if isinstance(self.families[names[0]], Gaussian):
-                _, deviation, resolution = np.transpose([self.scales[name] for name in names])
-                own = np.linalg.inv(pouch.covariances).diagonal(0, 1, 2) ** -0.5 / deviation
-                if is_spike(own, np.array(np.inf), resolution / deviation).any() or own.min() < 2 * LEAST_DEVIATION:
-                    return True
+            codecs = [self.numbers_of[column] for column in pouch.columns]
+            if codecs[0].family.is_too_narrow(pouch.covariances, [codec.scale for codec in codecs]):
+                return True
         return False
 
     def _sets(self, schema: Schema, theta: Floats) -> list[tuple[NumericColumn, list[int]]]:
-        """The first column of each set of numeric columns, and the numbers of all of them."""
+        """Return the first column of each set of numeric columns, and the numbers of all of them."""
         numeric = [self.number[name] for name in schema.declarations.numeric]
         firsts = (column for column in schema.specification.numeric_columns(theta, group=0) if column.place == 0)
         return [(first, [numeric[row] for row in first.inputs]) for first in firsts]

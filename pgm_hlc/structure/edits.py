@@ -42,7 +42,7 @@ class Edit:
                     self.joined.append(edge(node, new))
 
     def columns(self, fit: FittedTree) -> list[int]:
-        """Where the edit is, in terms that outlast the latents."""
+        """Return where the edit is, in terms that outlast the latents."""
         return sorted(self.moves or (column for latent in self.path for column in fit.columns[latent]))
 
 
@@ -63,7 +63,7 @@ def edge(one: int, other: int) -> Edge:
 
 
 def compatible(ranked: Sequence[Screened]) -> list[Screened]:
-    """In order, the edits that undo nothing that an earlier one relies on."""
+    """Return, in order, the edits that undo nothing that an earlier one relies on."""
     chosen: list[Screened] = []
     changed = set[int | Edge]()
     used = set[int | Edge]()

@@ -25,6 +25,7 @@ from ..data.parts import Data, Dataset, as_dataset
 from ..data.rows import RowCounts
 from ..data.sample import Sample
 from ..data.suspects import find_dummy_columns, refuse_suspect_columns, warn_of_dummies
+from ..data.used_rows import UsedRows
 from ..data.weights import Weights, WeightType, unstated_type_error
 from ..estimators.global_search import UnreplicatedWarning
 from ..support.alerts import warn
@@ -72,9 +73,9 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
     show_progress
         Show a progress bar for a search that takes over a second.
     families
-        "categorical", "ordinal", "gaussian", "poisson" or a `Gaussian`, for all columns or in a dict for some. Gaussian
-        columns under one latent get a covariance matrix in each class where that pays, unless they have
-        equal variances.
+        "categorical", "ordinal", "gaussian", "poisson", a `Gaussian` or a family of your own, for all columns or in a
+        dict for some. Gaussian columns under one latent get a covariance matrix in each class where that pays, unless
+        they have equal variances.
 
     Attributes
     ----------
@@ -220,7 +221,7 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
         declared = Declarations(read_families(self.families, columns))
         categorical = [name for name in columns if name not in declared.families]
         if self.columns is None and isinstance(data, Sample):
-            refuse_suspect_columns(data.frame[categorical])
+            refuse_suspect_columns(UsedRows(data, columns).find_examples(()).frame[categorical])
         roots = dict.fromkeys(columns)
         trusted = () if self.columns is None else roots
         return SearchColumns(build_schema(data, roots, {}, declared, StateChoice(), trusted).schema)

@@ -12,12 +12,12 @@ from ..core.provenance import Prior, Provenance, Provenances
 from ..core.record import FitRecord
 from ..core.schema import Schema
 from ..engine.tree import FLOOR, NO_PARENT, Tree
+from ..inference.distribution import Distribution
 from ..model.transform import regularize_tree
 from ..support.arrays import Floats
-from .columns import Pouch
+from .columns import Pouch, SearchColumns
 from .layout import TreeLayout
 from .leaves import TINY_PRIOR, Leaves
-from .measures import read_pouches, set_moments
 
 _TINY = 1e-30
 
@@ -53,8 +53,12 @@ class Tabled(NamedTuple):
             for node, prior in zip(schema.nodes, priors, strict=True)
         }
 
+    def distribution(self, columns: SearchColumns) -> Distribution:
+        schema = columns.schema(self.tree, self.names, self.pouches)
+        return Distribution(schema.specification, columns.theta(schema, self.tables, self.pouches))
+
     def regular(self) -> "Tabled":
-        """Other families are left as they are, since a mixture of their distributions is not one of them."""
+        """Return the regular model. Only free tables allow that, since no other family holds its own mixtures."""
         if not self.has_free_tables:
             return self
         tree, tables, origin = regularize_tree(self.tree, self.tables)
@@ -86,12 +90,23 @@ class FittedTree:
                 leaves.set_means(names[node], tree.table(model.tables, node), means)
             else:
                 fit.join(names[parent], names[node], with_parent[node])
-        for latent, columns in fit.columns.items() if model.pouches else ():
-            set_moments(leaves, columns, model.pouches, means[: len(latents[latent])])
+        if model.pouches:
+            fit._expect_numeric(model)
         return fit
 
+    def _expect_numeric(self, model: Tabled) -> None:
+        """Set the means of the numeric columns' features by an E-step, since a family need not know them."""
+        leaves = self.leaves
+        nodes = [node for node in model.tree.latents.tolist() if leaves.numeric & {*self.columns[model.names[node]]}]
+        rows = leaves.columns.in_order(model.columns, leaves.rows)
+        mass = model.distribution(leaves.columns).posteriors(rows, nodes).T * leaves.weights[0, : len(rows)]
+        for node, own_mass in zip(nodes, np.split(mass, np.cumsum(model.tree.card[nodes])[:-1]), strict=True):
+            features = leaves.features_of(leaves.numeric.intersection(self.columns[model.names[node]]))
+            sums = own_mass @ leaves.features[features, : len(rows)].T + TINY_PRIOR * leaves.means[features]
+            self.means[: len(sums), features] = sums / sums[:, :1]
+
     def tabled(self, prior: float = 0.0) -> Tabled:
-        """With a `prior`, the tables are smoothed as the M-step does. The widest latent is the cheapest root."""
+        """Return the engine's form, smoothed by `prior` as in the M-step. The widest latent is the cheapest root."""
         parents = self.rooted(max(self.columns, key=self.degree))
         total = self.leaves.total_weight
         joints = (self.sizes[n][None] if above is None else self.joints[above][n] for n, above in parents.items())
@@ -115,11 +130,21 @@ class FittedTree:
     def pouches(self, latent: int, prior: float = 0.0) -> list[Pouch]:
         if self.leaves.numeric.isdisjoint(self.columns[latent]):
             return []
+        return self.leaves.pouches(self.columns[latent], self._column_statistics(latent, prior))
+
+    def joint_sets(self, latent: int) -> list[list[int]]:
+        """Return the sets of a latent's columns that have covariances."""
+        if not self.leaves.cliques:
+            return []
+        pouches = self.leaves.joint_pouches(self.columns[latent], self._column_statistics(latent, 0.0))
+        return [pouch.columns for pouch in pouches]
+
+    def _column_statistics(self, latent: int, prior: float) -> Floats:
         statistics = self.leaves.total_weight * self.sizes[latent][:, None] * self.means[: self.cards[latent]]
-        return read_pouches(self.leaves, self.columns[latent], statistics + (prior or TINY_PRIOR) * self.leaves.means)
+        return statistics + (prior or TINY_PRIOR) * self.leaves.means
 
     def copy(self, n_states: int = 0) -> Self:
-        """One to change in place, before any of its properties is read. Its means have room for `n_states`."""
+        """Return a copy to change in place, before any property is read. Its means have room for `n_states`."""
         means = blank_means(self.leaves, max(n_states, *map(len, self.sizes.values())))
         means[: len(self.means)] = self.means[: len(means)]
         columns, joints = ({n: own.copy() for n, own in each.items()} for each in (self.columns, self.joints))
@@ -157,7 +182,7 @@ class FittedTree:
         return TreeLayout(self.leaves, self.cards, self.joints, self.columns, {})
 
     def statistics(self) -> Floats:
-        """Those of which these parameters are the estimate, as `layout` orders them."""
+        """Return the statistics of which these parameters are the estimate, as `layout` orders them."""
         parts = []
         for latent, place in self.layout.places.items():
             parts.append((self.sizes[latent] if place.parent is None else self.joints[place.parent][latent]).ravel())
@@ -194,7 +219,7 @@ class FittedTree:
         return conditional
 
     def joint(self, one: int, other: int) -> Floats:
-        """The joint distribution of any two latents."""
+        """Return the joint distribution of any two latents."""
         if other in self.joints[one]:
             return self.joints[one][other]
         joint = np.diag(self.sizes[one])
@@ -203,9 +228,10 @@ class FittedTree:
         return joint
 
     def rooted(self, root: int) -> dict[int, int | None]:
-        """Each latent's parent, breadth first."""
+        """Return each latent's parent, breadth first."""
         parents: dict[int, int | None] = {root: None}
-        for latent in (order := [root]):
+        order = [root]
+        for latent in order:
             children = [other for other in self.joints[latent] if other not in parents]
             parents |= dict.fromkeys(children, latent)
             order += children
@@ -234,6 +260,6 @@ def blank_means(leaves: Leaves, n_states: int) -> Floats:
 def count_parameters(
     leaves: Leaves, cards: dict[int, int], edges: Iterable[tuple[int, int]], columns: dict[int, list[int]]
 ) -> int:
-    """Of a tree, or of a part of it. The count is the same for every root."""
+    """Count the parameters of a tree, or of a part of it. The count is the same for every root."""
     of_latents = sum(cards.values()) - len(cards) + sum((cards[one] - 1) * (cards[other] - 1) for one, other in edges)
     return of_latents + sum(cards[n] * leaves.n_parameters[column] for n, own in columns.items() for column in own)

@@ -17,7 +17,7 @@ from .task import Task
 
 
 def independent(task: Task, latent: int) -> FittedTree:
-    """The flat model with a single class."""
+    """Return the flat model with a single class."""
     leaves = task.leaves
     return FittedTree(
         leaves, {latent: list(range(len(leaves)))}, {latent: np.ones(1)}, {latent: {}}, leaves.means[None].copy()
@@ -27,7 +27,7 @@ def independent(task: Task, latent: int) -> FittedTree:
 def group_columns(
     task: Task, columns: list[int], size: float, rng: np.random.Generator, noise: float
 ) -> list[list[int]]:
-    """Groups of about `size` columns that depend on each other, by average linkage on noisy similarities."""
+    """Return groups of about `size` columns that depend on each other, by average linkage on noisy similarities."""
     n_groups = max(round(len(columns) / size), 1)
     if n_groups == 1:
         return [columns]
@@ -44,7 +44,7 @@ def group_columns(
 def islands(
     task: Task, groups: list[list[int]], card: int, names: Iterator[int], rng: np.random.Generator
 ) -> tuple[FittedTree, float]:
-    """A latent class model for each group, not yet joined, and the work that it took."""
+    """Return a latent class model for each group, not yet joined, and the work that it took."""
     leaves = task.leaves
     tuning = task.tuning
     fit = FittedTree(leaves, {}, {}, {}, blank_means(leaves, card))
@@ -91,6 +91,6 @@ def link(forest: FittedTree, task: Task) -> FittedTree:
 
 
 def spanning_tree(gains: Floats) -> list[list[int]]:
-    """The edges of the tree that gains most."""
+    """Return the edges of the tree that gains most."""
     edges: list[list[int]] = np.transpose(minimum_spanning_tree(np.triu(gains.max() + 1 - gains, 1)).nonzero()).tolist()
     return edges

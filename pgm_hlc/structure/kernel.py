@@ -15,14 +15,15 @@ from ..engine.kernel.tiles import TILE, Tile, dot, exp, full, load, log, maximum
 from ..support.arrays import Floats, Ints
 from . import leaves
 from .leaves import LEAST_PROBABILITY, TINY_PRIOR, Singles, aligned, extrapolate
-from .scored_step import maximize_scored
+from .scored_step import ScoredInputs, maximize_scored
 
 # The fields of a latent. Its children are the latents from FIRST_CHILD to END_CHILD. Those that end in _AT are places:
 # in the statistics, in `KernelInputs.own_features`, in `KernelInputs.evidence` (or -1), and in the scratch matrix.
 CARD, PARENT_CARD, N_FEATURES, FIRST_CHILD, END_CHILD = range(5)
 TABLE_AT, FEATURES_AT, EVIDENCE_AT, BELIEF_AT, PARENT_AT = range(5, 10)
-# The fields of a run. STREAK counts the steps since the momentum was last reset.
-LOG_LIKELIHOOD, GAIN, EARLIER_GAIN, STREAK = range(4)
+# The fields of a run. STREAK counts the steps since the momentum was last reset, and IS_OUT is 1 once it is dropped.
+N_RUN_FIELDS = 5
+LOG_LIKELIHOOD, GAIN, EARLIER_GAIN, STREAK, IS_OUT = range(N_RUN_FIELDS)
 
 
 class KernelInputs(NamedTuple):
@@ -31,7 +32,7 @@ class KernelInputs(NamedTuple):
     evidence: Singles  # (state, row): likelihoods, of which the largest in each row and latent is 1
     features: Singles  # (feature, row)
     shapes: Ints  # as in `Leaves`
-    facts: Floats | None  # likewise
+    scored: ScoredInputs | None  # if any column is scored
     weights: Singles  # (1, row)
 
 
@@ -47,55 +48,65 @@ class Pace(NamedTuple):
 
 @compiled
 def race(
-    inputs: KernelInputs, n_tiles: int, starts: Floats, jitters: Singles, pace: Pace, target: float
-) -> tuple[int, float, int]:
-    """Run EM from (start, entry) statistics, in place. Return the best, its log-likelihood, and the passes of all.
+    inputs: KernelInputs,
+    n_tiles: int,
+    now: Floats,
+    before: Floats,
+    runs: Floats,
+    first_step: int,
+    end_step: int,
+    shifts: Singles,
+    is_jittered: bool,
+    pace: Pace,
+    target: float,
+) -> tuple[int, int]:
+    """Take some steps of EM from (start, entry) statistics, in place. Return the best start, and the passes of all.
 
-    `jitters` are added to the parameters of each start's first step, unless there are none.
+    `shifts` are added to each start's parameters in the first of these steps, unless there are none. If they are a
+    random jitter, that step's log-likelihood does not count.
     """
-    n_starts, n_entries = starts.shape
-    before = starts.copy()
+    n_starts, n_entries = now.shape
     found = np.empty(n_entries)
     parameters = np.empty(n_entries, dtype=np.float32)
-    runs = np.zeros((n_starts, 4))
-    is_racing = np.ones(n_starts, dtype=np.bool_)
-    n_racing = n_starts
     n_passes = 0
-    for step in range(pace.max_passes):
+    for step in range(first_step, end_step):
         is_moving = False
+        n_racing = 0
         for start in range(n_starts):
             run = runs[start]
-            if not is_racing[start] or (step > 1 and has_ended(run, pace, target, step)):
+            if run[IS_OUT]:
                 continue
-            prior = TINY_PRIOR if step else pace.smoothing
-            maximize(inputs, starts[start], before[start], momentum(run), prior, parameters)
-            is_jittered = step == 0 and len(jitters) > 0
-            for entry in range(n_entries if is_jittered else 0):
-                parameters[entry] += jitters[start, entry]
+            n_racing += 1
+            if step > 1 and has_ended(run, pace, target, step):
+                continue
+            maximize(
+                inputs, now[start], before[start], momentum(run), TINY_PRIOR if step else pace.smoothing, parameters
+            )
+            is_shifted = step == first_step and len(shifts) > 0
+            for entry in range(n_entries if is_shifted else 0):
+                parameters[entry] += shifts[start, entry]
             log_likelihood = expect(inputs, 0, n_tiles, parameters, found)
             if step == 0:
                 run[LOG_LIKELIHOOD] = -math.inf
-            accept(run, -math.inf if is_jittered else log_likelihood, found, starts[start], before[start])
+            accept(run, -math.inf if is_shifted and is_jittered else log_likelihood, found, now[start], before[start])
             is_moving = True
-            n_passes = n_passes + 1
+            n_passes += 1
         if not is_moving:
             break
         if (step + 1) % pace.first_passes == 0:
             for _ in range(n_racing // 2):
-                is_racing[_extreme(runs, is_racing, -1.0, pace.first_passes / 2)] = False
-            n_racing -= n_racing // 2
-    best = _extreme(runs, is_racing, 1.0, 0.0)
-    return best, runs[best, LOG_LIKELIHOOD], n_passes
+                runs[_extreme(runs, -1.0, pace.first_passes / 2), IS_OUT] = 1
+    return _extreme(runs, 1.0, 0.0), n_passes
 
 
 @inner
-def _extreme(runs: Floats, is_racing: np.ndarray, sign: float, n_ahead: float) -> int:
-    """The run that would be highest, or lowest, after some more steps at its present pace."""
+def _extreme(runs: Floats, sign: float, n_ahead: float) -> int:
+    """Return the run that would be highest, or lowest, after some more steps at its present pace."""
     chosen = -1
     extreme = 0.0
     for place in range(len(runs)):
         value = sign * (runs[place, LOG_LIKELIHOOD] + n_ahead * min(runs[place, GAIN], 1e30))
-        if is_racing[place] and (chosen < 0 or value > extreme):
+        if not runs[place, IS_OUT] and (chosen < 0 or value > extreme):
             chosen = place
             extreme = value
     return chosen
@@ -110,7 +121,7 @@ def has_ended(run: Floats, pace: Pace, target: float, step: int) -> bool:
 
 @compiled
 def momentum(run: Floats) -> float:
-    """Nesterov's, which starts at 0."""
+    """Return Nesterov's momentum, which is 0 after a reset."""
     return float(max(run[STREAK] - 1, 0.0) / (run[STREAK] + 1.5))
 
 
@@ -121,10 +132,13 @@ def accept(run: Floats, log_likelihood: float, found: Floats, now: Floats, befor
     if gain < 0 and run[STREAK] > 1:
         run[STREAK] = 1
         return
-    run[LOG_LIKELIHOOD], run[GAIN], run[EARLIER_GAIN] = log_likelihood, gain, run[GAIN]
+    run[LOG_LIKELIHOOD] = log_likelihood
+    run[EARLIER_GAIN] = run[GAIN]
+    run[GAIN] = gain
     run[STREAK] += log_likelihood > -math.inf
     for entry in range(len(now)):
-        before[entry], now[entry] = now[entry], found[entry]
+        before[entry] = now[entry]
+        now[entry] = found[entry]
 
 
 @compiled
@@ -152,7 +166,7 @@ def maximize(
         if n_features:
             own = slice(at - card * n_features, at)
             maximize_scored(
-                inputs.facts, features, inputs.shapes, now[own], before[own], momentum, prior, parameters[own]
+                inputs.scored, features, inputs.shapes, now[own], before[own], momentum, prior, parameters[own]
             )
 
 

@@ -82,13 +82,20 @@ class TreeLayout:
         stacked = np.concatenate(given, out=aligned(evidence_at, given[0].shape[1])) if given else _NO_EVIDENCE
         own = np.array(own_features, dtype=np.int64)
         self.inputs = KernelInputs(
-            np.array(records), own, stacked, leaves.features, leaves.shapes, leaves.facts, leaves.weights
+            np.array(records), own, stacked, leaves.features, leaves.shapes, leaves.scored_inputs, leaves.weights
         )
+        self._python_step = None
+        if leaves.uncompiled:
+            self._python_step = leaves.python_step(
+                (columns[latent], place.features, np.arange(at)[place.leaves].reshape(place.card, -1))
+                for latent, place in self.places.items()
+                if place.features
+            )
 
     def race(
         self, starts: Floats, pace: Pace, workers: Workers, jitters: Singles = NO_JITTER, target: float = -math.inf
     ) -> RaceResult:
-        """The best run of EM from (start, entry) statistics, which are overwritten."""
+        """Return the best run of EM from (start, entry) statistics, which are overwritten."""
         n_first = pace.first_passes * (len(starts) - 1).bit_length()
         is_long = self.pass_cost > 2 * _LEAST_SHARD
         in_kernel = pace._replace(max_passes=max(n_first, 2)) if is_long else pace
@@ -96,8 +103,7 @@ class TreeLayout:
         log_likelihood = -math.inf
         n_passes = 0
         if len(jitters) or len(starts) > 1 or not is_long:
-            n_tiles = self._leaves.n_tiles
-            best, log_likelihood, n_passes = kernel.race(self.inputs, n_tiles, starts, jitters, in_kernel, target)
+            best, log_likelihood, n_passes = self._race_in_kernel(starts, jitters, in_kernel, target)
             pace = pace._replace(smoothing=TINY_PRIOR)
         if is_long:
             log_likelihood, n_more = self._climb(starts[best], pace, workers, target)
@@ -111,11 +117,11 @@ class TreeLayout:
 
     def parameters(self, statistics: Floats, prior: float = TINY_PRIOR) -> Singles:
         parameters = np.empty(self.n_entries, dtype=np.float32)
-        kernel.maximize(self.inputs, statistics, statistics, 0.0, prior, parameters)
+        self._maximize(statistics, statistics, 0.0, prior, parameters)
         return parameters
 
     def expect(self, parameters: Singles, workers: Workers, tiles: range | None = None) -> tuple[Floats, float]:
-        """The statistics and the log-likelihood. The shards do not depend on the threads, so neither do the sums."""
+        """Return the statistics and the log-likelihood. Neither the shards nor the sums depend on the threads."""
         tiles = tiles or range(self._leaves.n_tiles)
         affordable = self.pass_cost * len(tiles) / self._leaves.n_tiles / _LEAST_SHARD
         n_shards = 1 << int(math.log2(max(min(affordable, _MOST_SHARDS, len(tiles)), 1)))
@@ -133,14 +139,41 @@ class TreeLayout:
             counts = statistics[place.table].reshape(-1, place.card)
             yield latent, place, counts, statistics[place.leaves].reshape(place.card, -1)
 
+    def _race_in_kernel(self, now: Floats, jitters: Singles, pace: Pace, target: float) -> tuple[int, float, int]:
+        """Return the best start, its log-likelihood, and the passes of all."""
+        runs = np.zeros((len(now), kernel.N_RUN_FIELDS))
+        state = self.inputs, self._leaves.n_tiles, now, now.copy(), runs
+        if self._python_step is None:
+            best, n_passes = kernel.race(*state, 0, pace.max_passes, jitters, len(jitters) > 0, pace, target)
+            return best, float(runs[best, kernel.LOG_LIKELIHOOD]), n_passes
+
+        # The kernel takes one step at a time, with the weights that only Python can find.
+        best = n_passes = 0
+        for step in range(pace.max_passes):
+            shifts = self._python_step.weights(now, TINY_PRIOR if step else pace.smoothing).astype(np.float32)
+            is_jittered = step == 0 and len(jitters) > 0
+            if is_jittered:
+                shifts += jitters
+            best, n_more = kernel.race(*state, step, step + 1, shifts, is_jittered, pace, target)
+            n_passes += n_more
+            if not n_more:
+                break
+        return best, float(runs[best, kernel.LOG_LIKELIHOOD]), n_passes
+
+    def _maximize(self, now: Floats, before: Floats, momentum: float, prior: float, parameters: Singles) -> None:
+        kernel.maximize(self.inputs, now, before, momentum, prior, parameters)
+        if self._python_step is not None:  # Momentum could take a family's statistics out of their range.
+            parameters += self._python_step.weights(now[None], prior)[0]
+
     def _climb(self, now: Floats, pace: Pace, workers: Workers, target: float) -> tuple[float, int]:
         before = now.copy()
         parameters = np.empty(self.n_entries, dtype=np.float32)
-        run = np.array([-math.inf, 0, 0, 0])
+        run = np.zeros(kernel.N_RUN_FIELDS)
+        run[kernel.LOG_LIKELIHOOD] = -math.inf
         step = 0
         while step < pace.max_passes and not (step > 1 and kernel.has_ended(run, pace, target, step)):
             prior = TINY_PRIOR if step else pace.smoothing
-            kernel.maximize(self.inputs, now, before, kernel.momentum(run), prior, parameters)
+            self._maximize(now, before, kernel.momentum(run), prior, parameters)
             found, log_likelihood = self.expect(parameters, workers)
             kernel.accept(run, log_likelihood, found, now, before)
             step += 1

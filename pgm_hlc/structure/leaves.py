@@ -5,11 +5,12 @@ column's message to its parent is *coefficients* · φ(y). Its *statistics* are 
 *means* are those divided by the statistic of feature 0. Everything else in the search works on these alone.
 
 A categorical column has an indicator for each state but its commonest, and then one for a gap if it has any.
-The other families are in `scored`. The features of their cliques follow those of all columns.
+Any other column is *scored*: its family gives its `SearchFeatures`, and the same indicator of gaps follows them.
+The features of the cliques come after those of all columns.
 """
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -18,19 +19,24 @@ from scipy import sparse
 
 from ..engine.kernel.jit import compiled, inner
 from ..engine.kernel.tiles import TILE, full, load, multiply_add, store
+from ..engine.observations import Observations
+from ..families.search_features import FEWEST_ANSWERS, SearchFeatures
+from ..families.search_steps import PythonStep, pack_records
 from ..support.arrays import MISSING, Bools, Codes, Floats, Ints, offsets
-from .ordinal import fit_ordinal
-from .scored import Scored, clique_features
+from .cliques import clique_factors, find_cliques
+from .columns import Pouch, SearchColumns
+from .pouches import find_pouches, read_moments
 from .scored_step import (
-    CATEGORICAL,
     CLIQUE,
-    FACTS_AT,
-    KIND,
+    COMPILED,
+    INDICATOR,
     MEMBER,
     N_GAPS,
     N_OWN,
-    ORDINAL,
     PRODUCT,
+    ROLE,
+    UNCOMPILED,
+    ScoredInputs,
     maximize_scored,
 )
 
@@ -47,87 +53,114 @@ class Leaves:
 
     def __init__(
         self,
-        codes: Codes,
-        cards: Ints,
+        columns: SearchColumns,
+        rows: Observations,
         weights: Floats,
+        penalty: float,
         like: "Leaves | None" = None,
-        scored: Mapping[int, Scored] = {},
-        cliques: Sequence[list[int]] = (),
-        penalty: float = 0.0,
+        part_of: Mapping[int, int] = {},
     ) -> None:
-        """With `like`, the features are the same as there. Its rows must include these. `penalty` is for pouches."""
-        self.cards = cards.copy()
+        """With `like`, the features are the same as there. Its rows must include these. `part_of` bounds cliques."""
+        self.columns = columns
+        self.rows = rows
         self.total_weight = float(weights.sum())
-        self.scored = scored
-        self.numeric = {column for column, each in scored.items() if each.kind != ORDINAL}
-        self.cards[list(self.numeric)] = _NUMERIC_CARD
-        self._orders: list[Ints] = like._orders if like else [*map(_order, codes, cards, [weights] * len(cards))]
-        self.n_parameters: list[int] = (cards - 1).tolist()  # of each column, for each state of its parent
-        self.fixed_score = sum(each.fixed_score(penalty) for each in scored.values())
-        shapes = np.array(
-            [(card - 1, len(order) - card, CATEGORICAL, 0) for card, order in zip(cards, self._orders, strict=True)]
-        )
-        for column, each in scored.items():
-            shapes[column, :FACTS_AT] = (each.n_own, each.has_gaps, each.kind)
-            self.n_parameters[column] = each.n_parameters
-        self.feature_at = 1 + offsets(shapes[:, N_OWN] + shapes[:, N_GAPS])
-        self._features_of = [list(range(*self.feature_at[column : column + 2])) for column in range(len(cards))]
-        self.cliques = cliques
-        self._clique_at = self.feature_at[-1] + offsets(
-            np.array([math.comb(len(each) + 2, 2) for each in self.cliques], dtype=np.int64)
-        )
+        self.penalty = penalty
+        self.scored: dict[int, SearchFeatures] = columns.read_scored(rows, weights, like.scored if like else {})
+        self.uncompiled = {column for column, each in self.scored.items() if each.record_type is None}
+        self.numeric = set(columns.numeric)
+        self.cliques: list[list[int]] = like.cliques if like else find_cliques(self.scored, weights, part_of)
         self.clique_of = {column: number for number, clique in enumerate(self.cliques) for column in clique}
+        self._orders: list[Ints] = (
+            like._orders if like else [_order(*each, weights) for each in zip(rows.codes, columns.cards, strict=True)]
+        )
+
+        self.cards = columns.cards.copy()
+        self.cards[columns.numeric] = _NUMERIC_CARD
+        self.n_parameters: list[int] = (columns.cards - 1).tolist()  # of each column, for each state of its parent
+        self.fixed_score = 0.0  # the part of the penalised log-likelihood that no tree changes
+        for column, each in self.scored.items():
+            self.n_parameters[column] = each.n_parameters
+            self.fixed_score += each.base_log_likelihood() - penalty * each.n_shared_parameters
+
+        shapes = np.array([self._shape_of(column) for column in range(len(self))])
+        self.feature_at = 1 + offsets(shapes[:, N_OWN] + shapes[:, N_GAPS])
+        self._features_of = [list(range(*self.feature_at[column : column + 2])) for column in range(len(self))]
+        clique_sizes = np.array([math.comb(len(clique) + 2, 2) for clique in self.cliques], dtype=np.int64)
+        self._clique_at = self.feature_at[-1] + offsets(clique_sizes)
         self.shapes = np.zeros((self._clique_at[-1], shapes.shape[1]), dtype=np.int64)  # (feature, field)
         self.shapes[self.feature_at[:-1]] = shapes
         self.shapes[self.feature_at[-1] :] = (1, 0, PRODUCT, 0)
 
         n_rows = len(weights)
-        width = (-(-n_rows // TILE) | 1) * TILE  # An odd number of tiles spreads the features over the cache's sets.
         self.n_tiles = -(-n_rows // TILE)
+        width = (self.n_tiles | 1) * TILE  # An odd number of tiles spreads the features over the cache's sets.
         self.weights = aligned(1, width)
-        self.features = aligned(len(self.shapes), width)
         self.weights[0, :n_rows] = weights
         self.weights[0, n_rows:] = 0
+        self.features = aligned(len(self.shapes), width)
         self.features[0] = 1
         self.features[1:, n_rows:] = 0
-        for column, (answers, order) in enumerate(zip(codes, self._orders, strict=True)):
-            own = slice(*self.feature_at[column : column + 2])
-            self.features[own, :n_rows] = scored[column].features if column in scored else answers == order[1:, None]
-        for clique, first in zip(self.cliques, self._clique_at, strict=False):
-            factors = clique_features([scored[n] for n in clique])
-            ones, others = np.tril_indices(len(clique) + 1)
-            for feature, (one, other) in enumerate(zip(ones, others, strict=True), start=first):
-                self.features[feature, :n_rows] = factors[one] * factors[other]
-                if not other:
-                    self.shapes[feature, KIND:] = (MEMBER, self.feature_at[clique[one - 1]]) if one else (CLIQUE, 0)
+        self._write_columns(self.features[:, :n_rows])
+        resolutions = self._write_cliques(self.features[:, :n_rows])
         self.means: Floats = (self.features @ self.weights[0]).astype(np.float64) / self.total_weight
 
-        self.penalty = penalty
-        self.facts = None
-        if scored:
-            facts = [[self.total_weight, penalty, *self.means], *(each.facts for each in scored.values())]
-            self.shapes[self.feature_at[list(scored)], FACTS_AT] = np.cumsum([*map(len, facts[:-1])])
-            self.facts = np.concatenate(facts)
+        self.scored_inputs = None
+        if self.scored:
+            by_feature = {int(self.feature_at[column]): each for column, each in self.scored.items()}
+            records = pack_records(by_feature, len(self.shapes))
+            self.scored_inputs = ScoredInputs(self.total_weight, float(penalty), self.means, resolutions, records)
+
+    def _shape_of(self, column: int) -> tuple[int, int, int, int]:
+        """Return the fields of a column's first feature."""
+        if column in self.scored:
+            role = UNCOMPILED if column in self.uncompiled else COMPILED
+            return self.scored[column].n_features, self.scored[column].has_gaps, role, 0
+        card = self.cards[column]
+        return card - 1, len(self._orders[column]) - card, INDICATOR, 0
+
+    def _write_columns(self, features: Singles) -> None:
+        for column, (answers, order) in enumerate(zip(self.rows.codes, self._orders, strict=True)):
+            own = slice(*self.feature_at[column : column + 2])
+            if column in self.scored:
+                scored = self.scored[column]
+                features[own] = [*scored.features(), ~scored.is_answered] if scored.has_gaps else scored.features()
+            else:
+                features[own] = answers == order[1:, None]
+
+    def _write_cliques(self, features: Singles) -> Floats:
+        """Write their features and their roles, and return `ScoredInputs.resolutions`."""
+        resolutions = np.zeros(len(features))
+        for clique, first in zip(self.cliques, self._clique_at, strict=False):
+            factors = clique_factors([self.scored[column] for column in clique])
+            self.shapes[first, ROLE] = CLIQUE
+            for feature, (one, other) in enumerate(zip(*np.tril_indices(len(factors)), strict=True), start=first):
+                features[feature] = factors[one] * factors[other]
+                if one and not other:
+                    column = clique[one - 1]
+                    self.shapes[feature, ROLE:] = MEMBER, self.feature_at[column]
+                    _, deviation, resolution = self.scored[column].standard
+                    resolutions[feature] = resolution / deviation
+        return resolutions
 
     def __len__(self) -> int:
-        return len(self.cards)
+        return len(self.columns.names)
 
     def own_features_of(self, columns: Iterable[int]) -> list[int]:
-        """The constant, and then those of each column."""
+        """Return the constant, and then the features of each column."""
         features = [0]
         for column in columns:
             features += self._features_of[column]
         return features
 
     def features_of(self, columns: Collection[int]) -> list[int]:
-        """Their own, and then those that they have together in each clique."""
+        """Return the columns' own features, and then those that they have together in each clique."""
         features = self.own_features_of(columns)
         for _, triangle in self.cliques_among(columns) if self.cliques else ():
             features += triangle
         return features
 
     def cliques_among(self, columns: Collection[int]) -> list[tuple[list[int], list[int]]]:
-        """The parts of cliques, each with its features."""
+        """Return the parts of cliques that some columns make up, each with its features."""
         parts: dict[int, list[int]] = {}
         for column in sorted(self.clique_of.keys() & columns):
             parts.setdefault(self.clique_of[column], []).append(column)
@@ -139,23 +172,68 @@ class Leaves:
                 found.append((part, [first + i * (i + 1) // 2 + j for i in lines for j in lines if j <= i]))
         return found
 
-    def answered(self, column: int, statistics: Floats) -> tuple[Floats, Floats]:
-        """Each state's count of a scored column's answers, and its (state, feature) sums."""
+    def _answered(self, column: int, statistics: Floats) -> tuple[Floats, Floats]:
+        """Return each state's count of a scored column's answers, and its (state, feature) sums."""
         first = self.feature_at[column]
-        scored = self.scored[column]
-        gaps = statistics[:, first + scored.n_own] if scored.has_gaps else 0
-        return np.maximum(statistics[:, 0] - gaps, TINY_PRIOR), statistics[:, first : first + scored.n_own]
+        end = first + self.scored[column].n_features
+        gaps = statistics[:, end] if self.scored[column].has_gaps else 0
+        return np.maximum(statistics[:, 0] - gaps, TINY_PRIOR), statistics[:, first:end]
+
+    def python_step(self, latents: Iterable[tuple[Collection[int], list[int], Ints]]) -> PythonStep | None:
+        """Return the M-step of the columns that have no compiled one, if there are any.
+
+        Each latent comes as its columns, their features, and the (state, feature) places of its statistics.
+        """
+        found = []
+        for columns, features, places in latents:
+            for column in sorted(self.uncompiled.intersection(columns)):
+                own = [features.index(feature) for feature in self.own_features_of([column])]
+                found.append((self.scored[column], places[:, own]))
+        return PythonStep(found) if found else None
+
+    def log_messages(self, columns: Collection[int], sizes: Floats, means: Floats) -> Singles:
+        """Return the (state, row) sum of some columns' messages to a latent, given its (state, feature) means."""
+        features = self.features_of(columns)
+        own = np.array(features)
+        statistics = self.total_weight * sizes[:, None] * means.take(own, 1)
+        logs = _log_messages(self.features, own, self.shapes, self.scored_inputs, statistics, TINY_PRIOR)
+        if self.uncompiled:
+            step = self.python_step([(columns, features, np.arange(statistics.size).reshape(statistics.shape))])
+            if step is not None:
+                weights = step.weights(statistics.reshape(1, -1), TINY_PRIOR).reshape(statistics.shape)
+                logs += weights.astype(np.float32) @ self.features[own]
+        return logs
+
+    def joint_pouches(self, columns: list[int], statistics: Floats) -> list[Pouch]:
+        """Return those of a latent's columns that the M-step joins, given (state, feature) statistics."""
+        pouches = []
+        for part, triangle in self.cliques_among(columns):
+            counts, means, covariances = read_moments(statistics[:, triangle], len(part))
+            centres, deviations, resolutions = np.transpose([self.scored[column].standard for column in part])
+            sets = find_pouches(counts, covariances, resolutions / deviations, self.penalty)
+            means = centres + deviations * means
+            covariances = covariances * np.outer(deviations, deviations)
+            for members in sets.tolist():
+                own = [place for place in range(len(part)) if members >> place & 1]
+                if len(own) > 1:
+                    pouches.append(Pouch([part[place] for place in own], means[:, own], covariances[:, own][:, :, own]))
+        return pouches
+
+    def pouches(self, columns: list[int], statistics: Floats) -> list[Pouch]:
+        """Return the `joint_pouches`, and then a pouch for each other numeric column."""
+        pouches = self.joint_pouches(columns, statistics)
+        for column in sorted(self.numeric.intersection(columns).difference(*(each.columns for each in pouches))):
+            pouches.append(Pouch([column], *self.scored[column].moments(*self._answered(column, statistics))))
+        return pouches
 
     def table(self, column: int, means: Floats, sizes: Floats, prior: float = TINY_PRIOR) -> Floats:
-        """The column's (parent state, state) table, from its parent's distribution and (state, feature) means.
+        """Return the column's (parent state, state) table, from its parent's distribution and (state, feature) means.
 
-        An ordinal column's is smoothed by `prior` average rows.
+        A scored column's is smoothed by `prior` average rows.
         """
-        if column in self.numeric:
-            return np.ones((len(means), 1))
-        if scored := self.scored.get(column):
-            counts, sums = self.answered(column, self.total_weight * sizes[:, None] * means + prior * self.means)
-            return fit_ordinal(counts, sums[:, 0] / counts, scored.answer_scores, scored.answer_shares)[2]
+        if column in self.scored:
+            statistics = self.total_weight * sizes[:, None] * means + prior * self.means
+            return self.scored[column].table(*self._answered(column, statistics))
         card = self.cards[column]
         first = self.feature_at[column]
         table = np.empty((len(means), card))
@@ -167,13 +245,14 @@ class Leaves:
         return table
 
     def set_means(self, column: int, table: Floats, means: Floats) -> None:
-        """The reverse of `table`."""
+        """Write into (state, feature) `means` those that a column's table implies."""
         card = self.cards[column]
         first = self.feature_at[column]
         if column not in self.scored:
             means[: len(table), first : first + card - 1] = table[:, self._orders[column][1:card]]
-        elif column not in self.numeric:
-            means[: len(table), first] = table @ self.scored[column].answer_scores
+        else:
+            scored = self.scored[column]
+            means[: len(table), first : first + scored.n_features] = scored.means_in(table)
 
     def gains(self, statistics: Floats, state_at: Ints) -> Floats:
         """(latent, column): the log-likelihood that each column gains from knowing each latent.
@@ -183,11 +262,12 @@ class Leaves:
         by_state = _log_likelihoods(statistics, self.shapes, self.feature_at)
         gains: Floats = np.add.reduceat(by_state, state_at[:-1]) - self._independent
         for column, scored in self.scored.items():
-            gains[:, column] = scored.gains(*self.answered(column, statistics), state_at[:-1])
+            counts, sums = self._answered(column, statistics)
+            gains[:, column] = scored.gains(np.maximum(counts, FEWEST_ANSWERS), sums, state_at[:-1])
         return gains
 
     def profiles(self, columns: list[int], means: Floats) -> Floats:
-        """What tells states apart, as numbers whose roots are distances, like those of probabilities."""
+        """Return what tells states apart, as numbers whose roots are distances, like those of probabilities."""
         features = self.own_features_of(columns)
         own = means[:, features]
         return np.where(
@@ -196,18 +276,22 @@ class Leaves:
 
     @cached_property
     def _is_score(self) -> Bools:
-        return np.isin(np.arange(len(self.means)), self.feature_at[list(self.scored)])
+        is_score = np.zeros(len(self.means), dtype=bool)
+        for column, each in self.scored.items():
+            is_score[self._features_of[column][: each.n_scores]] = True
+        return is_score
 
     @cached_property
     def can_jitter(self) -> Bools:
         """Per feature: whether it is an indicator or a score, and no product."""
-        products = [self.feature_at[column] + 1 for column, each in self.scored.items() if each.n_own > 1]
-        features = np.arange(len(self.means))
-        return np.isin(features, np.setdiff1d(features[: self.feature_at[-1]], products))
+        can_jitter = np.arange(len(self.means)) < self.feature_at[-1]
+        for column, each in self.scored.items():
+            can_jitter[self._features_of[column][each.n_scores : each.n_features]] = False
+        return np.asarray(can_jitter)
 
     @cached_property
     def variances(self) -> Floats:
-        """Of the features that can jitter."""
+        """The variance of each feature for which `can_jitter` holds."""
         return np.where(self._is_score, 1, self.means * (1 - self.means))
 
     @cached_property
@@ -219,7 +303,7 @@ class Leaves:
         """A map from features to as many *scores*, which within a column are uncorrelated, with mean 0 and variance 1.
 
         A gap scores 0. Each score sets one state against the later ones and the commonest. A scored column has
-        only the one that it comes with.
+        only those that it comes with.
         """
         blocks: list[Floats | sparse.csr_array] = [sparse.csr_array((1, 1))]  # makes the result a sparse array
         constants = np.zeros((len(self.shapes), 1))
@@ -227,7 +311,7 @@ class Leaves:
             n_states = self.cards[column] - 1
             size = len(features)
             if column in self.scored:
-                blocks.append(np.diag(np.eye(size)[0]))
+                blocks.append(np.diag(self._is_score[features].astype(np.float64)))
                 continue
             shares = self.table(column, self.means[None], np.ones(1))[0, self._orders[column][1 : n_states + 1]]
             left = 1 - np.cumsum(shares) + shares
@@ -249,14 +333,14 @@ class Leaves:
         return np.pad(last.repeat(np.diff(self.feature_at)), (1, len(self.means) - self.feature_at[-1]))
 
     def if_answered(self, means: Floats) -> Floats:
-        """(state, feature) means as they would be without gaps."""
+        """Return (state, feature) means as they would be without gaps."""
         has_gaps = self.gap_feature > 0
         answered = np.maximum(1 - has_gaps * means[:, self.gap_feature], LEAST_PROBABILITY)
         return np.where(has_gaps & (self.gap_feature == np.arange(len(has_gaps))), 0, means / answered)
 
 
 def _order(answers: Codes, card: int, weights: Floats) -> Ints:
-    """A column's commonest code, and then the codes that get an indicator. Every column needs at least one."""
+    """Return a column's commonest code, and then the codes that get an indicator. Every column needs at least one."""
     counts = np.bincount(answers - MISSING, weights, card + 1)
     order = np.argsort(-counts[1:], kind="stable")
     return np.append(order, MISSING) if counts[0] or card == 1 else order
@@ -264,7 +348,7 @@ def _order(answers: Codes, card: int, weights: Floats) -> Ints:
 
 @compiled
 def aligned(n_lines: int, width: int) -> Singles:
-    """An empty matrix that starts on a cache line."""
+    """Return an empty matrix that starts on a cache line."""
     buffer = np.empty(n_lines * width + _CACHE_LINE // 4, dtype=np.float32)
     skip = -np.int64(buffer.ctypes.data) % _CACHE_LINE // 4
     return buffer[skip : skip + n_lines * width].reshape(n_lines, width)
@@ -288,7 +372,7 @@ def maximize(
         n_states = shapes[features[first], N_OWN]
         n_gaps = shapes[features[first], N_GAPS]
         end = first + n_states
-        if shapes[features[first], KIND] != CATEGORICAL:
+        if shapes[features[first], ROLE] != INDICATOR:
             first = end + n_gaps
             continue
         rest = now[0]
@@ -336,8 +420,8 @@ def _x_log_x(x: float) -> float:
 
 
 @compiled
-def log_messages(
-    values: Singles, features: Ints, shapes: Ints, facts: Floats | None, statistics: Floats, prior: float
+def _log_messages(
+    values: Singles, features: Ints, shapes: Ints, scored: ScoredInputs | None, statistics: Floats, prior: float
 ) -> Singles:
     """(state, row): the sum over some columns, given (state, feature) statistics for their `features`."""
     logs = aligned(len(statistics), values.shape[1])
@@ -345,7 +429,7 @@ def log_messages(
     for state in range(len(statistics)):
         maximize(features, shapes, statistics[state], statistics[state], 0.0, prior, coefficients[state])
     flat = statistics.reshape(-1)
-    maximize_scored(facts, features, shapes, flat, flat, 0.0, prior, coefficients.reshape(-1))
+    maximize_scored(scored, features, shapes, flat, flat, 0.0, prior, coefficients.reshape(-1))
     for row in range(0, values.shape[1], TILE):
         for state in range(len(statistics)):
             total = full(coefficients[state, 0])

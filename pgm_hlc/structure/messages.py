@@ -15,9 +15,8 @@ from ..engine.kernel.tiles import TILE, Tile, dot, exp, full, load, log, maximum
 from ..engine.pairs import mutual_information
 from ..support.arrays import Floats, offsets
 from ..support.workers import Workers
-from . import leaves as leaf_model
 from .fit import FittedTree
-from .leaves import LEAST_PROBABILITY, TINY_PRIOR, Singles, aligned
+from .leaves import LEAST_PROBABILITY, Singles, aligned
 
 _STATES_AT_ONCE = 96
 _LEAST_LIKELIHOOD = LEAST_PROBABILITY**2
@@ -90,11 +89,11 @@ class Messages:
 
     @cached_property
     def column_gains(self) -> Floats:
-        """(latent, column): likewise."""
+        """(latent, column): the log-likelihood that a column gains from knowing a latent."""
         return self._fit.leaves.gains(self.statistics, self.state_at)
 
     def edge_gains(self, penalty: float) -> Floats:
-        """`latent_gains`, less the penalty of an edge's parameters."""
+        """Return `latent_gains`, less the penalty of an edge's parameters."""
         n_free = np.diff(self.state_at) - 1
         gains: Floats = self.latent_gains - penalty * np.outer(n_free, n_free)
         return gains
@@ -135,15 +134,12 @@ class Messages:
 
     def _from_columns(self, latent: int, columns: list[int]) -> Singles:
         fit = self._fit
-        leaves = self._fit.leaves
-        features = np.array(leaves.features_of(columns))
-        statistics = leaves.total_weight * fit.sizes[latent][:, None] * fit.means[: fit.cards[latent]].take(features, 1)
-        return leaf_model.log_messages(leaves.features, features, leaves.shapes, leaves.facts, statistics, TINY_PRIOR)
+        return fit.leaves.log_messages(columns, fit.sizes[latent], fit.means[: fit.cards[latent]])
 
 
 @compiled
 def _exponentiate(logs: Singles, weights: Singles) -> tuple[Singles, float]:
-    """The fields of `ScaledEvidence`."""
+    """Return the fields of `ScaledEvidence`."""
     likelihoods = aligned(len(logs), logs.shape[1])
     log_scale = 0.0
     for row in range(0, logs.shape[1], TILE):
@@ -156,7 +152,7 @@ def _exponentiate(logs: Singles, weights: Singles) -> tuple[Singles, float]:
 
 @compiled
 def _pass_on(joint: Floats, likelihoods: Singles, received: Singles) -> Singles:
-    """The message through a (receiver's state, sender's state) joint distribution. It is also added to `received`."""
+    """Return the message through a (receiver's state, sender's state) distribution, and add it to `received`."""
     message = aligned(len(received), received.shape[1])
     for state in range(len(joint)):
         size = 0.0

@@ -61,7 +61,9 @@ class ScoreProducts:
     @cached_property
     def _n_free(self) -> Floats:
         leaves = self._leaves
-        return np.array([1.0 if column in leaves.scored else n for column, n in enumerate(leaves.n_parameters)])
+        n_scores = np.array(leaves.n_parameters, dtype=np.float64)
+        n_scores[list(leaves.scored)] = [each.n_scores for each in leaves.scored.values()]
+        return n_scores
 
     def _n_pairs(self, features: list[int]) -> Singles:
         if len(self._n_answered) == 1:

@@ -1,41 +1,34 @@
 """Between the search's numbers and the user's names."""
 
 from collections.abc import Collection, Hashable, Sequence
-from contextlib import suppress
 
 import networkx as nx
 import numpy as np
 from pgmpy.base import DAG
-from pgmpy.factors.discrete import TabularCPD
 
 from ..conditions import check_hlc
-from ..core.declarations import Declarations, read_declarations
+from ..core.blocks import Parents
+from ..core.declarations import read_declarations
 from ..core.fit import Fit
 from ..core.pgmpy_io import (
     DEFAULT_LATENT_CARD,
     check_nodes,
     read_cardinalities,
-    read_cpd_table,
-    read_cpds,
     read_distributions,
-    read_fit,
     read_parents,
     read_states,
     write_cpds,
-    write_tables,
 )
 from ..core.record import FitRecord
-from ..core.schema import Schema
+from ..core.transfer import transfer
 from ..engine.tree import FLOOR, Tree
 from ..families.drafts import drafts_of
 from ..families.states import sort_states
 from ..inference.criteria import penalties
-from ..model.hlc import HLCModel
 from ..model.latent_tree import LatentTreeModel
 from ..model.transform import reroot_tree
 from ..support.arguments import read_count
-from ..support.arrays import Floats
-from ..support.limits import MAX_ORDINAL_ANSWERS, MAX_STATES, check_limit, check_n_column_states
+from ..support.limits import MAX_STATES, check_n_column_states
 from ..support.options import option
 from ..support.wording import listing
 from ..support.workers import Workers
@@ -43,6 +36,8 @@ from .columns import Pouch, SearchColumns
 from .fit import Tabled
 from .task import Goal
 from .tuning import StructureTuning
+
+_START_KEYWORDS = ("families", "joint", "tied", "waves")  # The search keeps no ties and no waves.
 
 
 def read_goal(
@@ -54,15 +49,13 @@ def read_goal(
     workers: Workers,
     tuning: StructureTuning,
 ) -> Goal:
-    """`n` is the sample size. Under "holdout", BIC chooses the small tree."""
+    """Check the settings of a search. `n` is the sample size. Under "holdout", BIC chooses the small tree."""
     check_n_column_states(columns.cards.sum())
-    for name in (name for name in columns.families if name not in columns.scales):
-        n_answers = len(columns.alone.states[name])
-        check_limit(f"The ordinal column {name!r}", n_answers, "answers", MAX_ORDINAL_ANSWERS, "Treat it as Gaussian.")
-    for name, (mean, deviation, _) in columns.scales.items():
-        if columns.has_spike([Pouch([columns.number[name]], np.array([[mean]]), np.array([[[deviation**2]]]))]):
+    for column, codec in columns.numbers_of.items():
+        if codec.family.is_too_narrow(np.array([[[codec.scale.deviation**2]]]), [codec.scale]):
             raise ValueError(
-                f"Nearly all values of {name!r} are the same, so it cannot be Gaussian. Treat it as ordinal."
+                f"Nearly all values of {columns.names[column]!r} are the same, so the {codec.family.name} family "
+                "cannot describe it. Treat it as ordinal."
             )
     if criterion == "bic" and n < 1:
         raise ValueError(
@@ -74,7 +67,7 @@ def read_goal(
 
 
 def _read_groups(groups: Sequence[Collection[Hashable]] | None, columns: list[Hashable]) -> list[tuple[int, ...]]:
-    """Each column's group. A column in none is a group of its own."""
+    """Return each column's group. A column in none is a group of its own."""
     number = {column: place for place, column in enumerate(columns)}
     group_of: dict[int, tuple[int, ...]] = {}
     for group in groups or ():
@@ -89,92 +82,75 @@ def _read_groups(groups: Sequence[Collection[Hashable]] | None, columns: list[Ha
 
 
 def read_start(start: DAG, goal: Goal) -> Tabled:
-    """The user's tree, with its tables where it has them and random ones elsewhere."""
-    columns = goal.columns.names
-    _check_start(start, goal.columns)
+    """Return the user's tree, with its distributions where it has them and random ones elsewhere."""
+    columns = goal.columns
+    _check_declarations(start, columns)
+    check_hlc(start, "start")
     parents = read_parents(start)
-    latents = start.latents
-    cpds = read_cpds(start)
+    _check_leaves(parents, start.latents, goal)
+    cpds = read_distributions(start)
     cards = read_cardinalities(start)
-    fitted = read_fit(start) if len(read_distributions(start)) > len(cpds) else None
-    if fitted is not None:
-        nodes = list(filter(fitted.schema.has_own_table, fitted.parents))
-        cpds = dict(zip(nodes, write_tables(fitted.schema, fitted.distribution.tables(), nodes), strict=True))
-    if unmatched := (parents.keys() - latents) ^ set(columns):
-        raise ValueError(f"The leaves of start must be the columns, but {listing(unmatched)} is only in one of them.")
-    if split := [
-        column
-        for column, group in zip(columns, goal.group_of, strict=True)
-        if parents[column] != parents[columns[group[0]]]
-    ]:
-        raise ValueError(f"start separates {listing(split)} from the rest of a group. Give a group one parent.")
     classes = {
         node: read_states(cpds[node])[node] if node in cpds else range(cards.get(node, DEFAULT_LATENT_CARD))
-        for node in latents
+        for node in start.latents
     }
-    if large := [node for node in latents if len(classes[node]) > goal.max_states]:
+    if large := [node for node, states in classes.items() if len(states) > goal.max_states]:
         raise ValueError(f"In start, {listing(large)} has more than max_states={goal.max_states} states.")
 
-    schema = goal.columns.under(parents, classes)
-    tables = schema.tree.random_tables(np.random.default_rng(0), 1)[0]
-    for node, cpd in cpds.items():
-        with suppress(ValueError):  # the table no longer matches the edges
-            _copy_table(cpd, schema, schema.tree.table(tables, schema.number[node]))
-    names = [-1 - place if node in latents else goal.columns.number[node] for place, node in enumerate(schema.nodes)]
-    model = Tabled(schema.tree, tables, names, has_free_tables=not goal.columns.families)
-    if not goal.columns.families:
-        return model.regular()
-    pouches = goal.columns.pouches(fitted.schema, fitted.theta) if fitted else _random_pouches(model, goal.columns)
-    schema = goal.columns.schema(model.tree, names, pouches)
-    return model._replace(
-        tables=schema.specification.tables(goal.columns.theta(schema, tables, pouches)), pouches=pouches
-    )
+    schema = columns.under(parents, classes, read_declarations(start).joint if cpds else ())
+    tree = schema.tree
+    given, found, _ = transfer(cpds, schema, None)
+    tables = tree.random_tables(np.random.default_rng(0), 1)[0]
+    for node in found:
+        table = tree.table(given.tables, schema.number[node]) + FLOOR
+        tree.table(tables, schema.number[node])[:] = table / table.sum(axis=1, keepdims=True)
+    pouches = _start_pouches(columns, given, found)
+    tables = schema.specification.tables(columns.theta(schema, tables, pouches))  # as near as their families allow
+    names = [-1 - place if node in classes else columns.number[node] for place, node in enumerate(schema.nodes)]
+    return Tabled(tree, tables, names, pouches=pouches, has_free_tables=not columns.families).regular()
 
 
-def _check_start(start: DAG, columns: SearchColumns) -> None:
-    """A start may leave the families to the search. Its pouches count only if it is fitted."""
+def _check_declarations(start: DAG, columns: SearchColumns) -> None:
+    """Raise if a start declares what the search cannot learn. One that is not fitted may leave out the families."""
     declared = read_declarations(start)
-    if others := [name for name in declared.beyond_tables if name not in ("families", "joint")]:
+    if others := [name for name in declared.keywords if name not in _START_KEYWORDS]:
         raise ValueError(f"The search learns no model with {listing(others)}, so start cannot have that.")
     if discrete := [name for each in declared.joint for name in each if name not in declared.numeric]:
         raise ValueError(f"The search joins only Gaussian columns, but start joins {listing(discrete)}.")
-    wanted = Declarations(columns.families)
+    wanted = columns.alone.declarations
     is_fitted = bool(getattr(start, "cpds", ()))
     numeric = dict.fromkeys([*declared.numeric, *(wanted.numeric if is_fitted else ())])
     if unlike := [name for name in numeric if declared.family_of(name) != wanted.family_of(name)]:
         raise ValueError(f"start gives {listing(unlike)} another family than {option('families')} does.")
-    check_hlc(DAG(list(start.edges), latents=start.latents) if declared.beyond_tables else start, "start")
 
 
-def _random_pouches(model: Tabled, columns: SearchColumns) -> tuple[Pouch, ...]:
-    schema = columns.schema(model.tree, model.names, ())
-    return columns.pouches(schema, drafts_of(schema.specification).random_thetas(np.random.default_rng(0), 1)[0])
+def _check_leaves(parents: Parents, latents: Collection[Hashable], goal: Goal) -> None:
+    names = goal.columns.names
+    if unmatched := (parents.keys() - latents) ^ set(names):
+        raise ValueError(f"The leaves of start must be the columns, but {listing(unmatched)} is only in one of them.")
+    leaders = (names[group[0]] for group in goal.group_of)
+    if split := [name for name, leader in zip(names, leaders, strict=True) if parents[name] != parents[leader]]:
+        raise ValueError(f"start separates {listing(split)} from the rest of a group. Give a group one parent.")
 
 
-def _copy_table(cpd: TabularCPD, schema: Schema, table: Floats) -> None:
-    """Overwrite the probabilities of the labels that both `cpd` and the data have, and normalise.
-
-    Dropping a label that the data lacks can only raise the likelihood.
-    """
-    node = cpd.variable
-    own_labels = read_states(cpd)[node]
-    given = read_cpd_table(cpd, schema.with_states({node: own_labels}), "start")
-    place_of = {label: place for place, label in enumerate(own_labels)}
-    for state, label in enumerate(schema.states[node]):
-        if label in place_of:
-            table[:, state] = given[:, place_of[label]] + FLOOR
-    table /= table.sum(axis=1, keepdims=True)
+def _start_pouches(columns: SearchColumns, given: Fit, found: Collection[Hashable]) -> tuple[Pouch, ...]:
+    """Return the given pouches of the columns in `found`, and random ones for the others."""
+    if not columns.numeric:
+        return ()
+    [random] = drafts_of(given.specification).random_thetas(np.random.default_rng(0), 1)
+    pairs = zip(columns.pouches(given.schema, given.theta), columns.pouches(given.schema, random), strict=True)
+    return tuple(own if columns.names[own.columns[0]] in found else drawn for own, drawn in pairs)
 
 
 def as_model(fit: Tabled, columns: SearchColumns, record: FitRecord) -> LatentTreeModel:
-    """An `HLCModel`, unless a column is numeric."""
+    """Return the fitted model, with a central root and its classes sorted."""
     tree, tables, origin = reroot_tree(fit.tree, fit.tables, _central_latent(fit.tree))
     schema = columns.schema(tree, [fit.names[node] for node in origin], fit.pouches)
     provenances = fit._replace(tree=tree).provenances(schema, record)
     marginals = tree.marginals(tables)
     sizes = {latent: marginals[latent] for latent in tree.latents.tolist()}
     theta = sort_states(schema.specification, columns.theta(schema, tables, fit.pouches), sizes)
-    model = (LatentTreeModel if columns.numeric else HLCModel)(
+    model = LatentTreeModel(
         [(parent, node) for node, parent in schema.parents.items() if parent is not None],
         schema.latents,
         **schema.declarations.keywords,
@@ -184,6 +160,6 @@ def as_model(fit: Tabled, columns: SearchColumns, record: FitRecord) -> LatentTr
 
 
 def _central_latent(tree: Tree) -> int:
-    """The data does not decide the root, and this one gives the shallowest outline and picture."""
+    """Return the root that gives the shallowest outline and picture."""
     latents = nx.Graph([(int(tree.parent[latent]), latent) for latent in tree.latents[1:].tolist()])
     return int(min(nx.center(latents, usebounds=True))) if latents else 0

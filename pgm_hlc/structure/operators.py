@@ -26,7 +26,7 @@ class EditContext:
     task: Task
     rng: np.random.Generator
     new_names: Iterator[int]
-    is_fresh: Callable[..., bool]  # whether the edit that the arguments describe has not been tried. Asking tries it.
+    mark_tried: Callable[..., bool]  # It records the edit that its arguments describe, and returns whether that is new.
     _misfits: dict[int, Floats] = field(default_factory=dict)
     _pouches: dict[int, list[list[int]]] = field(default_factory=dict)
 
@@ -50,7 +50,7 @@ class EditContext:
         return {n for n in latents if self.fit.degree(n) <= self.task.tuning.most_neighbours_to_reopen}
 
     def key(self, node: int) -> int:
-        """What must change about a node before an edit that failed there is worth another try."""
+        """Return what must change about a node before an edit that failed there is worth another try."""
         if node >= 0:
             return node
         fit = self.fit
@@ -59,13 +59,13 @@ class EditContext:
         return hash((node, fit.cards[node], fit.degree(node) // 4))
 
     def with_group(self, nodes: Sequence[int]) -> list[int]:
-        """The nodes, and the columns that must stay with them."""
+        """Return the nodes, and the columns that must stay with them."""
         return sorted({*nodes, *(column for node in nodes if node >= 0 for column in self.task.group_of[node])})
 
     def pouches(self, latent: int) -> list[list[int]]:
-        """Its columns that have covariances."""
+        """Return the sets of a latent's columns that have covariances."""
         if latent not in self._pouches:
-            self._pouches[latent] = [each.columns for each in self.fit.pouches(latent) if len(each.columns) > 1]
+            self._pouches[latent] = self.fit.joint_sets(latent)
         return self._pouches[latent]
 
     def most_states(self, neighbours: Sequence[int], *more_cards: int) -> int:
@@ -83,7 +83,7 @@ class EditContext:
         return self._misfits[latent]
 
     def regrouped(self, latent: int, origin: int, card: int) -> Guess:
-        """Two random ways to make `card` states from those of `origin`, by merging some or by splitting some."""
+        """Return two random ways to make `card` states from those of `origin`, by merging some or by splitting some."""
         sizes = self.fit.sizes[origin]
         n_old = self.fit.cards[origin]
         maps = np.full((2, n_old, card), 0.1 / card)
@@ -101,12 +101,12 @@ Operator = Callable[[EditContext, int], Iterator[Edit]]
 
 def add_state(context: EditContext, latent: int) -> Iterator[Edit]:
     card = context.fit.cards[latent]
-    if card < context.most_states(context.fit.neighbours(latent)) and context.is_fresh("grow", context.key(latent)):
+    if card < context.most_states(context.fit.neighbours(latent)) and context.mark_tried("grow", context.key(latent)):
         yield Edit("add state", {latent}, path=[latent], guess=_split(context, latent))
 
 
 def delete_state(context: EditContext, latent: int) -> Iterator[Edit]:
-    if context.fit.cards[latent] > 1 and context.is_fresh("shrink", context.key(latent)):
+    if context.fit.cards[latent] > 1 and context.mark_tried("shrink", context.key(latent)):
         yield Edit("delete state", {latent}, path=[latent], guess=Guess(latent, latent, _merges(context, latent)))
 
 
@@ -114,21 +114,23 @@ def delete_latent(context: EditContext, latent: int) -> Iterator[Edit]:
     """Hand its neighbours to one of them."""
     fit = context.fit
     for absorber in fit.joints[latent]:
-        if _is_larger(fit, absorber, latent) and context.is_fresh("absorb", context.key(latent), context.key(absorber)):
+        if _is_larger(fit, absorber, latent) and context.mark_tried(
+            "absorb", context.key(latent), context.key(absorber)
+        ):
             yield _absorbed(context, latent, absorber)
-        elif _is_larger(fit, latent, absorber) and context.is_fresh(
+        elif _is_larger(fit, latent, absorber) and context.mark_tried(
             "absorb", context.key(absorber), context.key(latent)
         ):
             yield _absorbed(context, absorber, latent)
 
 
 def merge_latents(context: EditContext, latent: int) -> Iterator[Edit]:
-    """The same, where the one that is left needs another state to serve them all."""
+    """Hand its neighbours to one of them, which gets another state to serve them all."""
     fit = context.fit
     for other in fit.joints[latent]:
         gone, absorber = (latent, other) if _is_larger(fit, other, latent) else (other, latent)
         can_grow = fit.cards[gone] > 1 and fit.cards[absorber] < context.task.max_states and fit.degree(absorber) <= 12
-        if can_grow and context.is_fresh("merge", context.key(gone), context.key(absorber)):
+        if can_grow and context.mark_tried("merge", context.key(gone), context.key(absorber)):
             edit = _absorbed(context, gone, absorber)
             edit.opened = {absorber}
             edit.guess = _split(context, absorber)
@@ -141,7 +143,7 @@ def move_node(context: EditContext, latent: int) -> Iterator[Edit]:
 
 
 def move_node_far(context: EditContext, latent: int) -> Iterator[Edit]:
-    """The same for the next few targets, on which the node seems to depend less."""
+    """Hang a neighbour from one of the next few targets, on which it seems to depend less."""
     return islice(
         _moves(context, latent, context.task.tuning.least_dependence),
         context.task.tuning.n_far_moves + context.fit.degree(latent) // 4,
@@ -155,11 +157,12 @@ def reconnect(context: EditContext, latent: int) -> Iterator[Edit]:
     gains = context.edge_gains
     for rank in np.argsort(-gains[place[latent]])[: len(fit.joints[latent]) + 5].tolist():
         gain = gains[place[latent], rank]
-        path = fit.path(latent, other := context.latents[rank])
+        other = context.latents[rank]
+        path = fit.path(latent, other)
         if gain > 0 and len(path) > 3:
             weakest = min(pairwise(path[1:-1]), key=lambda ends: gains[place[ends[0]], place[ends[1]]])
             is_likely = gain > context.task.tuning.likely_dependence * gains[place[weakest[0]], place[weakest[1]]]
-            if is_likely and context.is_fresh("reconnect", *sorted(map(context.key, (latent, other, *weakest)))):
+            if is_likely and context.mark_tried("reconnect", *sorted(map(context.key, (latent, other, *weakest)))):
                 opened = context.narrow(latent, other)
                 yield Edit("move node", opened, cut=[edge(*weakest)], joined=[edge(latent, other)], path=path)
 
@@ -171,7 +174,7 @@ def add_latent(context: EditContext, latent: int) -> Iterator[Edit]:
     columns = context.fit.columns[latent]
     if fit.degree(latent) < 4:
         return
-    found = list(_clusters(context, latent)) if context.is_fresh("divide", key) else []
+    found = list(_clusters(context, latent)) if context.mark_tried("divide", key) else []
     found += context.pouches(latent)
     if len(columns) > 1:
         misfit = context.misfit(latent)[:, columns]
@@ -181,11 +184,13 @@ def add_latent(context: EditContext, latent: int) -> Iterator[Edit]:
             pair = [columns[one], columns[other]]
             is_close = np.minimum(misfit[one], misfit[other]) > max(misfit[one, other] / 6, 2)
             found += [pair, [*pair, *np.compress(is_close, columns).tolist()]]
-    if len(beside := list(fit.joints[latent])) > 1 and context.is_fresh("latent pairs", key):
+    beside = list(fit.joints[latent])
+    if len(beside) > 1 and context.mark_tried("latent pairs", key):
         gains = np.triu(context.messages.gains_given(latent), 1)
         found += [[beside[one], beside[other]] for one, other in _largest(gains, 1 + len(beside) // 4, 0.1)]
     for nodes in found:
-        if context.is_fresh("new", key, *(members := context.with_group(nodes))):
+        members = context.with_group(nodes)
+        if context.mark_tried("new", key, *members):
             yield from _new_latents(context, latent, members)
 
 
@@ -199,9 +204,10 @@ def pair_columns(context: EditContext, latent: int) -> Iterator[Edit]:
         misfit = context.misfit(latent).copy()
         misfit[:, columns] = 0
         for one, other in _largest(misfit, task.tuning.n_pairs + len(columns) // 4, task.penalty):
-            if context.is_fresh("new", key, *(members := context.with_group([columns[one], other]))):
+            members = context.with_group([columns[one], other])
+            if context.mark_tried("new", key, *members):
                 yield from _new_latents(context, latent, members)
-    if fit.degree(latent) > 3 and context.is_fresh("any pair", key):
+    if fit.degree(latent) > 3 and context.mark_tried("any pair", key):
         members = context.with_group(context.rng.choice(fit.neighbours(latent), 2, replace=False).tolist())
         yield from _new_latents(context, latent, members)
 
@@ -216,14 +222,14 @@ def isolate_column(context: EditContext, latent: int) -> Iterator[Edit]:
         if (
             is_weak
             and len(context.task.group_of[column]) == 1
-            and context.is_fresh("isolate", column, context.key(latent))
+            and context.mark_tried("isolate", column, context.key(latent))
         ):
             new = next(context.new_names)
             guess = Guess(new, latent, np.ones((1, card, 1)))
             yield Edit("add latent", {new}, {column: new}, joined=[edge(latent, new)], path=[latent], guess=guess)
 
 
-# The long shots seldom help, so they are screened only when the others have nothing left to offer.
+# The unlikely edits seldom help, so they are screened only when the others have nothing left to offer.
 LIKELY: tuple[Operator, ...] = (
     add_state,
     delete_state,
@@ -248,14 +254,14 @@ def _absorbed(context: EditContext, latent: int, absorber: int) -> Edit:
 
 
 def _largest(matrix: Floats, n_places: int, least: float) -> list[tuple[int, int]]:
-    """The places of its largest entries above `least`."""
+    """Return the places of a matrix's largest entries above `least`."""
     flat = matrix.ravel()
     above = np.flatnonzero(flat > least)
     return [divmod(place, matrix.shape[1]) for place in above[np.argsort(-flat[above])[:n_places]].tolist()]
 
 
 def _new_latents(context: EditContext, latent: int, members: list[int]) -> Iterator[Edit]:
-    """A new neighbour of `latent` over the members, with each likely number of states."""
+    """Propose a new neighbour of `latent` over the members, with each likely number of states."""
     fit = context.fit
     neighbours = context.fit.neighbours(latent)
     others = [node for node in members if node not in neighbours]
@@ -279,7 +285,7 @@ def _new_latents(context: EditContext, latent: int, members: list[int]) -> Itera
 
 
 def _moves(context: EditContext, latent: int, least_worth: float) -> Iterator[Edit]:
-    """Those first whose node depends most on its target, compared with its present neighbour."""
+    """Propose moves, first those whose node depends most on its target, compared with its present neighbour."""
     fit = context.fit
     messages = context.messages
     here = context.place[latent]
@@ -295,11 +301,14 @@ def _moves(context: EditContext, latent: int, least_worth: float) -> Iterator[Ed
     for place, which in _largest(worth, 8 * len(nodes) + 20, least_worth):
         node = nodes[which]
         target = context.latents[place]
-        if n_tried[node] >= 2 or (path := fit.path(latent, target))[1] == node:
+        if n_tried[node] >= 2:
+            continue
+        path = fit.path(latent, target)
+        if path[1] == node:  # The target lies beyond the node itself.
             continue
         n_tried[node] += 1
         for moved in map(context.with_group, [[node], *(each for each in context.pouches(latent) if node in each)]):
-            if moved[0] == node and context.is_fresh("move", len(moved), *map(context.key, (node, latent, target))):
+            if moved[0] == node and context.mark_tried("move", len(moved), *map(context.key, (node, latent, target))):
                 edit = Edit("move node", context.narrow(target), path=path)
                 edit.hang(moved, latent, target)
                 _detach(context, edit, path, moved)
@@ -319,7 +328,7 @@ def _detach(context: EditContext, edit: Edit, path: Sequence[int], moved: list[i
 
 
 def _clusters(context: EditContext, latent: int) -> Iterator[list[int]]:
-    """Some of its neighbours that depend on each other more than through this latent."""
+    """Yield sets of its neighbours that depend on each other more than through this latent."""
     fit = context.fit
     messages = context.messages
     columns = fit.columns[latent]
@@ -341,12 +350,13 @@ def _clusters(context: EditContext, latent: int) -> Iterator[list[int]]:
     if beside:
         excess[: len(columns), : len(columns)] = -np.inf
         np.fill_diagonal(excess, -np.inf)
-        if sorted(pair := [nodes[place] for place in divmod(int(excess.argmax()), len(nodes))]) != sorted(half):
+        pair = [nodes[place] for place in divmod(int(excess.argmax()), len(nodes))]
+        if sorted(pair) != sorted(half):
             yield pair
 
 
 def _split(context: EditContext, latent: int) -> Guess:
-    """Ways to halve one state."""
+    """Return some ways to halve one state."""
     sizes = context.fit.sizes[latent]
     tuning = context.task.tuning
     card = len(sizes)
@@ -362,7 +372,7 @@ def _split(context: EditContext, latent: int) -> Guess:
 
 
 def _merges(context: EditContext, latent: int) -> Floats:
-    """Maps that merge the most similar pairs of states."""
+    """Return maps that merge the most similar pairs of states."""
     fit = context.fit
     sizes = fit.sizes[latent]
     card = fit.cards[latent]

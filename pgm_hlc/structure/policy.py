@@ -17,7 +17,6 @@ from .answers import Answers
 from .ascent import TreeAscent, score_of
 from .fit import FittedTree, Tabled
 from .initial import independent
-from .scored_step import GAUSSIAN
 from .task import Goal
 
 _FIRST_CLASSES = 6  # of the flat model that a search has to show at once
@@ -62,15 +61,17 @@ class StructureSearch:
         )
 
     def sketch(self) -> Tabled:
-        """In place of `run`: the best of a few plain ascents, with no last fit."""
+        """In place of `run`, return the best of a few plain ascents, with no last fit."""
         ascents = (TreeAscent(self._task, rng, self._offer) for rng in self._rng.spawn(math.ceil(2 * self._effort)))
         fits = (ascent.search(3 * number) for number, ascent in enumerate(ascents))
         return self._grow(self._recut(max(fits, key=score_of))).tabled().regular()
 
     def conclude(self, start: Tabled | None, workers: Workers) -> Learned:
         learned = self._learned or scored(self._best.tabled().regular(), self._answers, self._goal, workers)
-        if start and (given := scored(start, self._answers, self._goal, workers)).score > learned.score:
-            return learned._replace(model=start, score=given.score, log_likelihood=given.log_likelihood)
+        if start:
+            given = scored(start, self._answers, self._goal, workers)
+            if given.score > learned.score:
+                return learned._replace(model=start, score=given.score, log_likelihood=given.log_likelihood)
         return learned
 
     def _recut(self, fit: FittedTree) -> FittedTree:
@@ -78,16 +79,14 @@ class StructureSearch:
 
         The first cliques were guessed. They can part the columns of a pouch, or lose its rows to others' gaps.
         """
-        gaussians = [each for each in fit.leaves.scored.values() if each.kind == GAUSSIAN]
-        has_gaps = any(each.has_gaps for each in gaussians)
-        if len(gaussians) < 2 or (not has_gaps and len(fit.leaves.cliques[0]) == len(gaussians)):
+        joinable = [each for each in fit.leaves.scored.values() if each.can_covary]
+        has_gaps = any(each.has_gaps for each in joinable)
+        if len(joinable) < 2 or (not has_gaps and len(fit.leaves.cliques[0]) == len(joinable)):
             return fit
         for by_pouch in (False, True)[: 1 + has_gaps]:
             model = fit.tabled()
             joined = (each.columns for each in model.pouches if by_pouch and len(each.columns) > 1)
-            goal = replace(
-                self._goal, clique_limits=fit.parent_of | {column: own[0] for own in joined for column in own}
-            )
+            goal = replace(self._goal, part_of=fit.parent_of | {column: own[0] for own in joined for column in own})
             task = goal.on(self._part.rows, self._part.weights)
             ascent = TreeAscent(task, self._rng, self._offer)
             found = ascent.settle(ascent.refit(FittedTree.from_tables(task.leaves, model)), self._budget / 4)
@@ -126,7 +125,7 @@ class StructureSearch:
 
 
 def fit_to_all(model: Tabled, answers: Answers, goal: Goal) -> Learned:
-    """EM in double precision. If that ends in a spike, the model stays as it is."""
+    """Run EM on all rows, in double precision. If that ends in a spike, the model stays as it is."""
     schema = goal.columns.schema(model.tree, model.names, model.pouches)
     specification = specify(schema, model.provenances(schema))
     likelihood = answers.likelihood(specification, model.columns, goal.workers)

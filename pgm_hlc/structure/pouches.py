@@ -8,18 +8,15 @@ import math
 import numpy as np
 
 from ..engine.kernel.jit import compiled, inner
-from ..families.gaussian import is_spike
+from ..families.elimination import factorize, solve
+from ..families.gaussian import is_one_spike
+from ..families.search_features import LEAST_SEARCH_DEVIATION
 from ..support.arrays import Floats, Ints
-
-# As a share of the column's own deviation. Below it, single precision cannot tell densities apart.
-LEAST_DEVIATION = 0.005
-
-is_narrow = inner(is_spike)
 
 
 @compiled
 def read_moments(triangles: Floats, size: int) -> tuple[Floats, Floats, Floats]:
-    """Counts, means and covariances, from each state's lower triangle of the sums of products of (1, scores)."""
+    """Return counts, means and covariances, from each state's lower triangle of the sums of products of (1, scores)."""
     n_states = len(triangles)
     counts = np.empty(n_states)
     means = np.empty((n_states, size))
@@ -44,10 +41,11 @@ def find_pouches(counts: Floats, covariances: Floats, resolutions: Floats, penal
     costs = np.empty(size)
     gains = np.zeros((size, size))
     matrix = np.empty((size, size))
+    precisions = np.empty((size, size))
     for one in range(size):
         sets[one] = 1 << one
         costs[one] = _cost(sets[one], counts, covariances, penalty, matrix)
-    changed = -1
+    changed = -1  # the set whose gains are out of date. At first all are.
     while True:
         first = 0
         second = 0
@@ -64,9 +62,11 @@ def find_pouches(counts: Floats, covariances: Floats, resolutions: Floats, penal
                         most = gains[one, other]
         if not most:
             return sets
-        if _is_proper(sets[first] | sets[second], counts, covariances, resolutions, matrix):
+        if _is_proper(sets[first] | sets[second], counts, covariances, resolutions, matrix, precisions):
             costs[second] += costs[first] - most
-            sets[second], sets[first], changed = sets[first] | sets[second], 0, second
+            sets[second] |= sets[first]
+            sets[first] = 0
+            changed = second
         else:
             gains[first, second] = 0.0
             changed = size
@@ -83,69 +83,60 @@ def n_members(members: int) -> int:
 
 @inner
 def _cost(members: int, counts: Floats, covariances: Floats, penalty: float, matrix: Floats) -> float:
+    """Return the set's penalised log-likelihood, negated and up to a constant."""
     size = n_members(members)
     cost = 0.0
     for state in range(len(counts)):
         _select(members, covariances[state], matrix)
-        determinant = 1.0
-        for pivot in range(size):
-            variance = max(matrix[pivot, pivot], LEAST_DEVIATION**2)
-            determinant *= variance
-            for one in range(pivot + 1, size):
-                factor = matrix[one, pivot] / variance
-                for other in range(pivot + 1, one + 1):
-                    matrix[one, other] -= factor * matrix[other, pivot]
-        cost += 0.5 * counts[state] * math.log(determinant)
+        cost += 0.5 * counts[state] * math.log(factorize(matrix, size, LEAST_SEARCH_DEVIATION**2))
     return cost + penalty * len(counts) * size * (size - 1) / 2
 
 
 @inner
-def _is_proper(members: int, counts: Floats, covariances: Floats, resolutions: Floats, matrix: Floats) -> bool:
-    """Whether each column keeps some spread given the others, as `Correlated.is_collapsed` demands."""
+def _is_proper(
+    members: int, counts: Floats, covariances: Floats, resolutions: Floats, matrix: Floats, precisions: Floats
+) -> bool:
+    """Return whether each column keeps some spread given the others, as `Correlated.is_collapsed` demands."""
     size = n_members(members)
     for state in range(len(counts)):
-        if counts[state] < size + 1 or invert(members, covariances[state], matrix) <= 0:
+        if counts[state] < size + 1 or not invert(members, covariances[state], matrix, precisions) > 0:
             return False
         place = 0
         for column in range(len(resolutions)):
             if members >> column & 1:
-                deviation = 1 / math.sqrt(matrix[place, place])
-                place = place + 1
-                if deviation < LEAST_DEVIATION or is_narrow(deviation, counts[state] - size + 1, resolutions[column]):  # type: ignore[arg-type]
+                deviation = 1 / math.sqrt(precisions[place, place])
+                place += 1
+                is_spike = is_one_spike(deviation, counts[state] - size + 1, resolutions[column])
+                if is_spike or deviation < LEAST_SEARCH_DEVIATION:
                     return False
     return True
 
 
 @inner
-def invert(members: int, covariance: Floats, matrix: Floats) -> float:
-    """Write the members' precisions into the corner of `matrix`. Returns the determinant, or 0 if there are none."""
+def invert(members: int, covariance: Floats, matrix: Floats, precisions: Floats) -> float:
+    """Write the members' precisions into the corner of a matrix, and return the determinant of their covariance.
+
+    If there are no precisions, that is 0 or NaN. `matrix` is scratch space.
+    """
     size = n_members(members)
-    determinant = 1.0
     _select(members, covariance, matrix)
-    for pivot in range(size):
-        variance = matrix[pivot, pivot]
-        if variance <= 0:
-            return 0.0
-        determinant = determinant * variance
-        matrix[pivot, pivot] = 1.0
+    determinant = factorize(matrix, size, 0.0)
+    for one in range(size):
         for other in range(size):
-            matrix[pivot, other] /= variance
-        for one in range(size):
-            if one != pivot:
-                factor, matrix[one, pivot] = matrix[one, pivot], 0.0
-                for other in range(size):
-                    matrix[one, other] -= factor * matrix[pivot, other]
+            precisions[one, other] = one == other
+        solve(matrix, size, precisions[one])
     return determinant
 
 
 @inner
 def _select(members: int, covariance: Floats, matrix: Floats) -> None:
+    """Copy the lower triangle of the members' covariance into the corner of `matrix`."""
     line = 0
     for one in range(len(covariance)):
         if members >> one & 1:
             place = 0
             for other in range(one + 1):
                 if members >> other & 1:
-                    matrix[line, place] = matrix[place, line] = covariance[one, other]
+                    matrix[line, place] = covariance[one, other]
                     place += 1
             line += 1

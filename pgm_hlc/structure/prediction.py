@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine import cost
-from ..inference.distribution import Distribution
 from ..support.arrays import Floats
 from ..support.limits import MAX_ENTRIES
 from ..support.options import option
@@ -15,11 +14,11 @@ from . import wide
 from .agreement import Searches
 from .answers import Answers
 from .ascent import TreeAscent
+from .cliques import MOST_FEATURES
 from .fit import FittedTree, Tabled
 from .initial import independent
 from .leaves import Leaves
 from .policy import Learned, fit_to_all, scored
-from .scored import MOST_FEATURES
 from .task import Goal
 
 _HELD_OUT_SHARE = 0.2
@@ -84,9 +83,11 @@ class PredictiveSearch:
 
     def conclude(self, start: Tabled | None, workers: Workers) -> Learned:
         model, score = self._final or self._choose()[:2]
-        if start and not self._final and (given := self._by_row(start) @ self._held_out[1]) > score:
-            model = start
-            score = float(given)
+        if start and not self._final:
+            start_score = float(self._by_row(start) @ self._held_out[1])
+            if start_score > score:
+                model = start
+                score = start_score
         return Learned(model, score, scored(model, self._answers, self._goal, workers).log_likelihood)
 
     def _widen(self, training: Leaves, like: Leaves) -> None:
@@ -142,7 +143,7 @@ class PredictiveSearch:
         return sorted(self._trained, key=lambda setting: -self._trained[setting].fit.score)
 
     def _choose(self) -> tuple[Tabled, float, wide.Trained | None]:
-        """A model and its held-out log-likelihood. The best wide one must win by more than luck would give it."""
+        """Return a model and its held-out log-likelihood. The best wide one must win by more than chance."""
         weights = self._held_out[1]
         small = self._small.tabled(_WEAK_PRIOR).regular()
         of_small = self._by_row(small)
@@ -162,9 +163,7 @@ class PredictiveSearch:
 
     def _by_row(self, model: Tabled) -> Floats:
         columns = self._goal.columns
-        schema = columns.schema(model.tree, model.names, model.pouches)
-        distribution = Distribution(schema.specification, columns.theta(schema, model.tables, model.pouches))
-        return distribution.log_likelihoods(columns.in_order(model.columns, self._held_out[0]))
+        return model.distribution(columns).log_likelihoods(columns.in_order(model.columns, self._held_out[0]))
 
     def _offer(self, fit: FittedTree) -> None:
         self._small = fit if fit.score > self._small.score else self._small

@@ -5,28 +5,37 @@ penalty for a pouch's covariances, and a forfeit for a spike. So the rest of the
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..engine.kernel.jit import compiled, inner
+from ..engine.kernel.jit import compiled
+from ..families.search_features import FEWEST_ANSWERS, SPIKE_FORFEIT
+from ..families.search_steps import MOST_COMPILED_FEATURES, CompiledColumns, compiled_step
 from ..support.arrays import Floats, Ints
-from .ordinal import fit_ordinal
-from .pouches import LEAST_DEVIATION, find_pouches, invert, is_narrow, n_members, read_moments
+from .pouches import find_pouches, invert, n_members, read_moments
 
-# The fields of a feature. A column's are at its first feature. For a MEMBER, FACTS_AT is its column's first feature.
-N_OWN, N_GAPS, KIND, FACTS_AT = range(4)
-CATEGORICAL, ORDINAL, POISSON, GAUSSIAN, EQUAL_VARIANCES, CLIQUE, MEMBER, PRODUCT = range(8)
-# The *facts* begin with these, go on with each feature's mean, and end with those of each scored column.
-TOTAL_WEIGHT, PENALTY, MEANS_AT = range(3)
+# The fields of a feature. A column's are at its first feature. OWNER is the first feature of a MEMBER's column.
+N_OWN, N_GAPS, ROLE, OWNER = range(4)
+# The roles. A scored column has a COMPILED M-step or none, in which case its coefficients are left at 0.
+# A clique's features are its indicator of complete rows, each member's score there, and their products.
+INDICATOR, COMPILED, UNCOMPILED, CLIQUE, MEMBER, PRODUCT = range(6)
 
-_FORFEIT = 10.0  # per row. No spike gains as much, since no deviation is below the least.
-_FEWEST_ANSWERS = 0.01  # in a state, below which its moments are rounding errors
+
+class ScoredInputs(NamedTuple):
+    """What this M-step needs besides the statistics."""
+
+    total_weight: float
+    penalty: float  # per parameter
+    averages: Floats  # of each feature, over all rows
+    resolutions: Floats  # of each feature that is a clique's member, in its column's deviations
+    columns: CompiledColumns  # by their first features
 
 
 @compiled
 def maximize_scored(
-    facts: Floats | None,
+    inputs: ScoredInputs | None,
     features: Ints,
     shapes: Ints,
     now: Floats,
@@ -36,68 +45,61 @@ def maximize_scored(
     coefficients: NDArray[np.float32],
 ) -> None:
     """Complete the categorical columns' coefficients. They and the statistics are (state, feature), flattened."""
-    if facts is None:  # so that a search over categorical columns compiles none of this
+    if inputs is None:  # A search over categorical columns so compiles none of this.
         return
-    statistics = _extrapolated(facts, features, now, before, momentum, prior)
+    statistics = _extrapolated(inputs.averages, features, now, before, momentum, prior)
     n_states, n_features = statistics.shape
     found = np.zeros((n_states, n_features))
-    constants = np.zeros((n_features, n_states))
+    constants = np.zeros((n_features, n_states))  # of each column, at its first feature
     counts = np.empty(n_states)
-    means = np.empty(n_states)
-    variances = np.empty(n_states)
+    means = np.empty((n_states, MOST_COMPILED_FEATURES))
+    weights = np.empty((n_states, 1 + MOST_COMPILED_FEATURES))
     shared = 0.0
     for place in range(1, n_features):
-        shape = shapes[features[place]]
-        constant = constants[place]
-        kind = shape[KIND]
-        own_facts = facts[shape[FACTS_AT] :]
-        gap = place + shape[N_OWN]
-        if kind == CLIQUE:
-            n_covariances = _join(facts, features, shapes, place, statistics, found, constants)
-            shared -= facts[PENALTY] * n_covariances / facts[TOTAL_WEIGHT]
-        if not ORDINAL <= kind <= EQUAL_VARIANCES:
+        feature = features[place]
+        if shapes[feature, ROLE] == CLIQUE:
+            n_covariances = _join(inputs, features, shapes, place, statistics, found, constants)
+            shared -= inputs.penalty * n_covariances / inputs.total_weight
+        if shapes[feature, ROLE] != COMPILED:
             continue
+        n_own = shapes[feature, N_OWN]
+        has_gaps = shapes[feature, N_GAPS] > 0
         for state in range(n_states):
-            count = statistics[state, 0] - (statistics[state, gap] if shape[N_GAPS] else 0.0)
-            counts[state] = _FEWEST_ANSWERS
-            means[state] = 0.0
-            variances[state] = 1.0
-            if count > _FEWEST_ANSWERS:
-                counts[state] = count
-                means[state] = statistics[state, place] / count
-                variances[state] = statistics[state, gap - 1] / count - means[state] ** 2
-        if kind == ORDINAL:
-            n_answers = int(own_facts[0])
-            scores = own_facts[1 : 1 + n_answers]
-            shares = own_facts[1 + n_answers : 1 + 2 * n_answers]
-            effects, intercepts, _ = fit_ordinal(counts, means, scores, shares)
-            for state in range(n_states):
-                found[state, place] = effects[state]
-                constant[state] = intercepts[state]
-        elif kind == POISSON:
-            _fit_rates(means, own_facts[0], own_facts[1], found, place, constant)
-        elif _fit_normals(counts, means, variances, kind == EQUAL_VARIANCES, own_facts, found, place, constant):
-            shared -= _FORFEIT
+            count = statistics[state, 0] - (statistics[state, place + n_own] if has_gaps else 0.0)
+            counts[state] = max(count, FEWEST_ANSWERS)
+            for own in range(n_own):
+                is_known = count > FEWEST_ANSWERS
+                means[state, own] = (
+                    statistics[state, place + own] / count if is_known else inputs.averages[feature + own]
+                )
+        if compiled_step(inputs.columns, feature, counts, means, weights):
+            shared -= SPIKE_FORFEIT
         for state in range(n_states):
-            found[state, 0] += constant[state]
-            if shape[N_GAPS]:
-                found[state, gap] = -constant[state]
+            constants[place, state] = weights[state, 0]
+            found[state, 0] += weights[state, 0]
+            for own in range(n_own):
+                found[state, place + own] = weights[state, 1 + own]
+            if has_gaps:
+                found[state, place + n_own] = -weights[state, 0]
 
     place = 1
     while place < n_features:
-        shape = shapes[features[place]]
-        end = place + shape[N_OWN] + shape[N_GAPS]
-        for state in range(0 if shape[KIND] == CATEGORICAL else n_states):
-            for own in range(place, end):
-                coefficients[state * n_features + own] = found[state, own]
+        feature = features[place]
+        end = place + shapes[feature, N_OWN] + shapes[feature, N_GAPS]
+        if shapes[feature, ROLE] != INDICATOR:
+            for state in range(n_states):
+                for own in range(place, end):
+                    coefficients[state * n_features + own] = found[state, own]
         place = end
     for state in range(n_states):
         coefficients[state * n_features] += found[state, 0] + shared
 
 
 @compiled
-def _extrapolated(facts: Floats, features: Ints, now: Floats, before: Floats, momentum: float, prior: float) -> Floats:
-    """(state, feature) statistics, with `prior` average rows. The momentum takes at most half of any state's rows."""
+def _extrapolated(
+    averages: Floats, features: Ints, now: Floats, before: Floats, momentum: float, prior: float
+) -> Floats:
+    """Return (state, feature) statistics with `prior` average rows. The momentum takes at most half of any state."""
     n_features = len(features)
     for at in range(0, len(now), n_features):
         if before[at] > now[at]:
@@ -106,76 +108,35 @@ def _extrapolated(facts: Floats, features: Ints, now: Floats, before: Floats, mo
     for state in range(len(statistics)):
         for place in range(n_features):
             at = state * n_features + place
-            average = facts[MEANS_AT + features[place]]
-            statistics[state, place] = now[at] + momentum * (now[at] - before[at]) + prior * average
+            statistics[state, place] = now[at] + momentum * (now[at] - before[at]) + prior * averages[features[place]]
     return statistics
-
-
-@inner
-def _fit_rates(means: Floats, centre: float, deviation: float, found: Floats, place: int, constant: Floats) -> None:
-    """The densities are relative to that of the column's mean rate."""
-    for state in range(len(means)):
-        ratio = max(1 + means[state] * deviation / centre, 1e-6)
-        found[state, place] = deviation * math.log(ratio)
-        constant[state] = centre * (math.log(ratio) - ratio + 1)
-
-
-@inner
-def _fit_normals(
-    counts: Floats,
-    means: Floats,
-    variances: Floats,
-    are_equal: bool,
-    facts: Floats,
-    found: Floats,
-    place: int,
-    constant: Floats,
-) -> bool:
-    """Returns whether a state is a spike. One that is too narrow to tell counts as one if ties could fill it."""
-    resolution = facts[0]
-    most_tied = facts[1]
-    total = 0.0
-    scatter = 0.0
-    has_spike = False
-    for state in range(len(counts)):
-        total = total + counts[state]
-        scatter = scatter + counts[state] * variances[state]
-    for state in range(len(counts)):
-        count, variance = (total, scatter / total) if are_equal else (counts[state], variances[state])
-        if variance < LEAST_DEVIATION**2:
-            variance = LEAST_DEVIATION**2
-            has_spike = has_spike or counts[state] < 2 * most_tied
-        has_spike = has_spike or bool(is_narrow(math.sqrt(variance), count, resolution))  # type: ignore[arg-type]
-        found[state, place] = means[state] / variance
-        found[state, place + 1] = -0.5 / variance
-        constant[state] = -0.5 * (means[state] ** 2 / variance + math.log(variance))
-    return has_spike
 
 
 @compiled
 def _join(
-    facts: Floats, features: Ints, shapes: Ints, first: int, statistics: Floats, found: Floats, constants: Floats
+    inputs: ScoredInputs, features: Ints, shapes: Ints, first: int, statistics: Floats, found: Floats, constants: Floats
 ) -> int:
-    """In a clique's complete rows, put each pouch's density in place of its columns'. Returns the added parameters."""
-    own_places = np.empty(64, dtype=np.int64)
-    places = np.empty(64, dtype=np.int64)
+    """In a clique's complete rows, put each pouch's density in place of its columns'. Return the added parameters."""
+    places = np.empty(64, dtype=np.int64)  # of each member's score among the clique's features
+    own_places = np.empty(64, dtype=np.int64)  # and among its column's
     resolutions = np.empty(64)
     size = 0
     end = first + 1
-    while end < len(features) and shapes[features[end], KIND] == MEMBER:
-        own = shapes[features[end], FACTS_AT]
+    while end < len(features) and shapes[features[end], ROLE] == MEMBER:
         for place in range(first):
-            if features[place] == own:
+            if features[place] == shapes[features[end], OWNER]:
                 own_places[size] = place
         places[size] = end
-        resolutions[size] = facts[shapes[own, FACTS_AT]]
-        size, end = size + 1, end + size + 2
+        resolutions[size] = inputs.resolutions[features[end]]
+        size += 1
+        end += size + 1
     counts, means, covariances = read_moments(statistics[:, first:end], size)
 
+    factors = np.empty((size, size))
     precisions = np.empty((size, size))
     members = np.empty(size, dtype=np.int64)
     n_added = 0
-    for pouch in find_pouches(counts, covariances, resolutions[:size], facts[PENALTY]):
+    for pouch in find_pouches(counts, covariances, resolutions[:size], inputs.penalty):
         n_joined = n_members(pouch)
         if n_joined < 2:
             continue
@@ -184,12 +145,12 @@ def _join(
             if pouch >> column & 1:
                 members[n_members(pouch & ((1 << column) - 1))] = column
         for state in range(len(counts)):
-            found[state, first] -= 0.5 * math.log(invert(pouch, covariances[state], precisions))
+            found[state, first] -= 0.5 * math.log(invert(pouch, covariances[state], factors, precisions))
             for line in range(n_joined):
                 one = members[line]
-                slope = 0.0
                 at = places[one]
                 own = own_places[one]
+                slope = 0.0
                 for place in range(n_joined):
                     slope += precisions[line, place] * means[state, members[place]]
                 for place in range(line):

@@ -26,7 +26,8 @@ def screen(edit: Edit, fit: FittedTree, messages: Messages, task: Task, noise: S
     old_edges = [(one, other) for one in old_cards for other in fit.joints[one] if one < other and other in old_cards]
     old_columns = {latent: fit.columns[latent] for latent in whole}
     for column in edit.moves:
-        if (parent := fit.parent_of[column]) not in whole:
+        parent = fit.parent_of[column]
+        if parent not in whole:
             old_columns.setdefault(parent, []).append(column)
 
     cards = {latent: card for latent, card in old_cards.items() if latent not in edit.removed}
@@ -64,7 +65,7 @@ def screen(edit: Edit, fit: FittedTree, messages: Messages, task: Task, noise: S
 
 
 def draw_jitter(layout: TreeLayout, place: LatentPlace, strengths: Floats, leaves: Leaves, noise: Singles) -> Singles:
-    """Random changes to one latent's coefficients. They move the rows' logits by about `strengths`, (start, state)."""
+    """Return random changes to a latent's coefficients, which move its logits by about (start, state) `strengths`."""
     jitters = np.zeros((len(strengths), layout.n_entries), dtype=np.float32)
     if place.features:
         means = leaves.means[place.features]
@@ -79,7 +80,7 @@ def draw_jitter(layout: TreeLayout, place: LatentPlace, strengths: Floats, leave
 
 
 def _starts(patch: TreeLayout, guess: Guess | None, fit: FittedTree, messages: Messages) -> Floats:
-    """Each table's statistics as the old model implies them, through the guess."""
+    """Return each table's statistics as the old model implies them, through the guess."""
     guessed, origin, maps, _ = guess or (None, 0, np.empty(1), None)
     starts = np.empty((len(maps), patch.n_entries))
     total = fit.leaves.total_weight

@@ -10,7 +10,6 @@ from ..support.workers import Workers
 from .columns import SearchColumns
 from .leaves import Leaves
 from .misfit import ScoreProducts
-from .scored import find_cliques, read_scored
 from .tuning import StructureTuning
 
 _ROUNDING = 1e-7  # of the log-likelihood, per answer
@@ -26,7 +25,7 @@ class Goal:
     group_of: list[tuple[int, ...]]  # per column, all that must share its parent
     workers: Workers
     tuning: StructureTuning
-    clique_limits: Mapping[int, int] = field(default_factory=dict, kw_only=True)  # as in `find_cliques`
+    part_of: Mapping[int, int] = field(default_factory=dict, kw_only=True)  # Every clique lies within one part.
 
     @property
     def cards(self) -> Ints:
@@ -36,9 +35,7 @@ class Goal:
         return self.with_leaves(self.leaves_of(*rows.merged(self.columns.forest, weights)))
 
     def leaves_of(self, rows: Observations, weights: Floats, like: Leaves | None = None) -> Leaves:
-        scored = read_scored(self.columns, rows, weights, like.scored if like else {})
-        cliques = like.cliques if like else find_cliques(scored, weights, self.clique_limits)
-        return Leaves(rows.codes, self.cards, weights, like, scored, cliques, self.penalty)
+        return Leaves(self.columns, rows, weights, self.penalty, like, self.part_of)
 
     def with_leaves(self, leaves: Leaves) -> "Task":
         return Task(self.columns, self.penalty, self.max_states, self.group_of, self.workers, self.tuning, leaves)

@@ -20,7 +20,7 @@ class StructureTuning:
     jitter: float = 1.0  # the standard deviation of the logits that part two equal states
     n_moves: int = 10  # of its neighbours, to another latent
     likely_dependence: float = 0.7  # of such a node on its target, as a share of that on its present neighbour
-    n_far_moves: int = 3  # more, among the long shots
+    n_far_moves: int = 3  # more, among the unlikely edits
     least_dependence: float = 0.15  # the same share for those
     n_pairs: int = 2  # of columns whose dependence is unexplained, which each get a new latent
     # With more neighbours than this, a latent's meaning hardly changes when a few come or go, so their tables are kept.
@@ -32,18 +32,8 @@ class StructureTuning:
     least_gain: float = 0.1
 
     # Independent searches
-    group_sizes: tuple[float, ...] = (
-        4,
-        0,
-        1,
-        2,
-        1.3,
-        3,
-        1,
-        7,
-        1.5,
-        2,
-    )  # in their starts, in turn. 0 stands for a flat model.
+    # The sizes of the groups of columns in their starts, in turn. 0 stands for a flat model.
+    group_sizes: tuple[float, ...] = (4, 0, 1, 2, 1.3, 3, 1, 7, 1.5, 2)
     independent_share: float = 0.45  # of the budget, after which no more of them begin
     same_score: float = 0.5
     n_agreeing: int = 3  # after which no more begin either. Twice as many are needed if over a third disagree.
@@ -51,11 +41,13 @@ class StructureTuning:
     # Pooling them
     n_kept: int = 6  # trees that are perturbed at first
     n_rounds: int = 8  # after each of which they are ranked
-    perturbation_shares: tuple[float, float] = (0.6, 0.28)  # that copy a part of another tree, and that regroup columns
+    graft_share: float = 0.6  # of the perturbations, which copy a part of another tree
+    regroup_share: float = 0.28  # which group some columns afresh. The rest force an edit.
     regroup_sizes: tuple[float, ...] = (1, 2, 3, 5, 10)
-    hope: float = 3.0  # A perturb gets no long shots if it lags by more than the penalty of so many parameters.
+    # A perturbed tree gets no unlikely edits if it lags by more than the penalty of so many parameters.
+    most_lag: float = 3.0
     n_near_misses: int = 4  # A forced edit is drawn from so many of the best at a random latent.
-    patience: float = 8.0  # the kicks that may fail in a row, per latent
+    patience: float = 8.0  # the perturbations that may fail in a row, per latent
     patience_if_settled: float = 0.7  # the same if most searches agreed
 
     # Samples, in distinct rows

@@ -34,14 +34,14 @@ class Trained(NamedTuple):
 def shuffled(
     goal: Goal, rows: Observations, weights: Floats, rng: np.random.Generator, like: Leaves | None = None
 ) -> Leaves:
-    """Rows in random order, the heavy ones in pieces, so that any run of them is a fair sample."""
+    """Return rows in random order, the heavy ones in pieces, so that any run of them is a fair sample."""
     n_pieces = np.ceil(weights / max(np.median(weights), weights.sum() / max(_FEWEST_PIECES, len(weights)))).astype(int)
     order = rng.permutation(np.repeat(np.arange(len(weights)), n_pieces))
     return goal.leaves_of(rows.take(order), (weights / n_pieces)[order], like)
 
 
 def grouped(task: Task, size: float, rng: np.random.Generator) -> WideShape:
-    """Groups of columns, joined where they depend most on each other. A size of 1 gives the Chow-Liu tree."""
+    """Join groups of columns where they depend most on each other. A size of 1 gives the Chow-Liu tree."""
     groups = group_columns(task, list(range(len(task.leaves))), size, rng, 0.0)
     order = np.concatenate(groups)
     sizes = np.array([len(group) for group in groups])
@@ -117,7 +117,7 @@ def _epoch(
 
 
 def _start(layout: TreeLayout, leaves: Leaves, width: int, rng: np.random.Generator) -> Floats:
-    """Nearly a flat model: each latent copies its neighbour, and a state leans towards the same row in all."""
+    """Return a nearly flat model: each latent copies its neighbour, and a state leans towards one row in all."""
     statistics = np.empty(layout.n_entries)
     rows = rng.choice(np.flatnonzero(leaves.weights[0]), width)
     means = _ANCHOR_SHARE * leaves.features[:, rows].T + (1 - _ANCHOR_SHARE) * leaves.means

@@ -20,7 +20,8 @@ from pgm_hlc import (
     n_parameters,
     robinson_foulds,
 )
-from pgm_hlc.structure.ordinal import fit_ordinal
+from pgm_hlc.families.loglinear import Ordinal
+from pgm_hlc.families.ordinal_step import fit_ordinal
 
 from .test_scale import in_parts
 
@@ -194,3 +195,40 @@ def test_holdout_predicts_new_rows_as_well_as_the_true_tree(mixed):
 def test_the_true_splits_have_support(mixed):
     data, search = mixed
     assert analysis.split_support(search.model_, data, n_replicates=2)["support"].tolist() == [1, 1]
+
+
+def draw_uneven_answers(n_rows=600):
+    """Two classes, and three items whose answers lie at 0, 1 and 6 on their scale."""
+    rng = np.random.default_rng(0)
+    places = np.array([0, 1, 6])
+    logits = np.outer(rng.choice([-0.4, 0.4], n_rows), places - 3)
+    return pd.DataFrame({name: places[(logits + rng.gumbel(size=logits.shape)).argmax(axis=1)] for name in "abc"})
+
+
+@pytest.mark.parametrize("declared_by", ["dtype", "family"])
+def test_an_ordinal_column_keeps_its_declared_steps(declared_by):
+    data = draw_uneven_answers()
+    families = Ordinal(scores=(0, 1, 6))
+    if declared_by == "dtype":
+        data = data.astype(pd.CategoricalDtype(range(7), ordered=True))
+        families = "ordinal"
+    search = LatentTreeSearch(families=families, effort=0.1).fit(data)
+    log_odds_ratios = np.diff(np.diff(np.log(search.model_.get_cpds("a").get_values()), axis=0), axis=1)
+    assert log_odds_ratios[1] == pytest.approx(5 * log_odds_ratios[0])
+    assert search.score_ == pytest.approx(bic_score(search.model_, data))
+    assert search.trace_["score"].iloc[-1] == pytest.approx(search.score_, abs=0.2)
+
+
+@pytest.mark.filterwarnings("ignore::pgm_hlc.SpecificationWarning")
+def test_rows_of_weight_0_change_nothing():
+    data = simulate(200)[["x1", "n1", "o1", "c1"]]
+    junk = pd.DataFrame({"x1": 1e9, "n1": 10**6, "o1": 9, "c1": np.arange(300) + 0.5})
+    families = {name: FAMILIES[name] for name in data}
+    search = LatentTreeSearch(families=families, effort=0.1, weight_type="frequency")
+    expected = search.fit(data).score_
+    assert search.fit(pd.concat([data, junk]), np.repeat([1, 0], [200, 300])).score_ == pytest.approx(expected)
+
+
+def test_a_measurement_that_numbers_the_rows_is_refused():
+    with pytest.raises(ValueError, match="'id' looks like an identifier"):
+        LatentTreeSearch(families="gaussian").fit(IRIS.assign(id=np.arange(len(IRIS))))

@@ -1,4 +1,4 @@
-"""The M-step of an ordinal column, which needs only each state's mean score and the shares of all answers."""
+"""The tree search's M-step of an ordinal column. It needs only each state's mean score and the answers' shares."""
 
 import math
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from ..engine.kernel.jit import compiled, inner
 from ..support.arrays import Floats
+from .elimination import factorize, solve
 
 _MOST_STEPS = 25
 _CLOSE_ENOUGH = 2e-3  # in log-likelihood
@@ -15,7 +16,7 @@ _RIDGE = 1e-9
 
 @compiled
 def fit_ordinal(counts: Floats, means: Floats, scores: Floats, shares: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each state's effect and constant, and its (state, answer) table, by Newton's method.
+    """Return each state's effect and constant, and its (state, answer) table, by Newton's method.
 
     `scores` are standardised. The constants include the mean of the answers' intercepts, which stands in for them.
     """
@@ -28,8 +29,11 @@ def fit_ordinal(counts: Floats, means: Floats, scores: Floats, shares: Floats) -
     for state in range(n_states):
         between += counts[state] * (means[state] - centre / total) ** 2 / total
     shift = -centre / total  # The shares may be those of more rows, and the two means must agree.
+    lowest = highest = scores[0]
     for answer in range(n_answers):
         shift += shares[answer] * scores[answer]
+        lowest = min(lowest, scores[answer])
+        highest = max(highest, scores[answer])
 
     # The intercepts and then the effects. They start at what would be right for normal scores.
     point = np.empty(n_answers + n_states)
@@ -40,7 +44,7 @@ def fit_ordinal(counts: Floats, means: Floats, scores: Floats, shares: Floats) -
         point[answer] = math.log(shares[answer]) - 0.5 * scores[answer] ** 2 * (precision - 1)
         observed[answer] = total * shares[answer]
     for state in range(n_states):
-        mean = min(max(means[state] + shift, scores[0]), scores[-1])
+        mean = min(max(means[state] + shift, lowest), highest)
         point[n_answers + state] = precision * mean
         observed[n_answers + state] = counts[state] * mean
 
@@ -128,7 +132,9 @@ def _newton_step(
 
     # The first and the last intercept stay, since the constants and the effects can do their work.
     step[0] = step[n_answers - 1] = 0.0
-    gain += _solve(curvature[1:-1, 1:-1], step[1 : n_answers - 1])
+    inner_curvature = curvature[1:-1, 1:-1]
+    factorize(inner_curvature, n_answers - 2, _RIDGE)
+    gain += solve(inner_curvature, n_answers - 2, step[1 : n_answers - 1])
     longest = _LONGEST_STEP
     for answer in range(n_answers):
         longest = max(longest, abs(step[answer]))
@@ -139,23 +145,3 @@ def _newton_step(
     for place in range(n_answers, n_answers + len(counts)):
         step[place] = min(max(step[place], -2 * _LONGEST_STEP), 2 * _LONGEST_STEP)
     return gain / 2
-
-
-@inner
-def _solve(lower: Floats, vector: Floats) -> float:
-    """Solve a symmetric system in place, given its lower triangle. Returns the solution's product with `vector`."""
-    size = len(vector)
-    product = 0.0
-    for pivot in range(size):
-        lower[pivot, pivot] = max(lower[pivot, pivot], _RIDGE)
-        product += vector[pivot] ** 2 / lower[pivot, pivot]
-        for one in range(pivot + 1, size):
-            factor = lower[one, pivot] / lower[pivot, pivot]
-            vector[one] -= factor * vector[pivot]
-            for other in range(pivot + 1, one + 1):
-                lower[one, other] -= factor * lower[other, pivot]
-    for pivot in range(size - 1, -1, -1):
-        for one in range(pivot + 1, size):
-            vector[pivot] -= lower[one, pivot] * vector[one]
-        vector[pivot] /= lower[pivot, pivot]
-    return product

@@ -36,7 +36,7 @@ class Joint:
 
 
 def with_joints(parents: Parents, states: States, declared: Declarations) -> tuple[Parents, States]:
-    """The tree in which each set of dependent items hangs from a joint node."""
+    """Return the tree in which each set of dependent items hangs from a joint node."""
     joint_of = {
         node: Joint(members) for node, members in _sets(parents, declared).items() if node not in declared.numeric
     }
@@ -105,14 +105,14 @@ def lay_out_declared(schema: "Schema") -> Specification:
 
 
 def _sets(parents: Parents, declared: Declarations) -> dict[Hashable, Members]:
-    """The set that each dependent column is in, in the order of the tree."""
+    """Return the set that each dependent column is in, in the order of the tree."""
     place = {node: number for number, node in enumerate(parents)}
     found = (tuple(sorted(each, key=place.__getitem__)) for each in (*join_sets(declared.dependent), *declared.joint))
     return {node: members for members in found for node in members}
 
 
 def _family_of(members: Members, schema: "Schema") -> Family:
-    """The family of a node, or the joint one of some dependent columns."""
+    """Return the family of a node, or the joint one of some dependent columns."""
     declared = schema.declarations
     cards = [len(schema.states[node]) for node in members]
     families = [declared.family_of(node).with_scores(schema.column_of[node].scores) for node in members]

@@ -140,7 +140,7 @@ class Declarations:
         return self.families.get(node, _CATEGORICAL)
 
     def tie_of(self, node: Hashable) -> tuple[Hashable, ...]:
-        """The nodes that share this one's parameters, itself included."""
+        """Return the nodes that share this one's parameters, itself included."""
         return self._ties.get(node, (node,))
 
     @cached_property
@@ -196,7 +196,7 @@ def declare(graph: "nx.DiGraph[Any]", latents: Collection[Hashable], **given: An
 
 
 def read_families(families: FamilyChoice, columns: Collection[Hashable]) -> dict[Hashable, Family]:
-    """The family of each of `columns` that is not categorical."""
+    """Return the family of each of `columns` that is not categorical."""
     if families is None:
         return {}
     by_column = families if isinstance(families, Mapping) else dict.fromkeys(columns, families)
@@ -216,7 +216,7 @@ def family_named(name: Any, **settings: Any) -> Family:
 
 
 def join_sets(sets: NodeSets) -> NodeSets:
-    """The sets, with those that overlap made one."""
+    """Return the sets, with those that overlap made one."""
     graph: nx.Graph[Hashable] = nx.Graph([(first, other) for first, *others in sets for other in others])
     place = {node: number for number, node in enumerate(graph)}
     return tuple(tuple(sorted(found, key=place.__getitem__)) for found in nx.connected_components(graph))

@@ -42,7 +42,7 @@ def attached(data: object) -> dict[str, Any]:
 
 
 def auxiliary_of(data: object) -> dict[str, Any]:
-    """Those of `covariates`, `outcomes` and `adjust_for` that came with a frame or its sample."""
+    """Return those of `covariates`, `outcomes` and `adjust_for` that came with a frame or its sample."""
     return dict(attached(data).get(AUXILIARY, {}))
 
 
@@ -84,5 +84,5 @@ def copy_entries(source: "nx.DiGraph[Any]", model: Network) -> Network:
 
 
 def wording_of(model: "nx.DiGraph[Any]", node: Hashable) -> str:
-    """The wording of a node's question, or else its name."""
+    """Return the wording of a node's question, or else its name."""
     return str(model.nodes[node].get(ENTRY, {}).get("wording") or node)

@@ -39,7 +39,7 @@ _SUM_TOLERANCE = 0.01
 
 
 def read_parents(network: DAG) -> dict[Hashable, Hashable | None]:
-    """Each node's parent, parents first. Raises unless the network is a forest."""
+    """Return each node's parent, parents first. Raises unless the network is a forest."""
     if len(network) == 0:
         raise ValueError("The network has no nodes. Add its edges first.")
     check_n_nodes(len(network))
@@ -76,13 +76,13 @@ def check_cpd_kind(network: DAG, cpd: object) -> None:
 
 
 def read_cpds(network: DAG) -> dict[Hashable, TabularCPD]:
-    """The tables that a network has so far, by node."""
+    """Return the tables that a network has so far, by node."""
     cpds, nodes = getattr(network, "cpds", ()), set(network)
     return {cpd.variable: cpd for cpd in cpds if isinstance(cpd, TabularCPD) and cpd.variable in nodes}
 
 
 def read_distributions(network: DAG) -> dict[Hashable, Cpd]:
-    """The same for CPDs of either kind."""
+    """Return the same for CPDs of either kind."""
     cpds, nodes = getattr(network, "cpds", ()), set(network)
     return {
         cpd.variable: cpd for cpd in cpds if isinstance(cpd, TabularCPD | NodeDistribution) and cpd.variable in nodes
@@ -95,7 +95,7 @@ def read_inherited(network: DAG) -> dict[Hashable, Cpd]:
 
 
 def read_states(cpd: Cpd) -> dict[Hashable, list[Any]]:
-    """The states of each variable in a CPD."""
+    """Return the states of each variable in a CPD."""
     return {
         node: [plain(state) for state in cpd.state_names.get(node, range(card))]
         for node, card in zip(cpd.variables, cpd.cardinality, strict=True)
@@ -114,7 +114,7 @@ def read_scores(cpd: Cpd) -> tuple[int, ...] | None:
 
 
 def read_cardinalities(network: DAG) -> dict[Hashable, int]:
-    """The numbers of states that a network knows: those of its CPDs, and else those declared for its latents."""
+    """Return the numbers of states that a network knows: those of its CPDs, and else those declared for its latents."""
     declared = {node: card for node, card in network.nodes(data=LATENT_CARD) if card is not None}
     return declared | {
         cpd.variable: int(cpd.cardinality[0]) for cpd in getattr(network, "cpds", ()) if cpd.variable in network
@@ -122,7 +122,7 @@ def read_cardinalities(network: DAG) -> dict[Hashable, int]:
 
 
 def read_latent_cardinalities(network: DAG) -> dict[Hashable, int]:
-    """Those of the latents alone, with the default for any that the network does not know."""
+    """Return those of the latents alone, with the default for any that the network does not know."""
     cards, latents = read_cardinalities(network), network.latents
     return {node: cards.get(node, DEFAULT_LATENT_CARD) for node in network if node in latents}
 
@@ -144,7 +144,7 @@ def read_latent_card(latent_card: Any, latents: Collection[Hashable]) -> dict[Ha
 
 
 def read_cpd_table(cpd: TabularCPD, schema: Schema, source: str) -> Floats:
-    """A CPD as a checked (parent state, state) matrix, in the schema's order of states."""
+    """Return a CPD as a checked (parent state, state) matrix, in the schema's order of states."""
     [scope] = map(_Scope, *_read_scopes([cpd]))
     table: Floats = _values(cpd).take(_entry_order(scope, schema, source)).astype(np.float64)
     if not ((table >= 0).all() and (abs(table.sum(axis=1) - 1) <= _SUM_TOLERANCE).all()):
@@ -156,7 +156,7 @@ def read_cpd_table(cpd: TabularCPD, schema: Schema, source: str) -> Floats:
 
 
 def read_network(network: DAG) -> tuple[Schema, Floats]:
-    """A fitted tree-shaped network as names and tables."""
+    """Return a fitted tree-shaped network as names and tables."""
     if beyond := find_beyond_tables(network):
         raise ValueError(
             f"This needs a network with one table for each node, which a model with {listing(beyond)} is not. "
@@ -218,7 +218,7 @@ def _declared_fit(schema: Schema, table_bytes: bytes) -> Fit:
 
 
 def write_cpds(fit: Fit, nodes: Sequence[Hashable]) -> list[Cpd]:
-    """The CPDs by which a network holds a fit."""
+    """Return the CPDs by which a network holds a fit."""
     if fit.schema.declarations.beyond_tables:
         return [NodeDistribution(node, fit) for node in nodes]
     return write_tables(fit.schema, fit.distribution.tables(), nodes, fit.provenances)
@@ -227,7 +227,7 @@ def write_cpds(fit: Fit, nodes: Sequence[Hashable]) -> list[Cpd]:
 def write_tables(
     schema: Schema, tables: Floats, nodes: Sequence[Hashable], provenances: Provenances | None = None
 ) -> list[TabularCPD]:
-    """New CPDs for `nodes`."""
+    """Return new CPDs for `nodes`."""
     cpds, provenances = [], provenances or {}
     for node in nodes:
         table = schema.tree.table(tables, schema.number[node])
@@ -301,7 +301,7 @@ class _Scope(NamedTuple):
 
 
 def _read_scopes(cpds: Collection[TabularCPD]) -> tuple[tuple[Any, ...], ...]:
-    """Each field of `_Scope`, for all CPDs at once. That is faster, and every prediction reads them."""
+    """Return each field of `_Scope`, for all CPDs at once. That is faster, and every prediction reads them."""
     names = [cpd.state_names for cpd in cpds]
     return (
         tuple([tuple(cpd.variables) for cpd in cpds]),
@@ -318,7 +318,7 @@ def _lay_out(
     scopes: tuple[tuple[Any, ...], ...],
     _: tuple[type, ...],  # of the states, which tell apart those that are equal, as 1 and True are
 ) -> tuple[Schema, Ints]:
-    """The schema, and the order of its entries among the CPDs' values.
+    """Return the schema, and the order of its entries among the CPDs' values.
 
     Checking the names takes longer than most predictions, so the result is remembered. It depends on the arguments
     alone, and so cannot go stale.

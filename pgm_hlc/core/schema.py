@@ -183,7 +183,7 @@ class Schema:
         return specification
 
     def copies_of(self, node: Hashable) -> range:
-        """A node's number in the specification's tree, for each group."""
+        """Return a node's number in the specification's tree, for each group."""
         return range(self.number[node], len(self.nodes) * len(self.groups.shares), len(self.nodes))
 
     @cached_property
@@ -198,22 +198,22 @@ class Schema:
         ]
 
     def has_named_states(self, node: Hashable) -> bool:
-        """Whether they are other than 0, 1, 2, ..."""
+        """Return whether they are other than 0, 1, 2, ..."""
         return list(self.states[node]) != list(range(len(self.states[node])))
 
     def table_owner(self, node: Hashable) -> Hashable:
-        """The node whose table holds its parameters: a dependent item's joint node, and else itself."""
+        """Return the node whose table holds its parameters: a dependent item's joint node, and else itself."""
         parent = self.parents[node]
         return parent if isinstance(parent, Joint) else node
 
     def has_own_table(self, node: Hashable) -> bool:
-        """Whether one table, given the node's parent in the model, is all that there is to its distribution."""
+        """Return whether one table, given the node's parent in the model, is all that there is to its distribution."""
         number = self.number[node]
         is_constant = node not in self.designs and number not in self.specification.varying
         return is_constant and bool(self.specification.has_table[number]) and not isinstance(node, Joint)
 
     def observing(self, nodes: Collection[Hashable]) -> "Schema":
-        """The same tree, with evidence on exactly these nodes."""
+        """Return the same tree, with evidence on exactly these nodes."""
         hidden = frozenset([*self.latents, *self.columns]).difference(nodes)
         return self if hidden == self.latents else _hiding(self, hidden)
 

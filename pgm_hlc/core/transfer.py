@@ -37,7 +37,10 @@ class Transferred(NamedTuple):
 
 
 def transfer(cpds: Cpds, schema: Schema, frame: pd.DataFrame | None, kept: Collection[Hashable] = ()) -> Transferred:
-    """Under covariates, `frame` has some of the rows. An ordinal column that is `kept` may have any table."""
+    """Return the fit of `schema` that is nearest to the CPDs.
+
+    Under covariates, `frame` has some of the rows. An ordinal column that is `kept` may have any table.
+    """
     specification = schema.specification
     cpds = {node: cpd for node, cpd in cpds.items() if _suits(cpd, schema)}
     given = _given_tables(cpds, schema)
@@ -67,9 +70,8 @@ def _suits(cpd: Cpd, schema: Schema) -> bool:
     if above != ([] if parent is None else [parent]):
         return False
     earlier = read_states(cpd)
-    if any(set(earlier[each]) != set(schema.states[each]) for each in cpd.variables if each in schema.latents):
-        return False
-    if parent is not None and set(earlier[parent]) != set(schema.states[parent]):
+    with_classes = cpd.variables if node in schema.latents else above
+    if any(set(earlier[each]) != set(schema.states[each]) for each in with_classes):
         return False
     labels = [] if _is_numeric(cpd) else earlier[node]
     wanted = [] if schema.column_of[node].is_numeric else schema.states[node]
@@ -95,7 +97,7 @@ def _read_means(cpd: Cpd, schema: Schema) -> Floats:
 
 
 def _has_same_scope(cpd: Cpd, schema: Schema) -> bool:
-    """Whether the node has the same answers, family, companions and covariates, and no group that it lacked."""
+    """Return whether the node has the same answers, family, companions and covariates, and no group that it lacked."""
     node = cpd.variable
     if set(read_states(cpd)[node]) != set(schema.states[node]):
         return False
@@ -121,7 +123,7 @@ def _has_same_scope(cpd: Cpd, schema: Schema) -> bool:
 
 
 def _given_tables(cpds: Cpds, schema: Schema) -> dict[Hashable, Floats]:
-    """The (group, parent state, state) tables of the nodes that hold one, in the schema's order."""
+    """Return the (group, parent state, state) tables of the nodes that hold one, in the schema's order."""
     tables = {}
     for owner in dict.fromkeys(map(schema.table_owner, cpds)):
         if schema.column_of[owner].is_numeric:
@@ -144,7 +146,7 @@ def _given_tables(cpds: Cpds, schema: Schema) -> dict[Hashable, Floats]:
 
 
 def _read_tables(cpd: Cpd, node: Hashable, schema: Schema) -> Floats:
-    """Those of the CPD's node, or of its joint node. An answer that is new gets the probability 0."""
+    """Return those of the CPD's node, or of its joint node. An answer that is new gets the probability 0."""
     if _is_numeric(cpd):  # Each class prefers the answers near its mean.
         answers = np.array(schema.states[node], dtype=np.float64)
         distances = (answers - _read_means(cpd, schema)[:, None]) / (answers.std() or 1.0)
@@ -185,7 +187,7 @@ def _normalized(tables: Floats) -> Floats:
 
 
 def _combine(given: Mapping[Hashable, Floats], schema: Schema) -> Floats:
-    """All tables: uniform where none is given, and the mean where tied nodes are given different ones."""
+    """Return all tables: uniform where none is given, and the mean where tied nodes are given different ones."""
     specification = schema.specification
     tree = specification.tree
     by_place = defaultdict(list)
@@ -252,7 +254,7 @@ def _means_as_parameters(cpd: Cpd, schema: Schema, target: Block) -> dict[Quanti
 def _earlier_parameters(
     cpd: NodeDistribution, schema: Schema, frame: pd.DataFrame | None, target: Block
 ) -> dict[QuantityName, float]:
-    """The natural parameters of a fitted node, named with the groups and the covariates that `target` has."""
+    """Return the natural parameters of a fitted node, named with the groups and the covariates that `target` has."""
     node, before = cpd.variable, cpd.fit.schema
     if len(target.tables) and any(list(schema.states[each]) != own for each, own in cpd.state_names.items()):
         return {}  # They compare with another first state.
@@ -270,7 +272,7 @@ def _earlier_parameters(
 
 
 def _pair_groups(before: Schema, schema: Schema, target: Block) -> list[tuple[Any, Any]]:
-    """The labels of the groups that `target` describes, each with that of the earlier group to take it from."""
+    """Return the labels of the groups that `target` describes, each with that of the earlier group to take it from."""
     old_labels = list(before.groups.labels) or [None]
     if target.group is None and len(target.tables) <= 1:
         return [(None, old_labels[0])]
@@ -279,7 +281,7 @@ def _pair_groups(before: Schema, schema: Schema, target: Block) -> list[tuple[An
 
 
 def _new_names(name: QuantityName, schema: Schema, group_pairs: Sequence[tuple[Any, Any]]) -> list[QuantityName]:
-    """The parameters that take an earlier one's value."""
+    """Return the parameters that take an earlier one's value."""
     if name.term is None:
         return [name._replace(group=new) for new, old in group_pairs if name.group is None or name.group == old]
     if name.parent_state is None and name.node in schema.declarations.direct_effects_by_class:

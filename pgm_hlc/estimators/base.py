@@ -132,9 +132,9 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
         return None, None
 
     def _tree_em(self) -> Settings:
-        """The estimator whose arguments define the estimation."""
+        """Return the estimator whose arguments define the estimation."""
         raise NotImplementedError
 
     def _search(self, estimation: Estimation, rng: np.random.Generator, workers: Workers) -> tuple[Estimate, bool]:
-        """The best run, and whether it began at the first start, which holds `init_cpds`."""
+        """Return the best run, and whether it began at the first start, which holds `init_cpds`."""
         raise NotImplementedError

@@ -29,7 +29,7 @@ class SpareClasses(NamedTuple):
 
 
 def warn_of_spare_classes(estimation: Estimation, fit: Fit) -> None:
-    """Latents beside a fixed node are exempt, because such constraints can call for such classes."""
+    """Warn of unidentified, empty and identical classes. A fixed node beside a latent may call for those."""
     specification = estimation.specification
     nodes = estimation.schema.nodes
     tree = specification.tree
@@ -72,7 +72,7 @@ def warn_of_separation(fit: Fit) -> None:
 
 
 def find_spare_classes(fit: Fit, n_rows: float) -> list[SpareClasses]:
-    """Each latent's empty classes, and the pairs of its other classes that are duplicates."""
+    """Return each latent's empty classes, and the pairs of its other classes that are duplicates."""
     specification = fit.schema.specification
     drafts = drafts_of(specification)
     draft = drafts.of(fit.theta)

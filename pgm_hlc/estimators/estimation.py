@@ -87,7 +87,7 @@ class Estimation:
         return starts
 
     def finish(self, theta: Floats, from_first_start: bool, record: FitRecord, workers: Workers) -> Fit:
-        """The fit, with its classes in the order of the user's distributions, or else largest first."""
+        """Return the fit, with its classes in the order of the user's distributions, or else largest first."""
         theta = self._order_states(theta, from_first_start)
         provenances = {node: each._replace(record=record) for node, each in self.provenances.items()}
         return with_margins(Fit(self.schema, theta, provenances), self.dataset)
@@ -184,7 +184,7 @@ def _check_tables(user_cpds: Cpds, init_cpds: Cpds, schema: Schema) -> None:
 def _check_start(
     user_cpds: Cpds, fixed: list[Hashable], found: list[Hashable], changed: list[Hashable], schema: Schema
 ) -> None:
-    """A start may be only near what the user gave, but a fixed node must keep just that."""
+    """Return a start may be only near what the user gave, but a fixed node must keep just that."""
     if unsuited := list(user_cpds.keys() - found):
         raise ValueError(
             f"The distribution given for {listing(unsuited)} has another parent, other classes or another kind of "
@@ -231,7 +231,7 @@ def _with_update(update: Any, likelihood: Likelihood) -> Likelihood:
 
 
 def _mask(schema: Schema, nodes: Iterable[Hashable]) -> Bools:
-    """The nodes of the specification's tree whose distributions are those of `nodes`."""
+    """Return the nodes of the specification's tree whose distributions are those of `nodes`."""
     tree = schema.specification.tree
     owners = {owner for node in nodes for owner in (node, schema.table_owner(node))}
     copies = [copy for owner in owners for copy in schema.copies_of(owner)]

@@ -38,7 +38,7 @@ def read_fixed(fixed: Any, network: DAG) -> list[Hashable]:
 
 
 def read_state_names(state_names: Any, network: DAG) -> StateLists:
-    """As in pgmpy, names for other columns are welcome."""
+    """Return the states that the user named for nodes. As in pgmpy, names for other columns are welcome."""
     if not isinstance(state_names, Mapping | None):
         raise ValueError(f"state_names must be a dict from node to its list of states, not {state_names!r}.")
     named = {}
@@ -52,14 +52,14 @@ def read_state_names(state_names: Any, network: DAG) -> StateLists:
 
 
 def states_in(cpds: Cpds) -> StateLists:
-    """The states that some CPDs name. A variable's own CPD decides over its children's."""
+    """Return the states that some CPDs name. A variable's own CPD decides over its children's."""
     mentioned = {node: read_states(cpd) for node, cpd in cpds.items()}
     as_parent = {variable: states for scope in mentioned.values() for variable, states in scope.items()}
     return as_parent | {node: scope[node] for node, scope in mentioned.items()}
 
 
 def split_cards(latent_card: Any, columns: set[Hashable]) -> tuple[Any, dict[Hashable, Any]]:
-    """pgmpy scripts often list every node in `latent_card`."""
+    """Return the counts of the latents and those of the columns. pgmpy scripts often list both in `latent_card`."""
     if not isinstance(latent_card, Mapping):
         return latent_card, {}
     of_columns = {node: card for node, card in latent_card.items() if node in columns}

@@ -15,7 +15,7 @@ from ..support.arrays import Floats
 
 
 def read_priors(m_step_estimator: Any, schema: Schema) -> dict[Hashable, Prior]:
-    """The prior of each table that has one."""
+    """Return the prior of each table that has one."""
     # A subclass may estimate in any way, and treating it as its parent would be silently wrong.
     if m_step_estimator is None or type(m_step_estimator) is DiscreteMLE:
         return {}
@@ -41,7 +41,7 @@ def read_priors(m_step_estimator: Any, schema: Schema) -> dict[Hashable, Prior]:
 
 
 def as_m_step_estimator(priors: Mapping[Hashable, Prior], network: DAG) -> DiscreteBayesianEstimator | None:
-    """The reverse of `read_priors`, for a refit of `network`."""
+    """Return the reverse of `read_priors`, for a refit of `network`."""
     if not priors:
         return None
     if all(prior.is_total for prior in priors.values()):

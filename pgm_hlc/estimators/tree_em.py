@@ -127,14 +127,14 @@ class TreeEM(TreeEstimator):
 
 
 def wrapped_tree_em(estimator: object) -> TreeEM:
-    """The `estimator` argument of a search over starts."""
+    """Return the `estimator` argument of a search over starts."""
     if not isinstance(estimator, TreeEM | None):
         raise TypeError(f"estimator must be a TreeEM instance, such as TreeEM(), not {estimator!r}.")
     return TreeEM() if estimator is None else estimator
 
 
 def remembered_em(network: DAG, **settings: Any) -> TreeEM:
-    """A `TreeEM` with the fixed nodes and the prior of the network's last fit, and any further `settings`."""
+    """Return a `TreeEM` with the fixed nodes and the prior of the network's last fit, and any further `settings`."""
     provenances = read_provenances(network)
     cpds = read_distributions(network)
     fixed = {node: cpds[node] for node, each in provenances.items() if each.is_fixed}

@@ -189,3 +189,12 @@ def test_poly_does_not_depend_on_the_scale_of_sampling_weights_or_on_the_parts()
     for data in Sample(rows, "w", "sampling"), split(rows, [0, 150, len(rows)], "w", "sampling"):
         matrix = read_fit(fit(model, data)).schema.designs["Class"].matrix(rows)
         assert_allclose(matrix.T @ matrix, np.eye(2), atol=1e-9)
+
+
+@FORMS
+@pytest.mark.parametrize("order", [["big", "small"], ["small", "big"]])
+def test_a_derived_model_inherits_its_names_from_data_in_any_form(form, order):
+    source = fit(model_of("plain"), ROWS).rename_classes(["big", "small"]).reorder_classes(order)
+    model = fit(LatentTreeModel(source, group="site"), form(ROWS))
+    assert model.states["Class"] == order
+    assert (model.classify(ROWS)["Class"] == source.classify(ROWS)["Class"]).mean() > 0.8

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import nbdtrc
 
 from pgm_hlc import LatentTreeModel
-from pgm_hlc.core.pgmpy_io import read_fit
+from pgm_hlc.core.population import PopulationView
 from pgm_hlc.data.frames import States
 from pgm_hlc.support.wording import listing
 
@@ -64,9 +64,10 @@ def _spelling(label: object) -> str:
 
 def _count_rare_states(model: LatentTreeModel) -> dict[Hashable, int]:
     """Per column, 1 plus the states that the fit saw only a few times, which foretell others (Good 1953)."""
-    schema, tables = read_fit(model).overview
-    n_rows, marginals = model.fit_record.n_rows if model.fit_record else 0, schema.tree.marginals(tables)
-    return {name: 1 + int(np.sum(marginals[schema.number[name]] * n_rows < _FEW_ROWS)) for name in schema.columns}
+    population = PopulationView.of(model)
+    n_rows = model.fit_record.n_rows if model.fit_record else 0
+    margins = dict(zip(population.names, population.margins, strict=True))
+    return {name: 1 + int(np.sum(margins[name] * n_rows < _FEW_ROWS)) for name in population.schema.columns}
 
 
 def _is_beyond_chance(n_unseen: int, n_rare: int, new_share: float) -> bool:

@@ -14,7 +14,7 @@ from common import seconds
 from distributed import Client, LocalCluster
 
 from pgm_hlc import HLCModel, TreeEM
-from pgm_hlc.core.distributed import Data
+from pgm_hlc.data.parts import Data
 from pgm_hlc.estimators.estimation import read_estimation
 from pgm_hlc.optimize.climb import climb
 from pgm_hlc.study import strong_dependence_model

@@ -15,8 +15,7 @@ from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from pgm_hlc import LatentTreeModel, analysis, row_log_likelihood
-from pgm_hlc.analysis.criteria import information_criteria
-from pgm_hlc.analysis.inputs import read_inputs
+from pgm_hlc.analysis import Results
 from pgm_hlc.core.declarations import FamilyChoice
 from pgm_hlc.data.weights import WeightType
 from pgm_hlc.support.arguments import read_count
@@ -315,7 +314,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
 
     def _criterion(self, name: str, X: TableLike, sample_weight: ArrayLike | None, weight_type: WeightType) -> float:
         def criterion(model: LatentTreeModel, data: pd.DataFrame) -> float:
-            weighting = read_weights(X, data, sample_weight, weight_type)
-            return information_criteria(read_inputs(model, data, *weighting))[name]
+            weights, kind = read_weights(X, data, sample_weight, weight_type)
+            return Results(model, data, weights, weight_type=kind).criteria[name]
 
         return self._evaluate(criterion, X)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from pgm_hlc.core.fit import Fit
 from pgm_hlc.model.evidence import Evidence
-from pgm_hlc.model.imputation import ByColumn, are_numbers, best_guess, read_gaps
+from pgm_hlc.model.imputation import ByColumn, are_numbers, read_gaps
 from pgm_hlc.support.arrays import Bools, Floats, Ints, offsets
 
 MOST_FEATURES = 2_000
@@ -66,7 +66,8 @@ class Features:
         if self._is_mean[column]:
             return values[:, 0]
         shares = values + np.finfo(float).tiny
-        return best_guess(self._fit.schema, self.columns[column], shares / shares.sum(axis=1, keepdims=True), False)
+        codec = self._fit.schema.column_of[self.columns[column]]
+        return codec.best_guess(shares / shares.sum(axis=1, keepdims=True), False)
 
     def totals(self, by_feature: Floats) -> Floats:
         return np.add.reduceat(by_feature, offsets(self.sizes)[:-1])

@@ -65,10 +65,6 @@ def fit_statistics(
     return pd.Series(results.criteria | _fit_to_table(results)._asdict(), dtype=float, name="fit_statistics")
 
 
-def information_criteria(results: Results) -> dict[str, float]:  # TEMPORARY
-    return results.criteria
-
-
 def _fit_to_table(results: Results) -> TableFit:
     """Compare the model with the saturated one, which gives every combination of answers its own probability.
 

@@ -185,21 +185,6 @@ class Results:
         """The model's parameters as one vector."""
         return self.fit.theta
 
-    @property
-    def fitted(self) -> Fit:  # TEMPORARY
-        """The same as `fit`."""
-        return self.fit
-
-    def merged(self) -> tuple[Observations, Floats]:  # TEMPORARY
-        """Return the first two fields of `distinct`.
-
-        Returns
-        -------
-        tuple
-            The distinct rows and their weights.
-        """
-        return self.distinct[:2]
-
     @cached_property
     def distinct(self) -> DistinctRows:
         """The rows, with the equal ones merged."""

@@ -1,7 +1,5 @@
 """The sizes of every latent's classes, overall and in each group, with their intervals."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -12,13 +10,12 @@ from .results import ErrorMethod, Results
 from .wald import share_interval
 
 
-def tabulate_shares(results: Results, method: ErrorMethod | Any | None, confidence: float) -> pd.DataFrame:
+def tabulate_shares(results: Results, method: ErrorMethod | None, confidence: float) -> pd.DataFrame:
     """Return a row per `group`, `latent` and `class`, with intervals if there is a `method`.
 
     All groups together come first, as None. The intervals take the rows' groups and covariates as given, as the
     likelihood does. A multilevel model's shares are in the units of `class_sizes`.
     """
-    method = getattr(method, "_method", method)  # TEMPORARY, like the `Any` above: an `Uncertainty`
     population = PopulationView(results.fit)
     latents = population.tree.latents.tolist()
     groups = results.schema.groups.labels

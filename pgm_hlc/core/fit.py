@@ -123,12 +123,6 @@ class Fit:
             [sizes[upper]] = tree.table(of_clusters, upper)
         return sizes
 
-    @property
-    def overview(self) -> tuple[Schema, Floats]:  # TEMPORARY: use `PopulationView.margins`.
-        from .population import PopulationView
-
-        return PopulationView(self).as_tables()
-
 
 def specify(schema: Schema, provenances: Provenances) -> Specification:
     """The specification in which the nodes have these fixed distributions and priors."""

@@ -167,10 +167,6 @@ class PopulationView:
             return tables[..., next(iter(self.group_shares)), :, :]
         return np.asarray((self._groups_given(int(self.tree.parent[node]))[..., None] * tables).sum(axis=-3))
 
-    def as_tables(self) -> tuple[Schema, Floats]:
-        """Return the plain tree that has the population's margin on each edge."""
-        return self.schema, np.concatenate([self.table(node) for node in range(len(self.tree))], axis=None)
-
     def moments(self, node: int) -> Moments | None:
         """Return a node's moments given each state of its parent, if it has an order."""
         if self.is_numeric(node):

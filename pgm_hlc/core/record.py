@@ -9,12 +9,10 @@ from functools import cache
 from importlib import metadata
 
 from ..data.design import describe_design
-from ..data.rows import RowCounts, Rows
+from ..data.rows import Rows
 from ..data.rows import Weighting as Weighting
 from ..support.options import option
 from ..support.wording import counted
-
-Tally = RowCounts  # TEMPORARY
 
 _SAME = 1e-6  # relative, which allows for weights that went through a text file
 

@@ -1,24 +1,21 @@
 """The names that go with a model's arrays: its nodes, their states, and what it declares."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.columns import Column, Labels, Numbers
+from ..data.columns import Column, Labels
 from ..data.formulas import Covariates
 from ..data.frames import States
-from ..data.reader import NO_GROUPS, Groups, RowReader, number_inputs
+from ..data.reader import NO_GROUPS, GivenColumns, Groups, RowReader, number_inputs
 from ..engine.tree import NO_PARENT, Tree
 from ..families.numeric import NumericFamily
 from ..families.specification import Specification
 from ..support.limits import check_n_entries, check_n_states
 from .blocks import Joint, Parents, lay_out_declared, with_joints
-from .context import NO_CONTEXT, Context
-from .context import given_columns as given_columns
 from .declarations import NOTHING_DECLARED, Declarations
 
 
@@ -31,57 +28,22 @@ def ordinal_columns(declared: Declarations) -> set[Hashable]:
     return {name for name, family in declared.families.items() if family.is_ordered}
 
 
-@dataclass(frozen=True, eq=False, init=False)
+def given_columns(declared: Declarations) -> GivenColumns:
+    """Return the columns that a model with these keywords is conditional on."""
+    return GivenColumns(declared.group, declared.nested_in, tuple(dict.fromkeys(declared.formulas.values())))
+
+
+@dataclass(frozen=True, eq=False)
 class Schema:
     """All that a model knows besides its parameters, so that it reads later rows as it read those of its fit."""
 
     parents: Parents  # The nodes are in the tree's order, and a root has None. Dependent items hang from a `Joint`.
     column_of: Mapping[Hashable, Column]  # the codec of every node, latents included
     latents: Collection[Hashable]
-    declarations: Declarations
-    groups: Groups
-    designs: Mapping[Hashable, Covariates]  # of each node that covariates act on
-    equal_variances: Sequence[Hashable]  # the columns that have no proper maximum with a variance for each class
-
-    if TYPE_CHECKING:  # TEMPORARY: what `replace` may still be given.
-        states: States
-        context: Context
-
-    def __init__(  # TEMPORARY: it also takes states for columns, and a `Context` for the last three fields.
-        self,
-        parents: Parents,
-        column_of: Mapping[Hashable, Any],
-        latents: Collection[Hashable],
-        declarations: Declarations = NOTHING_DECLARED,
-        groups: Groups | Context = NO_GROUPS,
-        designs: Mapping[Hashable, Covariates] | None = None,
-        equal_variances: Sequence[Hashable] = (),
-        context: Context | None = None,
-        states: States | None = None,
-    ) -> None:
-        if states is not None:
-            column_of = {
-                node: column_of[node]
-                if node in column_of and list(own) == list(column_of[node].states)
-                else Labels(own)
-                for node, own in states.items()
-            }
-        context = groups if isinstance(groups, Context) else context
-        if not isinstance(next(iter(column_of.values()), None), Column):
-            vars(self)["states"] = column_of
-            column_of = {node: Labels(states) for node, states in column_of.items()}
-        if declarations.families or context is not None:
-            column_of = dict(column_of)
-            for name in ordinal_columns(declarations) & column_of.keys():
-                scores = column_of[name].scores if context is None else context.scores.get(name)
-                column_of[name] = Labels(column_of[name].states, True, scores)
-            for name, scale in (context or NO_CONTEXT).scales.items():
-                column_of[name] = Numbers(scale, declarations.families.get(name))  # type: ignore[arg-type]
-        if context is not None:
-            groups = Groups(context.groups, context.group_shares)
-            designs, equal_variances = context.designs, context.equal_variances
-        vars(self).update(parents=parents, column_of=column_of, latents=latents, declarations=declarations)
-        vars(self).update(groups=groups, designs=designs or {}, equal_variances=equal_variances)
+    declarations: Declarations = NOTHING_DECLARED
+    groups: Groups = NO_GROUPS
+    designs: Mapping[Hashable, Covariates] = field(default_factory=dict)  # of each node that covariates act on
+    equal_variances: Sequence[Hashable] = ()  # the columns that have no proper maximum with a variance for each class
 
     @classmethod
     def of_columns(
@@ -96,7 +58,7 @@ class Schema:
         """Return the schema of a model's own nodes, to which it adds the joint nodes."""
         parents, states = with_joints(parents, {node: column.states for node, column in column_of.items()}, declared)
         joints = {node: Labels(states[node]) for node in states.keys() - column_of.keys()}
-        return cls(parents, {**column_of, **joints}, latents, declared, groups, designs)
+        return cls(parents, {**column_of, **joints}, latents, declared, groups, designs or {})
 
     @classmethod
     def of_states(
@@ -106,25 +68,7 @@ class Schema:
         ordinal = ordinal_columns(declared)
         return cls(parents, {node: Labels(own, node in ordinal) for node, own in states.items()}, latents, declared)
 
-    @classmethod
-    def of(  # TEMPORARY
-        cls, parents: Parents, states: States, latents: Collection[Hashable], declared: Declarations, context: Context
-    ) -> "Schema":
-        states = {**states, **{name: [None] for name in declared.numeric}}
-        return cls(*with_joints(parents, states, declared), latents, declared, context)
-
-    @cached_property  # type: ignore[no-redef]
-    def context(self) -> Context:  # TEMPORARY
-        columns = self.column_of.items()
-        scales = {name: column.scale for name, column in columns if isinstance(column, Numbers)}
-        scores = {name: column.scores for name, column in columns if isinstance(column, Labels) and column.scores}
-        return Context(*self.groups, scales, self.designs, self.equal_variances, scores)
-
-    @property
-    def labels(self) -> RowReader:  # TEMPORARY
-        return self.reader
-
-    @cached_property  # type: ignore[no-redef]
+    @cached_property
     def states(self) -> States:
         """Those of every node. A measurement or a count has the one state None."""
         return {node: column.states for node, column in self.column_of.items()}

@@ -68,10 +68,6 @@ class Factor(NamedTuple):
     reference: Any = None
     degree: int | None = None
 
-    @property
-    def step(self) -> Expression:  # TEMPORARY
-        return self.expression
-
 
 class ParsedFormula(NamedTuple):
     factors: tuple[Factor, ...]

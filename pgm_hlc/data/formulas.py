@@ -16,8 +16,7 @@ from ..support.wording import listing
 from .formula_syntax import MOST_COLUMNS, Expression, Factor, ParsedFormula, columns_in, parse, refuse_idle_operators
 from .formula_values import MOST_CATEGORIES, Evaluator, Levels, Moments, Polynomials, complete_rows
 from .json_labels import label_from_json, label_to_json
-from .whitening import Fences
-from .whitening import find_whitening as find_whitening  # TEMPORARY as an export
+from .whitening import Fences, find_whitening
 
 _FIELDS = ("formula", "names", "levels", "moments", "centre", "whitening")
 
@@ -211,9 +210,6 @@ class Covariates:
         moments = _read_moments(parsed, record["moments"])
         polynomials = _read_polynomials(parsed, record)
         return cls(record["formula"], names, terms, centre, whitening, products, levels, moments, polynomials)
-
-
-Design = Covariates  # TEMPORARY
 
 
 def _mean_and_covariance(average: Average, values_of: _ValuesOf) -> tuple[Floats, Floats]:

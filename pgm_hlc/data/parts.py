@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable
 from functools import partial
 from itertools import chain
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -21,10 +21,6 @@ class Partition(Sample):
 
     _is_all_data = False
     number: int
-
-    @property
-    def sample(self) -> Self:  # TEMPORARY
-        return self
 
 
 Data: TypeAlias = pd.DataFrame | Sample | Partitioned[Partition]

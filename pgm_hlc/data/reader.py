@@ -16,7 +16,7 @@ from ..support.wording import listing, plain, suggestion
 from .columns import Column
 from .dtypes import has_value, standard_column
 from .formulas import Covariates, columns_among
-from .frames import Factorized, StateChoice, States, check_frame, encode, look_up, recode
+from .frames import Factorized, StateChoice, check_frame, encode, look_up, recode
 
 # Each state costs a vectorised pass over its column, so hashing wins past this many.
 _MOST_MATCHED_STATES = 64
@@ -272,20 +272,6 @@ class RowReader:
                     f"within {plain(labels[clusters[differs.argmax()]])!r} of {column.name!r}."
                 )
         return np.asarray(clusters, dtype=np.int64)
-
-    @property
-    def given_columns(self) -> list[Hashable]:  # TEMPORARY
-        return self.given.names
-
-    @property
-    def states(self) -> States:  # TEMPORARY
-        return {name: self.column_of[name].states for name in self.names}
-
-    def decode(self, node: Hashable, codes: Codes) -> Any:  # TEMPORARY
-        return self.column_of[node].decode(codes)
-
-    def categorical(self, node: Hashable, codes: Codes) -> Any:  # TEMPORARY
-        return self.column_of[node].decode_draws(codes)
 
 
 def number_inputs(

@@ -57,10 +57,6 @@ class Rows:
     def frame(self) -> pd.DataFrame:
         return standard_frame(self._counted_rows if self._is_used.all() else self._counted_rows.loc[self._is_used])
 
-    @property
-    def labels(self) -> RowReader:  # TEMPORARY
-        return self.reader
-
     def name_rows(self, chosen: Bools) -> list[Any]:
         """Return the labels that the frame's index gives to some of the rows."""
         return list(map(plain, self._counted_rows.index[self._is_used][chosen])) if chosen.any() else []
@@ -242,7 +238,7 @@ class RowCounts(NamedTuple):
         )
 
     @staticmethod
-    def total(parts: Sequence[RowCounts], weight_type: WeightType = None) -> RowCounts:  # TEMPORARY: `weight_type`
+    def total(parts: Sequence[RowCounts]) -> RowCounts:
         """Return the counts of all parts together. Their weights are yet to be multiplied by `scale`."""
         return reduce(RowCounts._plus, parts)
 

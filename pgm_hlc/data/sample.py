@@ -311,7 +311,6 @@ class Sample:
 
 
 LocalData: TypeAlias = pd.DataFrame | Sample
-Table: TypeAlias = LocalData  # TEMPORARY
 
 
 def as_sample(data: LocalData, sample_weight: Weights = None, weight_type: WeightType = None) -> Sample:

@@ -239,10 +239,6 @@ def warn_of_constant_columns(states: States) -> None:
         )
 
 
-def warn_of_dummy_columns(codes: Codes, states: States) -> None:  # TEMPORARY
-    warn_of_dummies(find_dummy_columns(codes, states))
-
-
 def warn_of_dummies(names: list[Hashable]) -> None:
     if names:
         warn(

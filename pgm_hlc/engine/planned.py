@@ -11,7 +11,7 @@ from ..support.arrays import Codes, Floats, Ints
 from ..support.workers import Workers
 from . import cost
 from .kernel.e_step import e_step
-from .kernel.patterns import Step, find_steps
+from .kernel.patterns import MessageStep, find_steps
 from .kernel.plan import Packing, Plan, Workspace, make_plan, make_workspace, pack_tables, padded_size
 from .kernel.potentials import load_potentials, unload_mass
 from .kernel.vectors import MANY_LANES, PACK, WIDTH
@@ -53,7 +53,7 @@ class PlannedRows:
         workers: Workers,
         with_potentials: Collection[int] = (),
     ) -> None:
-        def find_roots(batches: Sequence[RowBatch]) -> list[tuple[int, Step]]:
+        def find_roots(batches: Sequence[RowBatch]) -> list[tuple[int, MessageStep]]:
             workers.report()
             return [
                 (batch.first_weight, root)

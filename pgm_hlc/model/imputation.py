@@ -82,10 +82,6 @@ def best_guesses(evidence: Evidence, means: bool) -> ByColumn:
     return read_gaps(evidence, lambda name, posteriors: evidence.schema.column_of[name].best_guess(posteriors, means))
 
 
-def best_guess(schema: Schema, name: Hashable, posteriors: Floats, means: bool) -> Floats | Ints:  # TEMPORARY
-    return schema.column_of[name].best_guess(posteriors, means)
-
-
 def are_numbers(labels: Sequence[Any]) -> bool:
     return all(isinstance(label, Real) and not isinstance(label, bool) for label in labels)
 

@@ -148,7 +148,7 @@ class TreeInference(Inference):  # type: ignore[misc]
         findings: dict[Hashable, bool] = {}
         for number, factor in enumerate(virtual_evidence):
             node, likelihood = _read_finding(schema, factor)
-            leaf = _Finding(number)
+            leaf = _VirtualLeaf(number)
             parents[leaf], states[leaf], findings[leaf] = node, (True, False), True
             tables.append(np.column_stack([likelihood, 1 - likelihood]).ravel())
         extended = Schema.of_states(parents, states, schema.latents) if findings else schema
@@ -159,7 +159,7 @@ class TreeInference(Inference):  # type: ignore[misc]
 
 
 @dataclass(frozen=True)
-class _Finding:
+class _VirtualLeaf:
     """The name of an extra leaf, which equals no name of the user's."""
 
     number: int

@@ -7,7 +7,7 @@ from scipy import stats
 
 from pgm_hlc import GlobalSearchEM, HLCModel, analysis
 from pgm_hlc.analysis import replicates
-from pgm_hlc.analysis.inputs import read_inputs
+from pgm_hlc.analysis.results import read_results
 
 from .. import oracle
 from .surveys import fit_classes
@@ -106,7 +106,7 @@ def test_columns_never_answered_together_have_no_residual():
 def test_replicates_keep_the_weight_of_each_pattern_of_gaps(weight_type, monkeypatch):
     monkeypatch.setattr(replicates, "_CELLS_PER_DRAW", 100)
     network = oracle.random_network(0)
-    inputs = read_inputs(network, oracle.random_data(network, 0), np.arange(30) / 2, weight_type)
+    inputs = read_results(network, oracle.random_data(network, 0), np.arange(30) / 2, weight_type)
 
     def by_gaps(codes, weights):
         return pd.Series(weights).groupby(list(codes < 0)).sum()

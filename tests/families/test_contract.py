@@ -42,7 +42,7 @@ class Problem:
             prior = np.random.default_rng(4).uniform(0.5, 10, self.tree.n_entries)
             self.specification = self.specification.constrained(self.specification.fixed_nodes, prior)
         self.drafts = drafts_of(self.specification)
-        rows = Sample(frame, weights, "frequency").rows(self.fit.schema.labels)
+        rows = Sample(frame, weights, "frequency").rows(self.fit.schema.reader)
         self.rows, self.weights = rows.observations.merged(self.tree, rows.weights)
         self.likelihood = Likelihood.of(self.specification, self.rows, self.weights, Workers())
 
@@ -268,7 +268,7 @@ def test_simulated_rows_have_no_score_on_average(name):
     problem = Problem(name)
     given = pd.concat([FRAME.assign(school=FRAME["school"] + 40 * copy) for copy in range(10)], ignore_index=True)
     [truth] = problem.random(1)
-    rows = Sample(problem.model_at(truth).simulate(given=given, seed=0)).rows(problem.fit.schema.labels)
+    rows = Sample(problem.model_at(truth).simulate(given=given, seed=0)).rows(problem.fit.schema.reader)
     observations, weights = rows.observations.merged(problem.tree, rows.weights)
     information = Information(Likelihood.of(problem.specification, observations, weights, Workers()), truth, Workers())
     deviations = np.sqrt(information.chart.score_product(observations, weights).diagonal())

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 from pgm_hlc import TreeEM, n_parameters, row_log_likelihood
 
 from .draw import draw_model
-from .expected_failures import EXPECTED_FAILURES
 
 # Any two values of two features that can meet do so in one of these draws. A new feature needs new seeds.
 SEEDS = [23, 26, 36, 107, 296, 305, 1273, 1670, 1697, 1844, 1997, 2540, 2748, 2964]
@@ -26,12 +25,9 @@ def for_draws(condition=lambda draw: True, at_most=None):
         draws = [draw for draw in map(draw_model, SEEDS) if condition(draw)]
         assert draws, f"No seed suits {test.__name__}."
         np.random.default_rng(list(test.__name__.encode())).shuffle(draws)
-        failing = EXPECTED_FAILURES.get(test.__name__, [])
-        expected = pytest.mark.xfail(strict=False)
-        cases = [pytest.param(draw, marks=[expected] * (draw.seed in failing)) for draw in draws[:at_most]]
         test.applies_to = condition
         quiet = pytest.mark.filterwarnings("ignore::UserWarning")  # A law that is about a warning listens for it.
-        return quiet(pytest.mark.parametrize("draw", cases, ids=lambda draw: f"seed {draw.seed}")(test))
+        return quiet(pytest.mark.parametrize("draw", draws[:at_most], ids=lambda draw: f"seed {draw.seed}")(test))
 
     return decorate
 

@@ -17,7 +17,7 @@ def scales(answers=(1, 2, 3)):
     """G has two reverse-keyed items of five, and H's items all fall as G rises. The states are shuffled."""
     shuffle, items = [1, 2, 0], {"G": [RISING] * 3 + [FALLING] * 2, "H": [FALLING] * 3}
     parents = {"G": None, "H": "G"} | {f"{latent}{n}": latent for latent in items for n in range(len(items[latent]))}
-    schema = Schema(parents, dict.fromkeys(parents, answers) | dict.fromkeys(items, range(3)), set(items))
+    schema = Schema.of_states(parents, dict.fromkeys(parents, answers) | dict.fromkeys(items, range(3)), set(items))
     tables = [[0.5, 0.3, 0.2], RISING[shuffle][:, shuffle], *(each[shuffle] for own in items.values() for each in own)]
     return HLCModel.from_tables(schema, np.concatenate(tables, axis=None))
 
@@ -56,7 +56,9 @@ def test_every_kind_is_ordered_and_described(kind):
 
 
 def test_a_class_is_compared_with_the_others_in_the_questions_words():
-    schema = Schema({"H": None, "q": "H", "r": "H"}, {"H": range(3), "q": ["no", "yes"], "r": ["no", "yes"]}, {"H"})
+    schema = Schema.of_states(
+        {"H": None, "q": "H", "r": "H"}, {"H": range(3), "q": ["no", "yes"], "r": ["no", "yes"]}, {"H"}
+    )
     model = HLCModel.from_tables(schema, np.array([0.5, 0.3, 0.2, 0.1, 0.9, 0.8, 0.2, 0.3, 0.7, *[0.5] * 6]))
     model.nodes["q"]["entry"] = {"wording": "Do you vote?"}
     # (0.3 * 0.2 + 0.2 * 0.7) / 0.5 = 0.4

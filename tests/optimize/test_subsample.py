@@ -12,7 +12,7 @@ ITEMS = [f"x{number}" for number in range(9)]
 
 def survey():
     rng = np.random.default_rng(0)
-    site = np.arange(N_ROWS) // 2
+    site = np.arange(N_ROWS) // 4
     classes = (rng.random(N_ROWS) < np.where(site % 2, 0.85, 0.15)).astype(int)
     data = pd.DataFrame({name: rng.binomial(3, 0.3 + 0.4 * classes) for name in ITEMS})
     return data.assign(site=site, ward=site % 10, region=(site < 10).astype(int))

@@ -12,7 +12,7 @@ ANSWERS = ["$1 to $2", "<img src=x>否"]
 
 def awkward_model():
     latent = "$_{H</h3>$"
-    schema = Schema(
+    schema = Schema.of_states(
         {latent: None} | dict.fromkeys(COLUMNS, latent), dict.fromkeys([latent, *COLUMNS], ANSWERS), {latent}
     )
     return HLCModel.from_tables(schema, np.array([0.6, 0.4, *[0.9, 0.1, 0.2, 0.8] * len(COLUMNS)]))

@@ -37,7 +37,7 @@ def assert_legible(figure):
 def wide_tree(n_latents, n_columns, parent_of):
     parents = {"H0": None} | {f"H{n}": f"H{parent_of(n)}" for n in range(1, n_latents)}
     latents, parents = set(parents), parents | {f"q{n}": f"H{n % n_latents}" for n in range(n_columns)}
-    schema = Schema(parents, dict.fromkeys(parents, range(2)), latents)
+    schema = Schema.of_states(parents, dict.fromkeys(parents, range(2)), latents)
     return HLCModel.from_tables(schema, schema.tree.random_tables(np.random.default_rng(0), 1)[0])
 
 

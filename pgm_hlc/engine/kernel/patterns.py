@@ -37,7 +37,7 @@ class Kind(IntEnum):
 
 
 @dataclass(slots=True, eq=False)
-class Step:
+class MessageStep:
     """One message, to be computed for each distinct pattern of the data below it."""
 
     kind: Kind
@@ -46,7 +46,7 @@ class Step:
     n_patterns: int
     pattern_of_row: Patterns  # (row,); emptied to save memory once the step is another's input
     n_leaves: int  # below it, counting evidence as a leaf
-    inputs: list["Step"] = field(default_factory=list)  # whose messages it multiplies
+    inputs: list["MessageStep"] = field(default_factory=list)  # whose messages it multiplies
     input_patterns: Patterns | None = None  # (input, pattern): the pattern of each input that makes up each of its own
     messages: Floats | None = None  # (pattern, state), for evidence
 
@@ -73,22 +73,24 @@ def distinct_rows(codes: Codes, cards: Ints) -> tuple[Ints, Ints]:
     return example, distinct_of_row
 
 
-def find_steps(tree: Tree, codes: Codes, with_potentials: Collection[int] = (), group: int = 0) -> list[Step]:
+def find_steps(tree: Tree, codes: Codes, with_potentials: Collection[int] = (), group: int = 0) -> list[MessageStep]:
     """The root step of each of a group's trees, for a block of rows."""
     tree, first_node = tree.single, group * len(tree.single)
     n_rows = codes.shape[1]
     leaf_patterns = (codes - MISSING).astype(np.int32)
     cards, parent_cards, columns = tree.card.tolist(), tree.parent_card.tolist(), tree.column.tolist()
-    steps: dict[int, Step] = {}
+    steps: dict[int, MessageStep] = {}
     for node in reversed(range(len(tree))):
         card, is_root = cards[node], tree.parent[node] == NO_PARENT
         inputs = [steps.pop(child) for child in tree.children[node]]
         if node in with_potentials:
-            inputs.append(Step(Kind.POTENTIALS, node, card, n_rows, np.arange(n_rows, dtype=np.int32), n_leaves=1))
+            inputs.append(
+                MessageStep(Kind.POTENTIALS, node, card, n_rows, np.arange(n_rows, dtype=np.int32), n_leaves=1)
+            )
         if columns[node] >= 0:
             pattern_of_row = leaf_patterns[columns[node]]
             if not inputs and not is_root:
-                steps[node] = Step(
+                steps[node] = MessageStep(
                     Kind.LEAF, first_node + node, parent_cards[node], card + 1, pattern_of_row, n_leaves=1
                 )
                 continue
@@ -101,11 +103,13 @@ def find_steps(tree: Tree, codes: Codes, with_potentials: Collection[int] = (), 
     return list(steps.values())
 
 
-def _evidence(node: int, messages: Floats, pattern_of_row: Patterns) -> Step:
-    return Step(Kind.EVIDENCE, node, messages.shape[1], len(messages), pattern_of_row, n_leaves=1, messages=messages)
+def _evidence(node: int, messages: Floats, pattern_of_row: Patterns) -> MessageStep:
+    return MessageStep(
+        Kind.EVIDENCE, node, messages.shape[1], len(messages), pattern_of_row, n_leaves=1, messages=messages
+    )
 
 
-def _combine(kind: Kind, node: int, n_states: int, inputs: list[Step]) -> Step:
+def _combine(kind: Kind, node: int, n_states: int, inputs: list[MessageStep]) -> MessageStep:
     by_row = np.array([step.pattern_of_row for step in inputs])
     if kind == Kind.ROOT:
         pattern_of_row, by_pattern = np.arange(by_row.shape[1], dtype=np.int32), by_row
@@ -114,15 +118,15 @@ def _combine(kind: Kind, node: int, n_states: int, inputs: list[Step]) -> Step:
         table = np.zeros(2 << by_row.shape[1].bit_length(), dtype=np.int32)
         by_pattern = by_row.take(examples[: _number_patterns(by_row, table, pattern_of_row, examples)], axis=1)
     n_leaves = sum(step.n_leaves for step in inputs)
-    return Step(kind, node, n_states, by_pattern.shape[1], pattern_of_row, n_leaves, inputs, by_pattern)
+    return MessageStep(kind, node, n_states, by_pattern.shape[1], pattern_of_row, n_leaves, inputs, by_pattern)
 
 
-def _forget_rows(used: list[Step]) -> None:
+def _forget_rows(used: list[MessageStep]) -> None:
     for step in used:
         step.pattern_of_row = _NO_ROWS
 
 
-def _bundle(inputs: list[Step], most_patterns: int) -> list[Step]:
+def _bundle(inputs: list[MessageStep], most_patterns: int) -> list[MessageStep]:
     """Merge siblings in pairs, and then the pairs, while their joint patterns stay few.
 
     Three or fewer are left alone: a bundle of two would have nearly as many patterns as their parent, and save little.

@@ -11,12 +11,12 @@ import numpy as np
 
 from ...support.arrays import Bools, Floats, Ints, offsets
 from ..tree import Tree
-from .patterns import SAFE_LEAVES, Kind, Patterns, Step
+from .patterns import SAFE_LEAVES, Kind, MessageStep, Patterns
 from .vectors import PACK, Lanes, vector_width
 
 
 class PlacedStep(NamedTuple):
-    """A `Step` as integers: a row of `Plan.steps`. `shapes` relies on the order of the first six fields."""
+    """A `MessageStep` as integers: a row of `Plan.steps`. `shapes` relies on the order of the first six fields."""
 
     kind: int  # a `Kind`
     n_inputs: int
@@ -84,7 +84,7 @@ def pack_tables(tree: Tree, n_lanes: int) -> Packing:
     return Packing(table_at, transposed_at, np.where(is_leaf[node], by_state, by_parent), by_state, is_leaf[node])
 
 
-def make_plan(blocks: Sequence[tuple[int, Step]], packing: Packing, n_lanes: int) -> Plan:
+def make_plan(blocks: Sequence[tuple[int, MessageStep]], packing: Packing, n_lanes: int) -> Plan:
     """Lay out blocks, each given as its first row and its root step."""
     records, sources, evidence = list[tuple[int, ...]](), [], [np.empty(0)]
     sources_at = evidence_at = 0
@@ -127,7 +127,7 @@ def make_workspace(plans: Sequence[Plan], packing: Packing) -> Workspace:
     )
 
 
-def _place(root: Step, first_row: int, n_lanes: int) -> Iterator[tuple[Step, list[int], tuple[int, ...]]]:
+def _place(root: MessageStep, first_row: int, n_lanes: int) -> Iterator[tuple[MessageStep, list[int], tuple[int, ...]]]:
     """Each step depth first, with where its inputs start among themselves, and the last five fields of its record.
 
     Mass is needed only along the path from the root to the current step. So its memory is reused like a stack, and
@@ -147,7 +147,7 @@ def _place(root: Step, first_row: int, n_lanes: int) -> Iterator[tuple[Step, lis
         inputs_at += inputs_size
 
 
-def _n_places(step: Step) -> int:
+def _n_places(step: MessageStep) -> int:
     return step.n_patterns if step.kind < Kind.BUNDLE else -(-step.n_patterns // PACK) * PACK
 
 

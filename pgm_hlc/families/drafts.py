@@ -53,15 +53,19 @@ class Drafts:
         self.is_probability = np.arange(len(self.node_of_entry)) < tree.n_entries
         self._place_in_theta = np.full(len(self.node_of_entry), -1)  # of the free tables' entries
         self._place_in_theta[specification.table_entries] = np.arange(first)
+        self._are_thetas = bool(specification.has_table.all()) and not specification.parametric
         self._by_state: dict[int, tuple[Ints, Ints]] = {}
+        self._theta_by_state: dict[int, list[Ints]] = {}
 
     def of(self, theta: Floats) -> Floats:
         """New drafts of some models."""
+        if self._are_thetas:
+            return theta.copy()
         return np.concatenate([self.specification.tables(theta), theta[..., self._kept]], axis=-1)
 
     def nearest(self, drafts: Floats) -> Floats:
         """The thetas to climb from. Their free tables are as the drafts have them, since `climb` normalises those."""
-        if self.specification.has_table.all() and not self.specification.parametric:
+        if self._are_thetas:
             return drafts
         theta = np.zeros((*drafts.shape[:-1], self.specification.size))
         theta[..., self._kept] = drafts[..., self.tree.n_entries :]
@@ -117,6 +121,8 @@ class Drafts:
 
     def theta_by_state(self, latent: int) -> list[Ints]:
         """Matrices with a row for each class, of all places in theta that renumbering it must reorder in turn."""
+        if latent in self._theta_by_state:
+            return self._theta_by_state[latent]
         matrices = []
         for entries in self.by_state(latent):
             places = self._place_in_theta[entries]
@@ -124,6 +130,7 @@ class Drafts:
         if len(self._is_kept):
             tied, first = self.specification.tied_to(latent), self.specification.n_probabilities
             matrices += [first + self._coefficients_by_state(tied, [axis]) for axis in (0, 1)]
+        self._theta_by_state[latent] = matrices
         return matrices
 
     def _coefficients_by_state(self, latents: list[int], axes: Sequence[int] = (0, 1)) -> Ints:

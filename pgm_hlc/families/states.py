@@ -42,11 +42,14 @@ def match_states(
     """Number the classes of `latents` as the `reference` theta does, judged by its `known` nodes or else by all."""
     drafts = drafts_of(specification)
     theta = theta.copy()
-    draft, reference = drafts.of(theta), drafts.of(reference)
+    draft = drafts.of(theta)
+    reference = drafts.of(reference)
     is_known = np.ones(len(draft), dtype=bool) if known is None else known[drafts.node_of_entry]
     latents = sorted({int(specification.first_tied[latent]) for latent in latents}, reverse=True)
     # The table of a latent child compares only once that child is in order. In a chain of tied latents it never is.
-    is_open = np.isin(specification.first_tied, latents)
+    is_open = np.zeros(len(specification.tree), dtype=bool)
+    for latent in latents:
+        is_open[specification.tied_to(latent)] = True
     for latent in latents:  # children first
         own, below = drafts.by_state(latent)
         nodes = drafts.node_of_entry[below[0]]

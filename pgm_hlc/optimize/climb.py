@@ -1,6 +1,7 @@
 """EM from many starts at once: two small drivers that alternate the E-step with the update."""
 
 import time
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..engine.kernel.vectors import MANY_LANES
 from ..families.drafts import drafts_of
 from ..inference.likelihood import Likelihood
 from ..inference.source import LocalSource
-from ..support.arrays import Floats, Ints
+from ..support.arrays import Floats, Ints, even_slices
 from ..support.workers import Workers
 from .update import RUN, Outcome, Rule, Runs, Slots, advance, make_slots
 
@@ -53,22 +54,22 @@ def climb(
         else 1
     )
 
-    def climb_share(share: Ints) -> Floats:
-        part = slice(share[0], share[-1] + 1)
+    def climb_share(part: slice) -> Floats:
         runs = Runs(theta[part], records[part], np.zeros(1, dtype=np.int64))
-        slots = make_slots(min(len(share), MANY_LANES if in_one_call else _SLOTS_IN_PYTHON), rule)
+        slots = make_slots(min(len(runs.theta), MANY_LANES if in_one_call else _SLOTS_IN_PYTHON), rule)
         own_weights = None if weights is None else weights[part]
         if in_one_call:
             log = np.concatenate(_drive_compiled(in_one_call, rule, runs, slots, own_weights, workers))
         else:
             log = np.concatenate(_drive_in_python(likelihood, rule, runs, slots, own_weights, workers))
-        log[:, 0] += share[0]
+        log[:, 0] += part.start
         return log
 
-    logs = workers.map(climb_share, np.array_split(np.arange(len(starts)), min(n_shares, len(starts))))
+    logs = workers.map(climb_share, even_slices(len(starts), min(n_shares, len(starts))))
     run_of_pass, objectives = np.concatenate(logs).T
-    ends = np.cumsum(records["n_passes"] + 1)
-    histories = np.split(objectives[np.argsort(run_of_pass, kind="stable")], ends[:-1])
+    by_run = objectives[run_of_pass.argsort(kind="stable")]
+    ends = (records["n_passes"] + 1).cumsum().tolist()
+    histories = [by_run[start:end] for start, end in pairwise([0, *ends])]
     scores = records[["objective", "log_likelihood", "outcome"]].tolist()
     return [
         Estimate(own_theta, objective, log_likelihood, history[1:], outcome == Outcome.CONVERGED)
@@ -127,7 +128,8 @@ def _drive_compiled(
         fewest = source.planned.lanes_pay_above + 1 if n_lanes > 1 else 1
         log, started = np.empty((n_passes, 2)), time.perf_counter()
         n_active, n_done = _run_slice(plan, workspace, padded, rule, runs, slots, active, n_active, fewest, log)
-        n_passes = int(np.clip(n_done * _SLICE_SECONDS / (time.perf_counter() - started), len(active), _LONGEST_SLICE))
+        passes_per_slice = int(n_done * _SLICE_SECONDS / (time.perf_counter() - started))
+        n_passes = min(max(passes_per_slice, len(active)), _LONGEST_SLICE)
         logs.append(log[:n_done].copy())
         workers.report(n_done)
     return logs

@@ -50,7 +50,8 @@ def make_memory(n_slots: int, matrix_at: Ints) -> Memory:
     position, gradient, direction = np.zeros((3, n_slots, size))
     steps, changes = np.zeros((2, n_slots, _N_PAIRS, size))
     curvature = np.zeros((n_slots, _N_PAIRS))
-    metric = np.zeros(matrix_at[0] + np.square(np.diff(matrix_at)).sum())
+    widths = matrix_at[1:] - matrix_at[:-1]
+    metric = np.zeros(matrix_at[0] + widths @ widths)
     point = Point(np.zeros(size), np.zeros(size), metric, matrix_at)
     return Memory(position, gradient, direction, steps, changes, curvature, point, np.zeros(_N_PAIRS), np.zeros(size))
 

@@ -57,9 +57,12 @@ class GlobalSearch:
         share = 1 - tuning.pooled_share if self.moves else 1
         agreement = _Agreement(self, share * budget)
         seed = int(rng.integers(2**63))
+        numbers = iter(range(tuning.most_searches))  # Each thread takes the next.
 
-        def search(number: int) -> None:
-            if not agreement.is_closed:
+        def keep_searching(_thread: int) -> None:
+            for number in numbers:
+                if agreement.is_closed:
+                    return
                 climber = self._climber([seed, number], tuning.search_share * agreement.budget)
                 climber.is_needed = lambda: not agreement.is_closed
                 n_leaders = tuning.n_leaders[min(number, len(tuning.n_leaders) - 1)]
@@ -71,7 +74,7 @@ class GlobalSearch:
                     leaders = repair(climber, strategy, race(climber, strategy, start))
                 agreement.enter(number, Found(leaders, climber.n_passes, pooled=False))
 
-        self.workers.map(search, range(tuning.most_searches))
+        self.workers.map(keep_searching, range(self.workers.n_threads))
         if not self.moves or self.count_agreeing(agreement.found) == len(agreement.found):
             return agreement.found
         charged = min(agreement.n_passes, agreement.budget) if agreement.is_cheap else agreement.n_passes

@@ -1,5 +1,6 @@
 """The kinds of array that the layers pass each other."""
 
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +20,13 @@ UNSEEN = -2  # while encoding, the code of a label that is not one of its column
 def offsets(sizes: Ints) -> Ints:
     """Where each of several adjacent pieces starts, and lastly where they end."""
     return np.concatenate(([0], np.cumsum(sizes)))
+
+
+def even_slices(length: int, n_slices: int) -> list[slice]:
+    """Return adjacent slices that cover `length`, the longer ones first. It is a faster `np.array_split`."""
+    size, n_longer = divmod(length, n_slices)
+    starts = [number * size + min(number, n_longer) for number in range(n_slices + 1)]
+    return [slice(start, end) for start, end in pairwise(starts)]
 
 
 def plain_array(values: NDArray[Any], dtype: type[Scalar]) -> NDArray[Scalar]:

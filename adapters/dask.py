@@ -86,7 +86,8 @@ class DistributedData(_Futures[Partition]):
         dask.dataframe.DataFrame
             A row per row of the data, with the posterior probability of each state.
         """
-        schema, no_rows = read_fit(model).schema, dd.utils.make_meta(self._frame)
+        schema = read_fit(model).schema
+        no_rows = dd.utils.make_meta(self._frame)
         check_clusters(self, schema.declarations.nested_in)
         gaps = pd.DataFrame(index=[0], columns=no_rows.columns)
         check_frame(gaps, schema.declarations.given_among(gaps.columns))

@@ -50,7 +50,9 @@ class ExpectationMaximization:
     def __init__(self, model: DAG, data: Data, state_names: Mapping[Any, Sequence[Any]] | None = None) -> None:
         if not isinstance(model, DAG):
             raise NotImplementedError(f"model must be a DAG or a DiscreteBayesianNetwork, not {type(model).__name__}.")
-        self.model, self.data, self._declared_states = model, data, state_names
+        self.model = model
+        self.data = data
+        self._declared_states = state_names
 
     @property
     def state_names(self) -> dict[Hashable, list[Any]]:
@@ -59,7 +61,8 @@ class ExpectationMaximization:
             return dict(self.estimator_.state_names_)
         states = {name: list(labels) for name, labels in (self._declared_states or {}).items()}
         if isinstance(self.data, pd.DataFrame | Sample):  # Rows on a cluster are first read by the fit.
-            frame, numeric = as_frame(self.data), read_declarations(self.model).numeric
+            frame = as_frame(self.data)
+            numeric = read_declarations(self.model).numeric
             columns = [name for name in frame.columns if name in self.model and name not in numeric]
             found = zip(columns, find_labels(frame, columns), strict=True)
             states |= {name: StateChoice(states)(name, labels) for name, labels in found if labels}

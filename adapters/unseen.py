@@ -29,7 +29,8 @@ def mask_rare_labels(
     masked = model.mask_unseen(data)
     is_known = masked.notna().to_numpy()
     is_unseen = data.notna().to_numpy() & ~is_known
-    n_known, n_unseen = is_known.sum(axis=0), is_unseen.sum(axis=0)
+    n_known = is_known.sum(axis=0)
+    n_unseen = is_unseen.sum(axis=0)
     knows_nothing = not n_known.any() and n_unseen.sum() > 1
     n_rare = _count_rare_states(model) if only_by_chance else {}
     n_trained = model.fit_record.n_rows if model.fit_record else 0

@@ -78,7 +78,8 @@ def choose_columns(
 
     A column that is named in full is an item. One that a wildcard or a range takes in keeps its role, or its doubt.
     """
-    ignored, named = set(expand(cells, unwanted)), [name for name in wanted if name in cells.texts]
+    ignored = set(expand(cells, unwanted))
+    named = [name for name in wanted if name in cells.texts]
     if both := [name for name in named if codebook[name].role == "weight" and name not in cells.entries]:
         raise ValueError(f"Column {both[0]!r} cannot be both the --weight and a column to model.")
     codebook |= Codebook(entries=dict.fromkeys(named, Entry(role="item")))
@@ -101,7 +102,8 @@ def with_scales(
     cells: TableCells, codebook: Codebook, names: Sequence[str], scales: Sequence[Sequence[str]]
 ) -> Codebook:
     """`--order`: each column takes the scale that shares most answers with it, if that is at least two."""
-    entries, unused = {}, list(scales)
+    entries = {}
+    unused = list(scales)
     for name in names if scales else ():
         answers = set(map(meaning, SourceColumn.read(cells, codebook, name, most=_MOST_POINTS).labels))
         n_shared = [len(answers.intersection(map(meaning, scale))) for scale in scales]
@@ -122,7 +124,8 @@ def expand(cells: TableCells, patterns: Sequence[str]) -> list[str]:
 
 def matching(names: Sequence[str], patterns: Sequence[str], source: str = "the model") -> list[str]:
     """The same among `names`. A pattern that matches none is returned as it is, for the caller to refuse."""
-    places, found = {name: place for place, name in enumerate(names)}, []
+    places = {name: place for place, name in enumerate(names)}
+    found = []
     for pattern in patterns:
         first, dots, last = pattern.partition("..")
         if pattern in places:

@@ -59,7 +59,8 @@ def open_source(args: Namespace, defaults: Layout | None = None) -> tuple[TableC
     codebook = Codebook(defaults or Layout()) | as_codebook(args.codebook)
     if args.data in datasets.names() and not Path(args.data).is_file():
         refuse_options(args.data, options)
-        table, others = datasets.load(args.data), Entry(role="left out", reason="it is no item of this data set")
+        table = datasets.load(args.data)
+        others = Entry(role="left out", reason="it is no item of this data set")
         entries = dict.fromkeys(table.columns.difference(datasets.items(args.data)), others)
         entries |= {name: Entry.parse(own) for name, own in datasets.settings(args.data).items()}
         cells = cells_of(table, args.data, entries)
@@ -170,8 +171,10 @@ def build_sample(
         raise ValueError(f"{cells.source} has only gaps in {listing(items)}.")
     if design := [name for name in (roles.strata, roles.clusters) if name]:  # A spacer row has no place in it.
         is_row = answered | table[design].notna().any(axis=1)
-        table, answered = table[is_row], answered[is_row]
-    if (weight := column_with(codebook, "weight")) is None:
+        table = table[is_row]
+        answered = answered[is_row]
+    weight = column_with(codebook, "weight")
+    if weight is None:
         return Sample(table, strata=roles.strata, clusters=roles.clusters)
     if weight in items:
         raise ValueError(f"Column {weight!r} cannot be both the --weight and a column to model.")

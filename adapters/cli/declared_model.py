@@ -42,7 +42,8 @@ def fit_model(args: Namespace, model: LatentTreeModel, dataset: ChosenData) -> s
 
 def _classes_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     cells, codebook = open_source(args)
-    formulas, waves = read_formulas(cells, args, NOTHING_DECLARED), read_waves(cells, args)
+    formulas = read_formulas(cells, args, NOTHING_DECLARED)
+    waves = read_waves(cells, args)
     leaves = list(dict.fromkeys(name for wave in waves for name in wave))
     dataset = read_dataset(args, cells, choose(cells, codebook, args, leaves, columns_in(formulas)), leaves)
     n_classes, n_upper = (each[0] if isinstance(each, range) else each for each in (args.classes, args.upper_classes))

@@ -54,7 +54,8 @@ def read_keywords(
     args: Namespace, dataset: ChosenData, formulas: FormulasByKeyword, saved: Declarations, row_latents: Sequence[Any]
 ) -> dict[str, Any]:
     """Return all keywords but `waves`. `--covariates` acts on the `row_latents` with no formula of their own."""
-    items, roles = dataset.items, dataset.roles
+    items = dataset.items
+    roles = dataset.roles
     shared = dict.fromkeys(row_latents, roles.covariates) if roles.covariates and not args.two_step else {}
     flagged = {
         "families": read_families(args, dataset, saved),

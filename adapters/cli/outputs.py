@@ -72,7 +72,8 @@ def deliver(
     cardinalities: pd.DataFrame | None = None,
 ) -> None:
     """Write the files and then print `lines`, so that a reader who closes the pipe early loses nothing."""
-    written, is_finished = [], model.fit_record is None or model.fit_record.finished
+    written = []
+    is_finished = model.fit_record is None or model.fit_record.finished
     if args.out:
         path = args.out if is_finished else _place_for_unfinished(args.out)
         write_model(model, path)

@@ -61,7 +61,8 @@ def remembered_roles(model: LatentTreeModel) -> Roles:
 
 
 def remembered_weight(model: LatentTreeModel) -> Codebook:
-    if (record := model.fit_record) is None or record.weight_column is None:
+    record = model.fit_record
+    if record is None or record.weight_column is None:
         return Codebook()
     kind = record.weighting if record.weighting in ("frequency", "sampling") else None
     return Codebook(entries={heading(record.weight_column): Entry(role="weight", weight_type=kind)})

@@ -111,7 +111,8 @@ def _known_labels(model: LatentTreeModel) -> States:
 def _read_evidence(
     args: Namespace, model: LatentTreeModel, cells: TableCells, stated: Codebook, roles: Roles
 ) -> pd.DataFrame:
-    items, known = read_fit(model).schema.columns, _known_labels(model)
+    items = read_fit(model).schema.columns
+    known = _known_labels(model)
     if both := [name for name in items if heading(name) in roles.by_column]:
         raise ValueError(f"{listing(both)} cannot both be modelled and have another role.")
     # A model's own names need not be text.

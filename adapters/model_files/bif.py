@@ -256,7 +256,8 @@ def _as_cpd(node: str, table: _ProbabilityBlock, states: dict[str, list[str]]) -
 def _matrix(node: str, table: _ProbabilityBlock, states: dict[str, list[str]]) -> Floats:
     """The table as a (parent state, state) matrix."""
     given: list[str | None] = [None] if table.parent is None else [*states[table.parent]]
-    n_states, rows = len(states[node]), table.rows
+    n_states = len(states[node])
+    rows = table.rows
     if rows.keys() == {None} and len(rows[None]) == n_states * len(given):
         return np.reshape(rows[None], (len(given), n_states), order="C" if table.has_parent_slowest(n_states) else "F")
     if rows.keys() == set(given) and all(len(row) == n_states for row in rows.values()):

@@ -180,7 +180,8 @@ class Analyses:
         possible = [name for name in has if has[name]]
         if not possible:
             raise ValueError(f"{option('invariance')} compares groups or waves, and this model has neither.")
-        if len(chosen := [name for name in possible if wanted in (True, name)]) != 1:
+        chosen = [name for name in possible if wanted in (True, name)]
+        if len(chosen) != 1:
             raise ValueError(f"For this model, pass {' or '.join(option('invariance', name) for name in possible)}.")
         model = cast(LatentTreeModel, self.model)
         return analysis.invariance(model, self.results, over=chosen[0], seed=self.request.seed)
@@ -213,7 +214,8 @@ class Analyses:
     @cached_property
     def later_effects(self) -> analysis.CovariateEffects | None:
         """The effects of the covariates of a second step."""
-        if (covariates := self.request.covariates) is None:
+        covariates = self.request.covariates
+        if covariates is None:
             return None
         return analysis.covariate_effects(self.model, self.results, covariates=covariates, latent=self.latent)
 

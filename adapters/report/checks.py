@@ -34,7 +34,8 @@ def check(analyses: Analyses) -> Iterator[ReportFinding]:
 
 
 def _search(analyses: Analyses) -> Iterator[ReportFinding]:
-    if (record := analyses.record) is None:
+    record = analyses.record
+    if record is None:
         return
     best, again = ("tree", "Learn it again") if analyses.is_learned else ("maximum", "Fit it again")
     if not record.finished:
@@ -88,7 +89,8 @@ def _unidentified(analyses: Analyses) -> Iterator[str]:
     if specification.parametric or assumed.fixed or assumed.ties or assumed.varying or specification.upper is not None:
         return  # Constraints, groups and clusters can identify more.
     for latent in tree.latents.tolist():
-        if (card := int(tree.card[latent])) > 1 and not can_identify(card, tree.card[list(tree.neighbours[latent])]):
+        card = int(tree.card[latent])
+        if card > 1 and not can_identify(card, tree.card[list(tree.neighbours[latent])]):
             yield f"{shorten(schema.nodes[latent])} ({card} classes)"
 
 
@@ -109,7 +111,8 @@ def _convergence(analyses: Analyses) -> Iterator[ReportFinding]:
 
 
 def _class_counts(analyses: Analyses) -> Iterator[ReportFinding]:
-    if (table := analyses.class_counts) is None:
+    table = analyses.class_counts
+    if table is None:
         return
     rows = {int(count): row for count, row in zip(table.index, table.to_dict("records"), strict=True)}
     best = min(rows, key=lambda count: rows[count]["bic"])
@@ -143,9 +146,8 @@ def _residuals(analyses: Analyses) -> Iterator[ReportFinding]:
 
 
 def _separation(analyses: Analyses) -> Iterator[ReportFinding]:
-    if unclear := [
-        shorten(name) for name, each in analyses.separations.items() if each.relative_entropy < _CLEAR_ENTROPY
-    ]:
+    unclear = [shorten(name) for name, each in analyses.separations.items() if each.relative_entropy < _CLEAR_ENTROPY]
+    if unclear:
         where = f" for {in_words(unclear)}" * (len(analyses.latents) > 1)
         text = (
             f"Relative entropy is below {_CLEAR_ENTROPY}{where}. A row's most probable class is then often wrong, so "

@@ -29,7 +29,8 @@ class Image(NamedTuple):
 
 
 def draw_class_counts(analyses: Analyses) -> Iterator[Image]:
-    if (table := analyses.class_counts) is not None:
+    table = analyses.class_counts
+    if table is not None:
         yield _image(plots.plot_cardinalities(table), "The criteria by number of classes")
 
 
@@ -37,7 +38,8 @@ def draw_tree(analyses: Analyses) -> Iterator[Image]:
     """A wide tree gets an overview, and then a figure for each branch."""
     if len(analyses.latents) < 2 or len(analyses.results.schema.declarations.waves) == len(analyses.latents):
         return
-    if len(branches := plots.list_branches(analyses.model)) == 1:
+    branches = plots.list_branches(analyses.model)
+    if len(branches) == 1:
         yield _image(plots.plot_tree(analyses.model), "The tree")
         return
     yield _image(plots.plot_overview(analyses.model), "An overview of the tree")

@@ -204,7 +204,8 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
     request = analyses.request
     if analyses.record is not None and analyses.record.checksum not in (None, rows.checksum):
         yield f"The model was then applied to other data, with {counted(len(rows), 'row')}."
-    if (counts := analyses.class_counts) is not None:
+    counts = analyses.class_counts
+    if counts is not None:
         means = "information criteria"
         if "p_value" in counts and counts["p_value"].notna().any():
             replicates = counted(request.n_replicates, "replicate")
@@ -217,7 +218,8 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
         source = "the observed information" if analyses.estimates.method == "observed" else "the sandwich estimator"
         source += f", linearised under the design, with {rows.design_df:,.0f} degrees of freedom" * rows.has_design
         yield f"The 95% intervals rest on {source}{', and take the tree as given' * analyses.is_learned}."
-    if (effects := analyses.later_effects) is not None:
+    effects = analyses.later_effects
+    if effects is not None:
         declared = analyses.results.schema.declarations
         terms = name_terms(request.covariates)
         terms += ", beside the model's own predictors," * bool(declared.covariates or declared.group is not None)

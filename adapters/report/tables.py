@@ -73,7 +73,8 @@ def _fit(analyses: Analyses) -> Table:
 
 
 def _class_counts(analyses: Analyses) -> Table | None:
-    if (table := analyses.class_counts) is None:
+    table = analyses.class_counts
+    if table is None:
         return None
     note = (
         "Each row is a new fit. Smallest is the share of its smallest class. Replicated says whether independent "
@@ -98,7 +99,8 @@ def _class_sizes(analyses: Analyses) -> Table:
         f"{_intervals(analyses)}Assigned counts the rows for which the class is the most probable. At a relative "
         "entropy of 1, every row's class is certain."
     )
-    if (declared := analyses.results.schema.declarations).nested_in is not None:
+    declared = analyses.results.schema.declarations
+    if declared.nested_in is not None:
         note += f" {analyses.latents[0]} counts clusters, and the other shares are those of the rows."
     if analyses.has_intervals and (declared.group is not None or declared.covariates):
         note += " The intervals take the rows' groups and covariates as given."
@@ -118,7 +120,8 @@ def _class_sizes(analyses: Analyses) -> Table:
 
 
 def _sizes_by_group(analyses: Analyses) -> Table | None:
-    if (group := analyses.results.schema.declarations.group) is None:
+    group = analyses.results.schema.declarations.group
+    if group is None:
         return None
     shares = analyses.estimates.shares.dropna(subset="group")
     keys, classes = _by_class(shares, ["latent", "group"])
@@ -258,7 +261,8 @@ def _average_posteriors(analyses: Analyses) -> Table:
 
 
 def _transitions(analyses: Analyses) -> Table | None:
-    if (found := analyses.transitions) is None:
+    found = analyses.transitions
+    if found is None:
         return None
     declared = analyses.results.schema.declarations
     names = ["group"] * ("group" in found) + ["from_wave", "to_wave", "from_class"]
@@ -359,7 +363,8 @@ def _odds_ratios(analyses: Analyses) -> Table | None:
         note += " A label in brackets is compared with its covariate's reference, the label that has no row."
     if analyses.own_effects:
         note += " One-step effects were fitted with the classes."
-    if (later := analyses.later_effects) is not None:
+    later = analyses.later_effects
+    if later is not None:
         note += f" Two-step effects hold the classes as fit, with n = {later.n:,.0f}."
     return Table(note, columns)
 

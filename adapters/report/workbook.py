@@ -17,7 +17,9 @@ from .layout import ReportColumn, Table, labels, needs_exponent
 _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _LOOKS_ESCAPED = re.compile("_(?=x[0-9A-Fa-f]{4}_)")
 # In characters
-_WIDEST_LABEL, _WIDEST_PROSE, _WIDEST_HEADING = 50, 110, 24
+_WIDEST_LABEL = 50
+_WIDEST_PROSE = 110
+_WIDEST_HEADING = 24
 _LINE_POINTS = 15
 _MOST_POINTS = 409
 
@@ -57,19 +59,20 @@ def _fill(sheet: Any, columns: Sequence[ReportColumn], widest: int) -> None:
                 _write_text(cell, text)
                 n_lines[row] = max(n_lines[row], len(textwrap.wrap(text, width)) if len(text) > width else 1)
             elif not math.isnan(value):
-                cell.value, cell.number_format = float(value), _number_format(column, row - 1)
+                cell.value = float(value)
+                cell.number_format = _number_format(column, row - 1)
         heading = sheet.cell(1, place)
-        heading.font, heading.border = (
-            styles.Font(name="Calibri", size=11, bold=True),
-            styles.Border(bottom=styles.Side("thin")),
-        )
+        heading.font = styles.Font(name="Calibri", size=11, bold=True)
+        heading.border = styles.Border(bottom=styles.Side("thin"))
         sheet.column_dimensions[heading.column_letter].width = width + 4
     for row, count in enumerate(n_lines, 1):
         if count > 1:
             sheet.row_dimensions[row].height = min(count * _LINE_POINTS, _MOST_POINTS)
-    sheet.freeze_panes, sheet.print_title_rows = "A2", "1:1"
+    sheet.freeze_panes = "A2"
+    sheet.print_title_rows = "1:1"
     sheet.oddHeader.left.text = "&A"  # the name of the sheet
-    sheet.page_setup.orientation, sheet.page_setup.fitToHeight = "landscape", 0
+    sheet.page_setup.orientation = "landscape"
+    sheet.page_setup.fitToHeight = 0
     sheet.sheet_properties.pageSetUpPr.fitToPage = True
 
 
@@ -77,7 +80,8 @@ def _write_text(cell: Any, text: str) -> None:
     if text:
         cell.value = _LOOKS_ESCAPED.sub("_x005F_", _ILLEGAL.sub("\ufffd", text))
         # Or "=A1" would be a formula and "#N/A" an error: at once, or as soon as someone edits the cell.
-        cell.data_type, cell.number_format = "s", "@" if text[0] in "=+-@#" else "General"
+        cell.data_type = "s"
+        cell.number_format = "@" if text[0] in "=+-@#" else "General"
 
 
 def _number_format(column: ReportColumn, row: int) -> str:

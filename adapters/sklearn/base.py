@@ -64,9 +64,11 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
     def _fit_model(self, X: TableLike, sample_weight: ArrayLike | None, weight_type: WeightType = None) -> Sample:
         """Set `model_` and the results of its fit. Returns the rows as the model saw them."""
         self._check_parameters()
-        data, seed = self._read_table(X, reset=True), self._draw_seed()
+        data = self._read_table(X, reset=True)
+        seed = self._draw_seed()
         weights, weight_type = read_weights(X, data, sample_weight, weight_type)
-        columns, empty = data.columns, (data if weights is None else data.loc[weights > 0]).isna().all().to_numpy()
+        columns = data.columns
+        empty = (data if weights is None else data.loc[weights > 0]).isna().all().to_numpy()
         if empty.all():
             raise ValueError("X holds only gaps, so there is nothing to fit.")
         answered = _with_design(as_sample(data.loc[:, ~empty], weights, weight_type), X)
@@ -81,7 +83,9 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
             results = log_likelihood(model, sample), model.fit_record.finished, 0
         else:
             results = self._fit_parameters(model, sample, seed)
-        self.model_, self._columns, self._schema = model, columns, read_fit(model).schema
+        self.model_ = model
+        self._columns = columns
+        self._schema = read_fit(model).schema
         self.log_likelihood_, self.converged_, self.n_iter_ = results
         self._empty = columns[empty].tolist()
         self._informative = [name for name in self._schema.columns if name not in self._empty]
@@ -141,7 +145,8 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
         return estimator.log_likelihood_, estimator.converged_, estimator.n_iter_
 
     def _make_em(self, model: LatentTreeModel, sample: Sample, seed: int) -> TreeEM:
-        declared, latents = model.declarations, model.latents
+        declared = model.declarations
+        latents = model.latents
         # Declared states pass the library's guard against sparse columns, for which `choose_families` stands in.
         columns = [node for node in model if node not in latents]
         categorical = [name for name in columns if name not in declared.families]

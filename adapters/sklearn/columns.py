@@ -25,9 +25,11 @@ def choose_families(
     """
     named = {**known, **(families if isinstance(families, Mapping) else {})}
     frame = sample.frame if sample.weights is None else sample.frame.loc[sample.weights > 0]
-    continuous, counts = [], {}
+    continuous = []
+    counts = {}
     for name in (name for name in columns if name not in named):
-        if (is_numeric := frame[name].dtype.kind in "iuf") and frame[name].nunique() < FEWEST_TELLING_ROWS:
+        is_numeric = frame[name].dtype.kind in "iuf"
+        if is_numeric and frame[name].nunique() < FEWEST_TELLING_ROWS:
             continue
         if is_numeric and _is_finer_than_half_points(frame[name]):
             continuous.append(name)
@@ -57,9 +59,11 @@ def _is_finer_than_half_points(column: "pd.Series[Any]") -> bool:
 
 def unpack(matrix: Any) -> pd.DataFrame:
     """A sparse matrix as a frame, in which a column of small whole numbers takes a byte per cell, or two with gaps."""
-    matrix, columns = matrix.tocsc(), dict[int, Any]()
+    matrix = matrix.tocsc()
+    columns = dict[int, Any]()
     for place in range(matrix.shape[1]):
-        values, stored = np.zeros(matrix.shape[0], matrix.dtype), slice(*matrix.indptr[place : place + 2])
+        values = np.zeros(matrix.shape[0], matrix.dtype)
+        stored = slice(*matrix.indptr[place : place + 2])
         np.add.at(values, matrix.indices[stored], matrix.data[stored])  # A cell may be stored in several parts.
         is_gap = np.isnan(values)
         answers = np.where(is_gap, 0, values)

@@ -102,7 +102,8 @@ class LatentTreeImputer(OneToOneFeatureMixin, TransformerMixin, BaseLatentTree):
         LatentTreeImputer
             The imputer itself.
         """
-        sample, self._regression = self._fit_model(X, None), None
+        sample = self._fit_model(X, None)
+        self._regression = None
         if self._empty:
             warn(f"There are no answers in {listing(self._empty)}, so the gaps there will stay.", LeftOutWarning)
         if self.regression and not self._schema.declarations.given_columns:
@@ -127,11 +128,13 @@ class LatentTreeImputer(OneToOneFeatureMixin, TransformerMixin, BaseLatentTree):
             A copy of `X`, of the same kind.
         """
         check_is_fitted(self)
-        data, guesses = self._read_table(X, reset=False), {}
+        data = self._read_table(X, reset=False)
+        guesses = {}
         found = self._apply(self._counting_rows(self._guess, X), data)
         for name in filter(found.__contains__, self._informative):
             places, values = found[name]
-            if (is_gap := data[name].isna().to_numpy()[places]).any():
+            is_gap = data[name].isna().to_numpy()[places]
+            if is_gap.any():
                 guesses[name] = places[is_gap], values[is_gap]
         if issparse(X):
             return self._fill_sparse(read_array(X, self), guesses).asformat(X.format)
@@ -156,7 +159,8 @@ class LatentTreeImputer(OneToOneFeatureMixin, TransformerMixin, BaseLatentTree):
         filled.sum_duplicates()
         for place, name in enumerate(self._columns):
             if name in guesses:
-                (rows, values), (start, end) = guesses[name], filled.indptr[place : place + 2]
+                (rows, values) = guesses[name]
+                (start, end) = filled.indptr[place : place + 2]
                 numbers = values if values.dtype.kind == "f" else np.array(self._schema.states[name])[values]
                 filled.data[start + np.searchsorted(filled.indices[start:end], rows)] = numbers
         return filled

@@ -17,7 +17,8 @@ from pgm_hlc.model.imputation import ByColumn, are_numbers, read_gaps
 from pgm_hlc.support.arrays import Bools, Floats, Ints, offsets
 
 MOST_FEATURES = 2_000
-_FEWEST_ROWS, _MOST_ROWS = 50, 10_000
+_FEWEST_ROWS = 50
+_MOST_ROWS = 10_000
 _CELLS_PER_CHUNK = 1 << 21
 _N_FOLDS = 4
 _HIDDEN_SHARE = 0.15  # of the answers, on which the correction is tried
@@ -44,8 +45,10 @@ class Features:
 
     def complete(self, data: pd.DataFrame) -> tuple[Floats, ByColumn]:
         """(row, feature) values with the posterior means in the gaps, and the gaps' posteriors."""
-        evidence, schema = Evidence(self._fit, data), self._fit.schema
-        gaps, codes = read_gaps(evidence), dict(zip(schema.columns, evidence.rows.codes, strict=True))
+        evidence = Evidence(self._fit, data)
+        schema = self._fit.schema
+        gaps = read_gaps(evidence)
+        codes = dict(zip(schema.columns, evidence.rows.codes, strict=True))
         values = np.empty((self.sizes.sum(), len(data)))
         for name, block in zip(self.columns, self.blocks, strict=True):
             places, posteriors = gaps.get(name, (np.empty(0, dtype=np.int64), np.empty((0, len(schema.states[name])))))
@@ -86,22 +89,28 @@ class Regression(NamedTuple):
         rows = rng.permutation(np.flatnonzero((weights > 0) & data[features.columns].notna().any(axis=1)))[:_MOST_ROWS]
         if len(rows) < _FEWEST_ROWS or features.sizes.sum() > MOST_FEATURES:
             return None
-        data, weights = data.iloc[rows], weights[rows] / weights[rows].mean()
+        data = data.iloc[rows]
+        weights = weights[rows] / weights[rows].mean()
         is_hidden = data[features.columns].notna().to_numpy() & (
             rng.random((len(rows), len(features.columns))) < _HIDDEN_SHARE
         )
-        values, guessed = features.complete(data)[0], features.complete(_hide(data, features.columns, is_hidden))[0]
-        centres, limits = np.average(values, axis=0, weights=weights), np.array([values.min(0), values.max(0)])
+        values = features.complete(data)[0]
+        guessed = features.complete(_hide(data, features.columns, is_hidden))[0]
+        centres = np.average(values, axis=0, weights=weights)
+        limits = np.array([values.min(0), values.max(0)])
         variances = features.totals(np.average((values - centres) ** 2, axis=0, weights=weights))
         scales = np.sqrt(np.where(variances > 0, variances, 1)).repeat(features.sizes)
-        values, guessed = (values - centres) / scales, (guessed - centres) / scales
+        values = (values - centres) / scales
+        guessed = (guessed - centres) / scales
 
         folds = [slice(fold, None, _N_FOLDS) for fold in range(_N_FOLDS)]
         moments = [(values[fold].T * weights[fold]) @ values[fold] for fold in folds]
-        total, sums = np.sum(moments, axis=0), np.zeros((len(_RIDGES), 2, len(features.columns)))
+        total = np.sum(moments, axis=0)
+        sums = np.zeros((len(_RIDGES), 2, len(features.columns)))
         for fold, own in zip(folds, moments, strict=True):
             counted = (is_hidden[fold] * weights[fold, None]).repeat(features.sizes, axis=1)
-            covariance, errors = (total - own) / (len(rows) - weights[fold].sum()), values[fold] - guessed[fold]
+            covariance = (total - own) / (len(rows) - weights[fold].sum())
+            errors = values[fold] - guessed[fold]
             for found, ridge in zip(sums, _RIDGES, strict=True):
                 moves = guessed[fold] @ _steps(covariance, ridge, features)
                 found += [features.totals((counted * moves * each).sum(axis=0)) for each in (errors, moves)]
@@ -112,7 +121,8 @@ class Regression(NamedTuple):
 
     def guess(self, data: pd.DataFrame) -> ByColumn:
         """The corrected guess for every gap."""
-        features, pieces = self.features, dict[Hashable, list[tuple[Ints, Floats | Ints]]]()
+        features = self.features
+        pieces = dict[Hashable, list[tuple[Ints, Floats | Ints]]]()
         size = _CELLS_PER_CHUNK // len(self.centres)
         for first in range(0, len(data), size):
             values, gaps = features.complete(data.iloc[first : first + size])

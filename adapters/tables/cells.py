@@ -50,7 +50,9 @@ class TableCells:
 def table_of(columns: Sequence[tuple[str, ExtensionArray]], rows: Any) -> tuple[pd.DataFrame, list[SettingGuess]]:
     """A frame of the named columns, in which a repeated name gets a number, and the doubts that this raises."""
     table: dict[str, ExtensionArray] = {}
-    guesses, taken, last_number = [], {name for name, _ in columns}, dict[str, int]()
+    guesses = []
+    taken = {name for name, _ in columns}
+    last_number = dict[str, int]()
     for name, column in columns:
         numbered = name
         while numbered in table or (numbered != name and numbered in taken):

@@ -58,7 +58,8 @@ class _StatedSettings:
 
     def over(self, base: Self) -> Self:
         """These settings, and those of `base` that they leave open. Codes and labels add up."""
-        own, rest = self.stated(), base.without_codes(self).stated()
+        own = self.stated()
+        rest = base.without_codes(self).stated()
         sums: dict[str, Any] = {
             name: list(dict.fromkeys([*rest.get(name, ()), *own.get(name, ())])) for name in ("missing", "not_missing")
         }
@@ -241,14 +242,17 @@ class Codebook:
         Codebook
             Its settings, checked.
         """
-        text, part = read_text(Path(path), MAX_MODEL_BYTES), "it is not valid TOML"
+        text = read_text(Path(path), MAX_MODEL_BYTES)
+        part = "it is not valid TOML"
         try:
             document = tomllib.loads(text)
-            part, columns = "its parts", document.get("columns", {})
+            part = "its parts"
+            columns = document.get("columns", {})
             if document.keys() - {"table", "columns"} or not isinstance(columns, dict):
                 raise ValueError(f"they must be [table] and [columns.NAME], not {listing(document)}.")
             part = "[table]"
-            layout, entries = Layout.parse(document.get("table", {})), {}
+            layout = Layout.parse(document.get("table", {}))
+            entries = {}
             for name, settings in columns.items():
                 part = f"column {name!r}"
                 entries[tidy(name)] = Entry.parse(settings)
@@ -260,7 +264,8 @@ class Codebook:
 
     def __getitem__(self, name: str) -> Entry:
         """A column's entry, with the gap codes of the whole table."""
-        entry, gaps = self.entries.get(name, Entry()), self.layout.missing
+        entry = self.entries.get(name, Entry())
+        gaps = self.layout.missing
         if entry.is_identifier:  # 99 is a school, even if it is the table's code for no answer.
             gaps = [code for code in gaps if isinstance(code, str) or code < 0]
         return entry.over(Entry(missing=gaps, not_missing=self.layout.not_missing))
@@ -288,7 +293,8 @@ class Codebook:
 
 
 def with_guesses(codebook: Codebook, guesses: Sequence[SettingGuess]) -> Codebook:
-    layout, entries = codebook.layout, dict(codebook.entries)
+    layout = codebook.layout
+    entries = dict(codebook.entries)
     for guess in guesses:
         if guess.column is None or guess.is_for_layout:
             layout = Layout(**guess.settings).over(layout)
@@ -301,7 +307,8 @@ _HINTS: dict[type, dict[str, Any]] = {settings: get_type_hints(settings) for set
 
 
 def _fits(value: object, hint: Any) -> bool:
-    origin, parts = get_origin(hint), get_args(hint)
+    origin = get_origin(hint)
+    parts = get_args(hint)
     if origin is Literal:
         return any(type(value) is type(part) and value == part for part in parts)
     if origin in (Union, UnionType):
@@ -314,7 +321,8 @@ def _fits(value: object, hint: Any) -> bool:
 
 
 def _describe(hint: Any) -> str:
-    origin, parts = get_origin(hint), get_args(hint)
+    origin = get_origin(hint)
+    parts = get_args(hint)
     if origin is Literal:
         return " or ".join("false" if part is False else repr(part) for part in parts)
     if origin in (Union, UnionType):

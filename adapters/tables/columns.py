@@ -37,8 +37,10 @@ class SourceColumn:
         cls, cells: TableCells, codebook: Codebook, name: str, states: Sequence[Any] = (), most: int | None = None
     ) -> "SourceColumn":
         """A model that has the text "1,2" among its `states` settles what that means. `most` limits the texts read."""
-        entry, (places, typed) = codebook[name], cells.distinct(name)
-        texts, spellings = list(map(tidy, typed[:most])), {}
+        entry = codebook[name]
+        (places, typed) = cells.distinct(name)
+        texts = list(map(tidy, typed[:most]))
+        spellings = {}
         if entry.may_hold_numbers:
             texts = list(map(without_spaced_thousands, texts))
         if _may_have_decimal_commas(cells, codebook, entry, texts):
@@ -56,7 +58,8 @@ class SourceColumn:
         entry = self.entry
         if entry.family or not entry.may_hold_numbers or entry.order or entry.ticked:
             return entry.is_numeric
-        gaps, n_rows = GAPS | set(gap_codes(entry)), Counter[bool]()
+        gaps = GAPS | set(gap_codes(entry))
+        n_rows = Counter[bool]()
         for code, label, size in zip(self.codes, self.labels, self.sizes, strict=True):
             if code not in gaps and (label == code or not isinstance(label, str)):
                 n_rows[isinstance(label, str)] += size
@@ -94,7 +97,8 @@ class SourceColumn:
     @cached_property
     def labels(self) -> list[Label]:
         """What each text stands for, gaps included."""
-        if not (labels := {tidy(code): as_label(label) for code, label in self.entry.labels.items()}):
+        labels = {tidy(code): as_label(label) for code, label in self.entry.labels.items()}
+        if not labels:
             return self.codes
         return [
             labels.get(text, labels.get(str(code), code)) for text, code in zip(self.texts, self.codes, strict=True)
@@ -106,7 +110,8 @@ class SourceColumn:
         by_text = {text: state for state in states if (text := tidy(str(state)))}
         alike = {key: group[0] for key, group in by_meaning(states).items() if len(group) == 1}
         # To a model that was fitted in Python, NA may be North America.
-        declared, plain = set(gap_codes(entry)), {""} | GAPS - {*entry.not_missing, *by_text}
+        declared = set(gap_codes(entry))
+        plain = {""} | GAPS - {*entry.not_missing, *by_text}
 
         def answer(text: str, code: Label, label: Label) -> Any:
             if code in declared or text in declared or label in plain:
@@ -121,7 +126,8 @@ class SourceColumn:
 
     def items(self, is_asked: Any, states: Sequence[Any] = ()) -> dict[str, ExtensionArray]:
         """The column as one item, or as an item per option. An empty cell is a no, in the rows where it `is_asked`."""
-        answers, entry = self.answers(states) if states else self.given, self.entry
+        answers = self.answers(states) if states else self.given
+        entry = self.entry
         if entry.split:
             if not entry.options:
                 raise ValueError(f"The codebook splits {self.name!r}, so it must list that column's options.")
@@ -183,7 +189,8 @@ class SourceColumn:
             return _typed(self.places, answers)
         found = in_sorted_order(set(answers) - {None})
         if self.entry.is_ordered:  # Tied columns pool their answers, and each may lack some of the scale.
-            given, gaps = set(map(meaning, found)), gap_codes(self.entry)
+            given = set(map(meaning, found))
+            gaps = gap_codes(self.entry)
             found += [
                 label for label in dict.fromkeys(self.order()) if meaning(label) not in given and label not in gaps
             ]
@@ -225,7 +232,8 @@ class SourceColumn:
         return pd.array([*values, None], dtype="Int64").take(np.where(is_asked, self.places, len(values)))
 
     def _without_write_ins(self, answers: list[Any]) -> list[Any]:
-        if not (only := set(map(meaning, self.entry.only))):
+        only = set(map(meaning, self.entry.only))
+        if not only:
             return answers
         kept = [answer if answer is not None and meaning(answer) in only else None for answer in answers]
         n_given, n_kept = (np.dot(self.sizes, [each is not None for each in side]) for side in (answers, kept))
@@ -247,7 +255,8 @@ def gap_codes(entry: Entry) -> list[Label]:
     """A gap may be declared by its code or by its label, and may come as either. A number is always a code."""
     gaps = list(entry.missing)
     for text, label in entry.labels.items() if gaps else ():
-        code, wording = as_label(text), as_label(label)
+        code = as_label(text)
+        wording = as_label(label)
         if isinstance(wording, str) and not {code, wording, without_code(wording, code)}.isdisjoint(entry.missing):
             gaps += [code, wording]
     return gaps
@@ -285,7 +294,8 @@ def asked_rows(cells: TableCells, codebook: Codebook, names: Sequence[str]) -> A
     """Which rows saw the tick boxes. By default a wholly empty row did not, unless the table holds only ticks."""
     if not any(codebook[name].ticked or codebook[name].split for name in names):
         return True
-    is_filled, stated = filled_rows(cells, cells.names), codebook.layout.empty_rows
+    is_filled = filled_rows(cells, cells.names)
+    stated = codebook.layout.empty_rows
     are_answers = holds_only_ticks(cells, codebook, is_filled) if stated is None else stated == "answers"
     return True if are_answers else is_filled
 

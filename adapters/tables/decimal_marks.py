@@ -46,7 +46,8 @@ def without_spaced_thousands(text: str) -> str:
 
 
 def _shown_mark(name: str, texts: Collection[str], with_point: list[str], with_comma: list[str]) -> DecimalMark:
-    only_point, only_comma = sorted({*with_point} - {*with_comma}), sorted({*with_comma} - {*with_point})
+    only_point = sorted({*with_point} - {*with_comma})
+    only_comma = sorted({*with_comma} - {*with_point})
     if only_point and only_comma:
         doubt = f"{only_comma[0]!r} and {only_point[0]!r}, so its decimal mark is unclear"
     elif not (only_point or only_comma):

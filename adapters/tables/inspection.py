@@ -167,12 +167,14 @@ def _describe(
     if entry.split or entry.ticked:
         items = [pd.Series(each) for each in column.items(is_asked).values()]
         counts = {label: int(item.sum()) for label, item in zip(entry.options or ["ticked"], items, strict=True)}
-        role, n_gaps = "multiple choice" if entry.split else "tick box", int(items[0].isna().sum())
+        role = "multiple choice" if entry.split else "tick box"
+        n_gaps = int(items[0].isna().sum())
     else:
         rank = {meaning(label): place for place, label in enumerate(column.order())}
         labels = sorted(in_sorted_order(column.counts), key=lambda label: rank.get(meaning(label), len(rank)))
         counts = {label: column.counts[label] for label in labels}
-        role, n_gaps = str(entry.role), column.n_rows - sum(counts.values())
+        role = str(entry.role)
+        n_gaps = column.n_rows - sum(counts.values())
         if column.is_numeric and len(counts) > _MOST_ANSWERS:
             return (
                 role,

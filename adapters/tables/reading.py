@@ -95,9 +95,11 @@ def read_table(
     if codebook is None:  # The caller chooses among the columns, and the estimators check that choice.
         guesses = [each for each in guesses if each.settings.keys().isdisjoint(["role", "weight_type"])]
     refuse_doubts(cells, guesses, "inspect_table(path) shows the columns, and proposes a codebook that settles these.")
-    items, roles = [name for name in cells.names if book[name].role in (None, "item")], Roles.of(book)
+    items = [name for name in cells.names if book[name].role in (None, "item")]
+    roles = Roles.of(book)
     table = read_columns(cells, book, items, roles)
-    if (families := families_of(table)) or roles.by_column:
+    families = families_of(table)
+    if families or roles.by_column:
         table.attrs |= {name: value for name, value in vars(roles).items() if value}
         table.attrs |= {"items": [name for name in table if name not in roles.by_column], "families": families}
     if weight := column_with(book, "weight"):

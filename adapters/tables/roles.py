@@ -68,6 +68,7 @@ class Roles:
 
 def column_with(codebook: Codebook, role: Role) -> str | None:
     """For a role that only one column can have."""
-    if len(names := codebook.named(role)) > 1:
+    names = codebook.named(role)
+    if len(names) > 1:
         raise ValueError(f"Only one column can be the {option(role)}, but {listing(names)} are. Leave the rest out.")
     return next(iter(names), None)

@@ -266,7 +266,8 @@ class _Classified(NamedTuple):
         return counts
 
     def relative_entropy(self) -> float:
-        if (n_classes := self.posterior.shape[1]) == 1:
+        n_classes = self.posterior.shape[1]
+        if n_classes == 1:
             return math.nan
         logs = np.log(np.maximum(self.posterior, np.finfo(float).tiny))  # several times as fast as scipy's `entr`
         return float(1 + (self.weights @ (self.posterior * logs)).sum() / self.weights.sum() / math.log(n_classes))

@@ -139,7 +139,8 @@ def _design_effects(null: Results, alternative: Results) -> Floats:
     chart = alternative.chart
     sizes, axes = np.linalg.eigh(chart.whiten(alternative.information.observed))
     is_curved = sizes > FLAT
-    sizes, axes = sizes[is_curved], axes[:, is_curved]
+    sizes = sizes[is_curved]
+    axes = axes[:, is_curved]
     whitened = chart.whitening_times(axes / np.sqrt(sizes))  # the information is the identity along these
     tested = whitened @ null_space(_embed(null, alternative, whitened).T)
     if not tested.shape[1]:  # All that the larger model adds lies on the boundary.
@@ -152,7 +153,8 @@ def _embed(null: Results, alternative: Results, directions: Floats) -> Floats:
     rows = alternative.rows
     own_rows = null.rows.observations
     size = _ROWS_PER_CHUNK if own_rows.clusters is None else len(rows)
-    squares, products = np.zeros((directions.shape[1],) * 2), np.zeros((directions.shape[1], len(null.chart)))
+    squares = np.zeros((directions.shape[1],) * 2)
+    products = np.zeros((directions.shape[1], len(null.chart)))
     own_directions = null.chart.whitening.toarray()
     for first in range(0, len(rows), size):
         chunk = slice(first, first + size)

@@ -97,7 +97,8 @@ def _fit_group(codes: Codes, counts: Floats, logs: Floats, cards: Ints) -> Table
     gaps are not completely at random, so it is taken off.
     """
     with np.errstate(over="ignore"):  # Hundreds of columns have more combinations than a float can count.
-        if not (is_gap := codes == MISSING).any():
+        is_gap = codes == MISSING
+        if not is_gap.any():
             log_ratios = np.log(counts / counts.sum()) - logs
             return TableFit(2 * counts @ log_ratios, counts @ np.expm1(log_ratios), cards.prod(dtype=np.float64) - 1)
         gaps, pattern = np.unique(is_gap, axis=1, return_inverse=True)
@@ -109,7 +110,8 @@ def _fit_group(codes: Codes, counts: Floats, logs: Floats, cards: Ints) -> Table
 
 def _completions(codes: Codes, cards: Ints) -> sparse.csr_array:
     """(row, cell): 1 where a cell of the full table agrees with the row. Cells that agree with no row are left out."""
-    rows, cells = np.arange(codes.shape[1]), np.zeros(codes.shape[1], dtype=np.int64)
+    rows = np.arange(codes.shape[1])
+    cells = np.zeros(codes.shape[1], dtype=np.int64)
     for column, card in zip(codes, cards.tolist(), strict=True):
         n_copies = np.where(column[rows] == MISSING, card, 1)
         copy = np.arange(n_copies.sum()) - (np.cumsum(n_copies) - n_copies).repeat(n_copies)
@@ -138,8 +140,10 @@ def _fit_saturated(completions: sparse.csr_array, counts: Floats) -> Floats:
 
 def _count_estimable(gaps: Codes, cards: Ints) -> int:
     """The saturated model's parameters: the interactions among the sets of columns that some row answers together."""
-    gaps, cards = gaps[cards > 1], cards[cards > 1]
-    is_seen, sizes = np.zeros((2,) * len(cards), dtype=bool), np.ones((), dtype=np.int64)
+    gaps = gaps[cards > 1]
+    cards = cards[cards > 1]
+    is_seen = np.zeros((2,) * len(cards), dtype=bool)
+    sizes = np.ones((), dtype=np.int64)
     is_seen[tuple(1 - gaps)] = True
     for axis, card in enumerate(cards.tolist()):
         is_seen = is_seen | is_seen.take([1], axis=axis)

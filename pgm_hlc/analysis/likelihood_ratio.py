@@ -30,7 +30,8 @@ _ROUGH_GAIN = 0.003
 _LIFT = 1e-3  # since EM is slow to leave a zero
 
 # A needless class can fit noise in many ways, and under a tenth of the starts may find the best.
-_FEWEST_STARTS, _MOST_STARTS = 16, 128
+_FEWEST_STARTS = 16
+_MOST_STARTS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +141,8 @@ def _statistic(
     null: Results, alternative: Results, n_starts: int, rows: list[Merged], rng: np.random.Generator, workers: Workers
 ) -> float:
     """From refits of both models, each to the rows as it reads them. It is NaN unless both converge."""
-    small, large = null.specification, alternative.specification
+    small = null.specification
+    large = alternative.specification
     # The tables that drew the rows are hard to beat, so they need fewer rivals.
     starts = np.vstack([null.theta, drafts_of(small).random_thetas(rng, n_starts // 4)])
     lower = _refit(null, rows[0], starts, workers)
@@ -157,8 +159,10 @@ def _statistic(
 
 
 def _only_adds_classes(null: Results, alternative: Results) -> bool:
-    smaller, larger = null.schema, alternative.schema
-    small, large = null.specification.tree, alternative.specification.tree
+    smaller = null.schema
+    larger = alternative.schema
+    small = null.specification.tree
+    large = alternative.specification.tree
     return (
         np.array_equal(small.parent, large.parent)
         and np.array_equal(small.observed, large.observed)
@@ -171,7 +175,8 @@ def _only_adds_classes(null: Results, alternative: Results) -> bool:
 
 def _split_classes(smaller: Specification, theta: Floats, larger: Specification, rng: np.random.Generator) -> Floats:
     """A theta of the larger model, in which each further class takes half of a random one."""
-    small, large = smaller.tree, larger.tree
+    small = smaller.tree
+    large = larger.tree
     drafts = drafts_of(larger)
     grown = drafts.of(_with_coefficients(smaller, theta, larger))
     grown[: large.n_entries] = 0

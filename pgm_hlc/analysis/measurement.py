@@ -157,7 +157,8 @@ def _over_groups(fit: Fit) -> _Items:
 
 def _over_waves(fit: Fit) -> _Items:
     """A question is the columns at one place in all waves. Questions that depend on each other are freed together."""
-    declared, parents = fit.schema.declarations, fit.parents
+    declared = fit.schema.declarations
+    parents = fit.parents
     columns = [node for node in parents if node not in fit.schema.latents and parents[node] in declared.waves]
     waves = [[name for name in columns if parents[name] == wave] for wave in declared.waves]
     if len(waves) < 2 or not columns or len({len(wave) for wave in waves}) > 1:

@@ -70,7 +70,8 @@ def _measure(results: Results, name: Hashable) -> object:
 
 
 def _match_nodes(null: Results, alternative: Results) -> Counterparts:
-    own, others = _places(null), _places(alternative)
+    own = _places(null)
+    others = _places(alternative)
     if own.keys() != others.keys() or null.schema.declarations.nested_in != alternative.schema.declarations.nested_in:
         raise ValueError(f"smaller and larger differ in their latents or their tree. {_USE_BOOTSTRAP}")
     counterparts = {node: others[place] for place, node in own.items()}

@@ -119,9 +119,12 @@ def distal_outcomes(
 
     covariance = results.rows.covariance_of(np.hstack(influences))
     end = 0
-    estimates, tests, contrasts = [], [], []
+    estimates = []
+    tests = []
+    contrasts = []
     for name, (centred, centre) in means.items():
-        start, end = end, end + centred.size
+        start = end
+        end = end + centred.size
         own = covariance[start:end, start:end]
         labels = categories[name]
         n_classes = len(centred)
@@ -219,12 +222,14 @@ def _tabulate(
     covariance: Floats,
     confidence: float,
 ) -> pd.DataFrame:
-    estimates, errors = means.ravel(), np.sqrt(np.diag(covariance))
+    estimates = means.ravel()
+    errors = np.sqrt(np.diag(covariance))
     if labels is None:
         lower, upper = interval(estimates, errors, confidence, first.df)
     else:
         lower, upper = share_interval(estimates, errors, confidence, first.df)
-        estimates, errors = estimates.clip(0, 1), np.where(np.isnan(lower), np.nan, errors)
+        estimates = estimates.clip(0, 1)
+        errors = np.where(np.isnan(lower), np.nan, errors)
     keys = [(name, state, label) for state in first.classes for label in labels or [None]]
     frame = pd.DataFrame(keys, columns=["outcome", "class", "category"], dtype=object)
     return frame.assign(estimate=estimates, se=errors, lower=lower, upper=upper)

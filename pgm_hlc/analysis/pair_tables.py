@@ -126,7 +126,8 @@ def design_effects(cells: Cells, results: Results) -> Floats:
     for node in cells.nodes.tolist():
         is_dependent = isinstance(results.schema.parents[results.schema.nodes[node]], Joint)
         below = int(tree.parent[node]) if is_dependent else node
-        if (parent := int(tree.parent[below])) not in above:
+        parent = int(tree.parent[below])
+        if parent not in above:
             above[parent] = np.nan_to_num(results.posterior(parent))
         for places, tables in by_group:
             table = tree.table(tables, below) @ tree.table(tables, node) if is_dependent else tree.table(tables, node)
@@ -201,7 +202,8 @@ def _expected_counts(
     for separator, own in separated.items():
         is_known = np.arange(len(tree)) == separator
         known = np.full((len(tree), len(rows)), MISSING, dtype=np.int16)
-        if (upper := schema.specification.upper) is not None:
+        upper = schema.specification.upper
+        if upper is not None:
             is_known[upper] = True
             known[upper] = upper_state
         observing = Tree(tree.parent, tree.card, is_known)

@@ -88,7 +88,8 @@ class Identification:
 def identify(results: Results) -> Identification:
     chart = results.chart
     nodes = results.schema.nodes
-    empty, duplicates = [], []
+    empty = []
+    duplicates = []
     for latent, empty_states, pairs in find_spare_classes(results.fit, results.rows.weights.sum()):
         name = nodes[latent % len(nodes)]
         states = results.schema.states[name]
@@ -128,7 +129,8 @@ def generic_rank(results: Results) -> int:
     same almost everywhere and nowhere higher, so the highest among a few random points is the answer.
     """
     specification = results.specification
-    tree, n_parameters = specification.tree, specification.n_parameters
+    tree = specification.tree
+    n_parameters = specification.n_parameters
     results.refuse_large()
     rng = np.random.default_rng(0)  # any draw gives the same rank
     gaps, totals = _without_answers(results).merged(tree, results.rows.weights)
@@ -143,9 +145,11 @@ def generic_rank(results: Results) -> int:
             shapes = _small_clusters(gaps, totals, n_units, (2 + attempt) * int(tree.card[specification.upper]), rng)
             n_draws = np.ones(len(shapes))
         elif attempt:  # A rare pattern of gaps, group or covariate may be all that determines some parameter.
-            shapes, n_draws = gaps, np.ceil(n_units * np.maximum(totals / totals.sum(), _even_shares(gaps)))
+            shapes = gaps
+            n_draws = np.ceil(n_units * np.maximum(totals / totals.sum(), _even_shares(gaps)))
         else:
-            shapes, n_draws = gaps, rng.multinomial(n_units, totals / totals.sum()).astype(np.float64)
+            shapes = gaps
+            n_draws = rng.multinomial(n_units, totals / totals.sum()).astype(np.float64)
         elsewhere = drafts.random(rng, 1)[0]
         elsewhere[: tree.n_entries] = tree.normalize(rng.uniform(0.1, 1, tree.n_entries))
         draft = drafts.floored(drafts.of(results.theta))

@@ -61,7 +61,9 @@ def translate(drawn: Observations, source: Results, target: Results, places: Int
     """New answers for the rows at `places`, in another model's order and with its groups, clusters and covariates."""
     if source is target:
         return drawn
-    rows, own, other = target.rows.observations.take(places), source.schema, target.schema
+    rows = target.rows.observations.take(places)
+    own = source.schema
+    other = target.schema
     columns = dict(zip(own.columns, drawn.codes, strict=True))
     for codes, name in zip(rows.codes, other.columns, strict=True):
         codes[:] = np.take([*map(list(other.states[name]).index, own.states[name]), MISSING], columns[name])

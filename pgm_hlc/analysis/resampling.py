@@ -98,8 +98,10 @@ def _resample(results: Results, rng: np.random.Generator) -> Floats:
 
 def _draw_units(units: SurveyDesign, rng: np.random.Generator) -> Floats:
     """Rao and Wu (1988): n - 1 draws from a stratum's n units, scaled up. A lone unit counts twice or not at all."""
-    sizes, strata = units.sizes, units.stratum_of_unit
-    by_stratum, firsts = np.argsort(strata, kind="stable"), np.cumsum(sizes) - sizes
+    sizes = units.sizes
+    strata = units.stratum_of_unit
+    by_stratum = np.argsort(strata, kind="stable")
+    firsts = np.cumsum(sizes) - sizes
     drawn = by_stratum[firsts.repeat(sizes - 1) + rng.integers(sizes.repeat(sizes - 1))]
     factors: Floats = np.bincount(drawn, minlength=len(strata)) * (sizes / np.maximum(sizes - 1, 1))[strata]
     is_alone = sizes[strata] == 1

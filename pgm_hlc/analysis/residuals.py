@@ -187,9 +187,11 @@ def _ways_to_join(model: DAG, first: Hashable, second: Hashable) -> tuple[str, .
 def shows_misfit(residuals: pd.DataFrame) -> bool:
     """Among very many pairs some are always large, so the worst or their number must be beyond chance."""
     p_values = residuals["rough_p"].dropna()
-    if not (n_low := (p_values <= _LEVEL).sum()) or not (residuals["residual"] > LARGE_RESIDUAL).any():
+    n_low = (p_values <= _LEVEL).sum()
+    if not n_low or not (residuals["residual"] > LARGE_RESIDUAL).any():
         return False
-    by_number, by_worst = pdtrc(n_low - 1, _LEVEL * len(p_values)), p_values.min() * len(p_values)
+    by_number = pdtrc(n_low - 1, _LEVEL * len(p_values))
+    by_worst = p_values.min() * len(p_values)
     return bool(min(by_number, by_worst) <= _LEVEL / 2)  # the two tests share the level
 
 

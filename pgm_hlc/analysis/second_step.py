@@ -75,7 +75,8 @@ class FirstStep:
         schema = self.results.schema
         frame = self.frame
         designs = [design for node, design in schema.designs.items() if node == self.name or not self._is_upper]
-        if (group := schema.declarations.group) is not None and frame[group].nunique() > 1:
+        group = schema.declarations.group
+        if group is not None and frame[group].nunique() > 1:
             formula = as_formula([group])
             is_number = pd.api.types.is_any_real_numeric_dtype(frame[group].infer_objects())
             designs.insert(0, Covariates.fit(f"C({formula})" if is_number else formula, frame, self.weights))
@@ -111,9 +112,11 @@ class FirstStep:
         """From a formula or from names of columns. The weights are 0 for the units that have a gap."""
         formula = None
         if isinstance(covariates, str) and covariates not in self.frame.columns:
-            formula, covariates = covariates, columns_among(covariates, self.frame.columns)
+            formula = covariates
+            covariates = columns_among(covariates, self.frame.columns)
         names = self.read_columns(covariates, "covariates")
-        if not (is_used := self.frame[names].notna().all(axis=1).to_numpy()).any():
+        is_used = self.frame[names].notna().all(axis=1).to_numpy()
+        if not is_used.any():
             raise ValueError(f"No row has a value for all of the covariates {listing(names)}. Use fewer of them.")
         for name in names:
             check_varies(self.frame[name].loc[is_used])

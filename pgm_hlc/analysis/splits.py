@@ -86,8 +86,10 @@ def split_support(
     if criterion not in ("bic", "aic"):
         raise ValueError(f"criterion must be 'bic' or 'aic', not {criterion!r}.")
     results = read_results(model, data, sample_weight, weight_type)
-    schema, rows = results.schema, results.rows
-    tree, columns = schema.tree, list(schema.columns)
+    schema = results.schema
+    rows = results.rows
+    tree = schema.tree
+    columns = list(schema.columns)
     searched = SearchColumns.of(schema)
     goal = read_goal(searched, rows.n, criterion, max_states, groups, Workers(), StructureTuning())
     part = SortedRows.of(rows.observations, searched, rows.weights)

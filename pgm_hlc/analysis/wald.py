@@ -61,7 +61,8 @@ def wald_test(estimates: Floats, covariance: Floats, design_df: float = math.inf
     variances = np.diag(covariance)
     if not len(estimates) or not (variances > 0).all():
         return {"statistic": np.nan, "df": len(estimates), "p_value": np.nan}
-    ratios, correlation = estimates / np.sqrt(variances), covariance / np.sqrt(np.outer(variances, variances))
+    ratios = estimates / np.sqrt(variances)
+    correlation = covariance / np.sqrt(np.outer(variances, variances))
     solution, _, df, _ = np.linalg.lstsq(correlation, ratios, rcond=1e-10)
     statistic = float(ratios @ solution)
     if design_df == math.inf:

@@ -137,11 +137,13 @@ def basin_radius(population: Population, seed: Seed = 0) -> float:
         except DomainError:
             return -surroundings.concavity(0)
 
-    inside, outside = 0.0, _FIRST_RADIUS * margin(0) / surroundings.concavity(0)  # slow EM has a small basin
+    inside = 0.0
+    outside = _FIRST_RADIUS * margin(0) / surroundings.concavity(0)  # slow EM has a small basin
     while margin(outside) > 0:
         if outside > _LARGEST_RADIUS:
             return math.inf
-        inside, outside = outside, _RADIUS_FACTOR * outside
+        inside = outside
+        outside = _RADIUS_FACTOR * outside
     return float(brentq(margin, inside, outside, rtol=_RADIUS_TOLERANCE))
 
 
@@ -149,11 +151,13 @@ class _Surroundings:
     """The oracle surrogate q and the gradient gap, as functions of the offset from the optimum."""
 
     def __init__(self, population: Population, seed: Seed) -> None:
-        self._population, self._oracle = population, population.surrogate(population.optimum)
+        self._population = population
+        self._oracle = population.surrogate(population.optimum)
         centre = np.zeros_like(population.optimum)
         self._curvatures = np.linalg.eigvalsh(jacobian(self._descent, centre))
         rates, directions = np.linalg.eigh(jacobian(self._gap, centre))
-        self._gamma, slowest = float(abs(rates).max()), directions[:, abs(rates).argmax()]
+        self._gamma = float(abs(rates).max())
+        slowest = directions[:, abs(rates).argmax()]
         self._sphere = np.vstack([sphere_points(1.0, len(centre), read_seed(seed)), slowest, -slowest])
 
     def conditions(self, radius: float) -> Conditions:

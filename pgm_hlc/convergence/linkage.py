@@ -34,7 +34,8 @@ class Linkage:
         return float(self._shares @ np.log(_cell_probabilities(theta)))
 
     def surrogate(self, given: Floats) -> Surrogate:
-        pi, (mixed, second, third, last) = _read_pi(given), self._shares
+        pi = _read_pi(given)
+        (mixed, second, third, last) = self._shares
         return _Binomial(mixed * pi / (2 + pi) + last, second + third)
 
 

@@ -49,7 +49,8 @@ class Murray:
         )
 
     def surrogate(self, given: Floats) -> Surrogate:
-        covariance, completed = _covariance(given), np.zeros((2, 2))
+        covariance = _covariance(given)
+        completed = np.zeros((2, 2))
         for seen, share, moments in self._groups:
             block = covariance[np.ix_(seen, seen)]
             regression = np.linalg.solve(block, covariance[seen])

@@ -50,7 +50,8 @@ def classify_point(problem: Problem, theta: ArrayLike) -> PointVerdict:
     """
     theta = read_vector("theta", theta)
     surrogate = problem.surrogate(theta)
-    complete, observed = -jacobian(surrogate.gradient, theta), -jacobian(partial(score, problem), theta)
+    complete = -jacobian(surrogate.gradient, theta)
+    observed = -jacobian(partial(score, problem), theta)
     is_stationary = surrogate.value(surrogate.maximizer()) - surrogate.value(theta) < _NEGLIGIBLE_GAIN
     if np.linalg.eigvalsh(complete)[0] <= 0:  # far from its maximum, the surrogate need not be concave
         return PointVerdict("ridge" if is_stationary else "not_stationary", np.nan)

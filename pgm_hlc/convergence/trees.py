@@ -97,7 +97,8 @@ class TreePopulation(TreeSample):
 
     def sample(self, n_rows: int, seed: Seed = None) -> TreeSample:
         counts = read_seed(seed).multinomial(read_count("n_rows", n_rows), self._weights / self._n_rows)
-        codes, weights = self._codes.compress(counts > 0, axis=1), counts[counts > 0].astype(np.float64)
+        codes = self._codes.compress(counts > 0, axis=1)
+        weights = counts[counts > 0].astype(np.float64)
         return TreeSample(
             Likelihood.of(self._specification, Observations(codes), weights, self._workers).source, self._chart
         )

@@ -40,15 +40,18 @@ def with_joints(parents: Parents, states: States, declared: Declarations) -> tup
     joint_of = {
         node: Joint(members) for node, members in _sets(parents, declared).items() if node not in declared.numeric
     }
-    extended, states = dict[Hashable, Any](), dict(states)
+    extended = dict[Hashable, Any]()
+    states = dict(states)
     for node, parent in parents.items():
-        if (joint := joint_of.get(node)) and joint not in extended:
+        joint = joint_of.get(node)
+        if joint and joint not in extended:
             n_cells = math.prod(len(states[member]) for member in joint.members)
             remedy = "Put another latent above them instead."
             check_limit(
                 f"The set {listing(joint.members)}", n_cells, "combinations of answers", MAX_JOINT_ANSWERS, remedy
             )
-            extended[joint], states[joint] = parent, list(product(*(states[member] for member in joint.members)))
+            extended[joint] = parent
+            states[joint] = list(product(*(states[member] for member in joint.members)))
         extended[node] = joint or parent
     return extended, states
 
@@ -133,7 +136,8 @@ def _family_of(members: Members, schema: "Schema") -> Family:
 
 def _check_tie(alike: list[Members], declared: Declarations, shapes: list[tuple[int, int]]) -> None:
     for sharers in zip(*alike, strict=True):
-        if len(tie := declared.tie_of(sharers[0])) > len(sharers):
+        tie = declared.tie_of(sharers[0])
+        if len(tie) > len(sharers):
             raise ValueError(f"The tied columns {listing(tie)} must all depend on other tied columns in the same way.")
     if len(set(shapes)) > 1:
         tie = declared.tie_of(alike[0][0])

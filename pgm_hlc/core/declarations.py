@@ -172,7 +172,8 @@ def check_declarations(network: DAG) -> Declarations:
 
 def declare(graph: "nx.DiGraph[Any]", latents: Collection[Hashable], **given: Any) -> Declarations:
     """Check the keywords of a model with this graph. Those that are absent or None declare nothing."""
-    if not (given := {name: value for name, value in given.items() if value is not None}):
+    given = {name: value for name, value in given.items() if value is not None}
+    if not given:
         return NOTHING_DECLARED
     leaves = [node for node in graph if node not in latents and not graph.out_degree(node) and graph.in_degree(node)]
     classes = [node for node in graph if node in latents]
@@ -294,8 +295,8 @@ def _check_sets(declared: Declarations, graph: "nx.DiGraph[Any]", latents: Colle
     for members in (*join_sets(declared.dependent), *declared.joint):
         if len({next(graph.predecessors(node)) for node in members}) > 1:
             raise ValueError(f"The columns {listing(members)} can depend on each other only under the same latent.")
-        names = {declared.family_of(node).name for node in members}
-        if not (names == {"gaussian"} or set(members).isdisjoint(declared.numeric)):
+        first, *others = map(declared.family_of, members)
+        if first.joined(others, is_shared=False) is None and not set(members).isdisjoint(declared.numeric):
             raise ValueError(
                 f"The columns {listing(members)} can depend on each other only if all are Gaussian, or all are "
                 "categorical or ordinal. Put another latent above them instead."

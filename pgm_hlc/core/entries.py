@@ -57,7 +57,8 @@ def adopt_entries(model: Network, data: object) -> Network:
             model.nodes[name].pop(ORDERED, None)
             if is_ordered(kind):
                 model.nodes[name][ORDERED] = True
-    if not (codebook := attached(data)):
+    codebook = attached(data)
+    if not codebook:
         return model
     nx.set_node_attributes(model, codebook["entries"], ENTRY)
     model.graph[LAYOUT] = codebook[LAYOUT]

@@ -115,10 +115,12 @@ class Fit:
 
     def sizes_by_group(self) -> list[Floats]:
         """Return the distribution of each node of the specification's tree. An upper latent's is that of clusters."""
-        specification, tree = self.schema.specification, self.schema.tree
+        specification = self.schema.specification
+        tree = self.schema.tree
         by_group = average_tables(specification, self.theta, self.margins_in("rows"))
         sizes = [each for tables in by_group for each in tree.marginals(tables)]
-        if (upper := specification.upper) is not None:
+        upper = specification.upper
+        if upper is not None:
             [of_clusters] = average_tables(specification, self.theta, self.cluster_margins)
             [sizes[upper]] = tree.table(of_clusters, upper)
         return sizes

@@ -77,13 +77,15 @@ def check_cpd_kind(network: DAG, cpd: object) -> None:
 
 def read_cpds(network: DAG) -> dict[Hashable, TabularCPD]:
     """Return the tables that a network has so far, by node."""
-    cpds, nodes = getattr(network, "cpds", ()), set(network)
+    cpds = getattr(network, "cpds", ())
+    nodes = set(network)
     return {cpd.variable: cpd for cpd in cpds if isinstance(cpd, TabularCPD) and cpd.variable in nodes}
 
 
 def read_distributions(network: DAG) -> dict[Hashable, Cpd]:
     """Return the same for CPDs of either kind."""
-    cpds, nodes = getattr(network, "cpds", ()), set(network)
+    cpds = getattr(network, "cpds", ())
+    nodes = set(network)
     return {
         cpd.variable: cpd for cpd in cpds if isinstance(cpd, TabularCPD | NodeDistribution) and cpd.variable in nodes
     }
@@ -123,7 +125,8 @@ def read_cardinalities(network: DAG) -> dict[Hashable, int]:
 
 def read_latent_cardinalities(network: DAG) -> dict[Hashable, int]:
     """Return those of the latents alone, with the default for any that the network does not know."""
-    cards, latents = read_cardinalities(network), network.latents
+    cards = read_cardinalities(network)
+    latents = network.latents
     return {node: cards.get(node, DEFAULT_LATENT_CARD) for node in network if node in latents}
 
 
@@ -206,7 +209,8 @@ def _declaring(
 @lru_cache(maxsize=8)
 def _declared_fit(schema: Schema, table_bytes: bytes) -> Fit:
     """Remembered, since finding the coefficients of ordinal tables takes longer than a small prediction."""
-    tree, tables = schema.specification.tree, np.frombuffer(table_bytes)
+    tree = schema.specification.tree
+    tables = np.frombuffer(table_bytes)
     [entries] = tree.entries_by_group
     shared = np.empty(tree.n_entries)
     shared[entries] = tables
@@ -228,7 +232,8 @@ def write_tables(
     schema: Schema, tables: Floats, nodes: Sequence[Hashable], provenances: Provenances | None = None
 ) -> list[TabularCPD]:
     """Return new CPDs for `nodes`."""
-    cpds, provenances = [], provenances or {}
+    cpds = []
+    provenances = provenances or {}
     for node in nodes:
         table = schema.tree.table(tables, schema.number[node])
         parent = schema.parents[node]
@@ -326,7 +331,8 @@ def _lay_out(
     graph: nx.DiGraph[Hashable] = nx.DiGraph()
     graph.add_nodes_from(node for node, *_ in edges)
     graph.add_edges_from((node, child) for node, _, *children in edges for child in children)
-    parents, scope_of = read_parents(graph), {scope.variables[0]: scope for scope in map(_Scope, *scopes)}
+    parents = read_parents(graph)
+    scope_of = {scope.variables[0]: scope for scope in map(_Scope, *scopes)}
     if absent := [node for node in parents if node not in scope_of]:
         raise ValueError(f"The model has no table for {listing(absent)}. Fit it first, or add the CPDs.")
     schema = Schema.of_states(parents, {node: scope_of[node].states(0) for node in parents}, latents)
@@ -344,7 +350,8 @@ def _entry_order(scope: _Scope, schema: Schema, source: str) -> Ints:
         raise ValueError(f"{where} has the parents {given}, but the network gives it {parents}.")
     places = np.arange(math.prod(scope.shape)).reshape(scope.shape)
     for axis, variable in enumerate(scope.variables):
-        states, wanted = scope.states(axis), list(schema.states[variable])
+        states = scope.states(axis)
+        wanted = list(schema.states[variable])
         if len(states) != places.shape[axis] or (states != wanted and set(states) != set(wanted)):
             raise ValueError(
                 f"{where} gives {variable!r} the states {listing(states)}, but they are {listing(wanted)}. "

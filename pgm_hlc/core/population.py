@@ -118,7 +118,8 @@ class PopulationView:
 
     def margins_by_group(self, node: int) -> Floats:
         """Return a node's (group, state) distribution within each of the model's groups."""
-        tree, known = self.fit.schema.tree, self._within_groups
+        tree = self.fit.schema.tree
+        known = self._within_groups
         path = [self.in_fit[node]]
         while path[-1] not in known:
             path.append(int(tree.parent[path[-1]]))
@@ -148,15 +149,18 @@ class PopulationView:
     def sizes(self) -> list[Floats]:
         """The `margins` as they are reported, each in the `unit_of` its node."""
         sizes = list(self.margins)
-        if (upper := self.fit.schema.specification.upper) is not None:
+        upper = self.fit.schema.specification.upper
+        if upper is not None:
             sizes[upper] = PopulationView(self.fit, self.group, "clusters").margin(upper)
         return sizes
 
     def tables_by_group(self, node: int) -> Floats:
         """Return a node's (group, parent state, state) table within each of the model's groups."""
-        tree, number = self.fit.schema.tree, self.in_fit[node]
+        tree = self.fit.schema.tree
+        number = self.in_fit[node]
         tables = tree.table(self._tables, number)
-        if (above := int(tree.parent[number])) in self.fit.schema.specification.hidden_joints:
+        above = int(tree.parent[number])
+        if above in self.fit.schema.specification.hidden_joints:
             return tree.table(self._tables, above) @ tables
         return tables
 
@@ -210,7 +214,8 @@ class PopulationView:
 
     def _moments_by_group(self, node: int) -> tuple[Floats, Floats]:
         """Return the (group, parent state) means and variances of a measurement or a count."""
-        means, variances = [], []
+        means = []
+        variances = []
         for columns in self._numeric_columns:
             column = columns[self.in_fit[node]]
             coefficients = self._theta[..., column.block.coefficients]
@@ -298,7 +303,8 @@ class PopulationView:
     @cached_property
     def mixture(self) -> TreeMixture:
         """The joint distribution of all nodes. The core hangs from an added root, whose states are its cells."""
-        tree, joined = self.fit.schema.tree, self._joined
+        tree = self.fit.schema.tree
+        joined = self._joined
         if len(joined) < 2:
             hidden = Tree(tree.parent, tree.card, np.zeros(len(tree), dtype=bool))
             return TreeMixture(
@@ -318,7 +324,8 @@ class PopulationView:
 
     def draw(self, n_rows: int, rng: np.random.Generator) -> tuple[Codes, Floats]:
         """Return the states of the fit's nodes, and the measurements and counts, of rows that share no cluster."""
-        mixture, schema = self.mixture, self.fit.schema
+        mixture = self.mixture
+        schema = self.fit.schema
         groups = np.zeros(n_rows, dtype=np.int64)
         if schema.groups.labels:
             groups = rng.choice(list(mixture.shares), n_rows, p=list(mixture.shares.values()))
@@ -378,7 +385,8 @@ def _mix(weights: Floats, means: Floats, variances: Floats) -> Moments:
 
 
 def _find_group(schema: Schema, label: Any) -> int:
-    if not (groups := list(schema.groups.labels)):
+    groups = list(schema.groups.labels)
+    if not groups:
         raise ValueError(f"The model has no groups, so leave out {option('group')}.")
     if label not in groups:
         raise ValueError(

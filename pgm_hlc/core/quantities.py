@@ -116,7 +116,8 @@ class Quantities:
         return values
 
     def _derived(self, theta: Floats, tables: Floats) -> Floats:
-        specification, batch = self._specification, theta.shape[:-1]
+        specification = self._specification
+        batch = theta.shape[:-1]
         parts = [np.empty((*batch, 0))]
         for section in self._derived_sections:
             if section.block is not None:
@@ -128,7 +129,8 @@ class Quantities:
 
     @cached_property
     def _sections(self) -> list[_Section]:
-        schema, specification = self._schema, self._specification
+        schema = self._schema
+        specification = self._specification
         of_blocks = defaultdict(list)
         for block in specification.parametric:
             group = None if block.group is None else schema.groups.labels[block.group]
@@ -158,14 +160,16 @@ class Quantities:
 
     @cached_property
     def _sizes(self) -> list[int]:
-        parent_card, states = self._specification.tree.parent_card.tolist(), self._schema.states
+        parent_card = self._specification.tree.parent_card.tolist()
+        states = self._schema.states
         return [
             parent_card[each.owner] * len(states[each.node]) if each.block is None else len(_parameters(each.block))
             for each in self._sections
         ]
 
     def _names(self, section: _Section) -> list[QuantityName]:
-        schema, node = self._schema, section.node
+        schema = self._schema
+        node = section.node
         if section.block is not None:
             return name_parameters(schema, section.block, section.sharer)
         shown = node.members if isinstance(node, Joint) else node

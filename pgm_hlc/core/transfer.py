@@ -101,11 +101,13 @@ def _has_same_scope(cpd: Cpd, schema: Schema) -> bool:
     node = cpd.variable
     if set(read_states(cpd)[node]) != set(schema.states[node]):
         return False
-    owner, design = schema.table_owner(node), schema.designs.get(node)
+    owner = schema.table_owner(node)
+    design = schema.designs.get(node)
     if not isinstance(cpd, NodeDistribution):
         return owner == node and design is None
     before = cpd.fit.schema
-    family, earlier_family = schema.declarations.family_of(node), before.declarations.family_of(node)
+    family = schema.declarations.family_of(node)
+    earlier_family = before.declarations.family_of(node)
     if before.table_owner(node) != owner or (family.is_numeric and family.name != earlier_family.name):
         return False
     if before.number[owner] in before.specification.varying and not (
@@ -154,7 +156,8 @@ def _read_tables(cpd: Cpd, node: Hashable, schema: Schema) -> Floats:
     labels = read_states(cpd)
     if isinstance(cpd, NodeDistribution):
         before = cpd.fit.schema
-        tree, copies = before.specification.tree, before.copies_of(before.table_owner(node))
+        tree = before.specification.tree
+        copies = before.copies_of(before.table_owner(node))
         tables = np.array([tree.table(cpd.fit.tables, copies[group]) for group in _old_groups(before, schema)])
         if before.table_owner(node) != node:
             tables = tables @ before.specification.constants[before.number[node]]
@@ -255,7 +258,8 @@ def _earlier_parameters(
     cpd: NodeDistribution, schema: Schema, frame: pd.DataFrame | None, target: Block
 ) -> dict[QuantityName, float]:
     """Return the natural parameters of a fitted node, named with the groups and the covariates that `target` has."""
-    node, before = cpd.variable, cpd.fit.schema
+    node = cpd.variable
+    before = cpd.fit.schema
     if len(target.tables) and any(list(schema.states[each]) != own for each, own in cpd.state_names.items()):
         return {}  # They compare with another first state.
     group_pairs = _pair_groups(before, schema, target)

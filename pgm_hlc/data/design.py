@@ -103,7 +103,8 @@ def _number(frame: pd.DataFrame, labels: Any, argument: str) -> Ints:
         raise ValueError(f"{option(argument)} must be a column name, or one label per row.")
     check_one_per_row(frame, values, len(values), subject, argument)
     codes, _ = pd.factorize(standard_column(pd.Series(values)), sort=True)
-    if len(gaps := np.flatnonzero(codes < 0)):
+    gaps = np.flatnonzero(codes < 0)
+    if len(gaps):
         raise ValueError(
             f"{subject} has a gap in {counted(len(gaps), 'row')}, first in row {plain(frame.index[gaps[0]])!r}. "
             "Every row needs its place in the design. Fill the gaps, or drop those rows."

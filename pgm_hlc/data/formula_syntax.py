@@ -155,9 +155,11 @@ def _mask(match: re.Match[str]) -> str:
     """Spell quoted text in hexadecimal, so that no parser takes its letters for syntax or normalises them."""
     word = match[0]
     if word[0] in "'\"":
-        kind, word = "text", ast.literal_eval(word)
+        kind = "text"
+        word = ast.literal_eval(word)
     else:
-        kind, word = "name", word.strip("`")
+        kind = "name"
+        word = word.strip("`")
         if word.isascii() and word.isidentifier() and not _MASK.match(word) and match[0] == word:
             return word
     return f" _{kind}_{word.encode().hex()} "
@@ -235,7 +237,8 @@ def _read_reference(node: ast.expr) -> Any:
             return None
         case "Treatment", [inner]:
             node = inner
-    if (reference := _constant(node)) is None:
+    reference = _constant(node)
+    if reference is None:
         raise _refusal(node)
     return reference
 
@@ -248,7 +251,8 @@ def _read_expression(node: ast.expr, depth: int = 0) -> Expression:
         parts = tuple(_read_expression(operand, depth + 1) for operand in operands)
         return Expression(operation, _text(node), parts)
 
-    if (constant := _constant(node)) is not None:
+    constant = _constant(node)
+    if constant is not None:
         return Expression("constant", _text(node), value=constant)
     match node:
         case ast.Name(name):

@@ -78,7 +78,8 @@ class Evaluator:
         codes = look_up(values, levels)
         if self.reads_unseen_as_reference:
             codes[codes == UNSEEN] = 0
-        if (is_unseen := codes == UNSEEN).any():
+        is_unseen = codes == UNSEEN
+        if is_unseen.any():
             label = plain(values.iloc[is_unseen.argmax()])
             raise ValueError(
                 f"{factor.expression.text!r} holds {label!r} in {self._row(is_unseen)}, but "
@@ -100,7 +101,8 @@ class Evaluator:
         return np.asarray(sum(map(np.outer, self.polynomials[factor.text], powers.T)))
 
     def check_finite(self, numbers: Floats, text: str, columns: list[str]) -> None:
-        if (is_bad := ~np.isfinite(numbers)).any():
+        is_bad = ~np.isfinite(numbers)
+        if is_bad.any():
             place = is_bad.argmax()
             where = "".join(f", where {name!r} is {self.columns[name].iloc[place]}" for name in dict.fromkeys(columns))
             raise ValueError(

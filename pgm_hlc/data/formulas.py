@@ -233,7 +233,8 @@ def _multiply(
     parsed: ParsedFormula, evaluator: Evaluator, levels: list[Levels], names: list[str], products: list[_Product]
 ) -> Floats:
     """Return the matrix as (column, row)."""
-    if (n_cells := len(names) * len(evaluator.rows)) > MAX_CELLS:
+    n_cells = len(names) * len(evaluator.rows)
+    if n_cells > MAX_CELLS:
         raise ValueError(f"The covariates' matrix would have {n_cells:,} cells, and the limit is {MAX_CELLS:,}.")
     matrix = np.ones((len(names), len(evaluator.rows)))
     with np.errstate(all="ignore"):
@@ -259,7 +260,8 @@ def _lay_out(parsed: ParsedFormula, levels: list[Levels]) -> _MatrixColumns:
                 raise ValueError(f"The formula gives more than {MOST_COLUMNS:,} columns. Use fewer interactions.")
             # The first factor varies fastest, as in R.
             products += [parts[::-1] for parts in product(*places[::-1])]
-        if (text := ":".join(parsed.factors[factor].text for factor in term)) in terms:
+        text = ":".join(parsed.factors[factor].text for factor in term)
+        if text in terms:
             raise ValueError(f"The formula has the term {text!r} twice. Leave one out.")
         terms[text] = list(range(start, len(products)))
     return _MatrixColumns(

@@ -253,7 +253,8 @@ class RowReader:
     def _read_groups(self, frame: pd.DataFrame) -> Ints:
         column = frame[self.given.group]
         groups = look_up(column, self._groups.labels)
-        if (is_new := groups == UNSEEN).any():
+        is_new = groups == UNSEEN
+        if is_new.any():
             raise ValueError(
                 f"Column {column.name!r} holds {listing(map(plain, column[is_new].unique()))}, but the model's groups "
                 f"are {listing(self._groups.labels)}. Correct the label, or refit the model."
@@ -266,7 +267,8 @@ class RowReader:
         if self._upper in self._designs:
             covariates = self._designs[self._upper].matrix(frame)
             _, first_rows = np.unique(clusters, return_index=True)
-            if (differs := (covariates != covariates[first_rows[clusters]]).any(axis=1)).any():
+            differs = (covariates != covariates[first_rows[clusters]]).any(axis=1)
+            if differs.any():
                 raise ValueError(
                     f"The covariates of {self._upper!r} must be the same for all rows of a cluster, but they differ "
                     f"within {plain(labels[clusters[differs.argmax()]])!r} of {column.name!r}."

@@ -106,7 +106,8 @@ class Rows:
         """What varies from sample to sample: the design's units, a multilevel model's clusters, or None for rows."""
         if self.forgotten_design is not None:
             raise ValueError(self.forgotten_design)
-        design, clusters = self.design, self.observations.clusters
+        design = self.design
+        clusters = self.observations.clusters
         if design is None:
             return None if clusters is None else SurveyDesign.of_clusters(clusters)
         if clusters is not None and len(np.unique(clusters * design.n_units + design.unit_of_row)) > len(set(clusters)):

@@ -126,7 +126,8 @@ def suspicion(
     name: Hashable, counts: Counts, n_rows: float, shared: Collection[Any], is_named: bool = False
 ) -> str | None:
     """What a column looks like, unless that is an item. `shared` holds the labels that several columns have."""
-    n_labels, n_answers = len(counts), sum(counts.values())
+    n_labels = len(counts)
+    n_answers = sum(counts.values())
     is_numeric = _are_numbers(counts)
     is_sparse = n_labels >= FEWEST_TELLING_ROWS and n_labels > n_answers / _ROWS_PER_LABEL
     is_all_different = n_labels == n_answers >= FEWEST_TELLING_ROWS
@@ -216,7 +217,8 @@ def _is_free_text(counts: Counts, n_rows: float, shared: Collection[Any]) -> boo
     """Most of its answers are used once, however few they are, or else most of its labels."""
     if any(isinstance(label, str) and is_email(label) for label in counts):
         return True
-    n_once, n_answers = len(texts_used_once(counts, shared)), sum(counts.values())
+    n_once = len(texts_used_once(counts, shared))
+    n_answers = sum(counts.values())
     if n_once > n_answers / 2:
         return n_once >= FEWEST_TELLING_ROWS or n_rows >= max(FEWEST_TELLING_ROWS, min(2 * n_answers, MANY_ROWS))
     return n_once > len(counts) / 2 and n_once >= _FEWEST_REMARKS and n_rows >= MANY_ROWS
@@ -280,6 +282,8 @@ def _exclusive_runs(rows_of: dict[Hashable, int]) -> Iterator[dict[Hashable, int
         if rows & taken:
             if len(counts) > 1:
                 yield counts
-            counts, taken = {}, 0
-        counts[name], taken = rows.bit_count(), taken | rows
+            counts = {}
+            taken = 0
+        counts[name] = rows.bit_count()
+        taken = taken | rows
     yield counts

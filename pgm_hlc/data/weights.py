@@ -61,7 +61,8 @@ def read_weights(frame: pd.DataFrame, weights: Any, argument: str) -> Floats:
     except (TypeError, ValueError) as error:
         raise ValueError(f"{subject} must hold one number per row, with no gaps: {error}.") from None
     check_one_per_row(frame, weights, len(numbers), subject, argument)
-    if len(bad := np.flatnonzero(~np.isfinite(numbers) | (numbers < 0))):
+    bad = np.flatnonzero(~np.isfinite(numbers) | (numbers < 0))
+    if len(bad):
         raise ValueError(
             f"{subject} must be finite and not negative, but row {plain(frame.index[bad[0]])!r} has "
             f"{numbers[bad[0]]}. Correct it, or use 0 to leave a row out."

@@ -38,7 +38,8 @@ class LeafLayout(NamedTuple):
         """The leaves in `as_inner` get slots like inner nodes, so that their posteriors can be found."""
         is_leaf = tree.is_leaf & ~np.isin(np.arange(len(tree)), list(as_inner))
         n_slots = np.where(is_leaf, 0, -(-tree.card // WIDTH) * WIDTH)
-        slot_at, leaves = offsets(n_slots), np.flatnonzero(is_leaf)
+        slot_at = offsets(n_slots)
+        leaves = np.flatnonzero(is_leaf)
         parents = tree.parent[leaves]
         terms_at = offsets((tree.card[leaves] + 1) * n_slots[parents])
         leaf = np.repeat(leaves, np.diff(terms_at))
@@ -60,12 +61,16 @@ class LeafLayout(NamedTuple):
 
 def _bundle(n_codes: list[int], slots_at: list[int], sizes: list[int]) -> tuple[Ints, int]:
     """`LeafLayout.bundles` and `n_joined`, given each leaf's number of codes and its parent's slots."""
-    bundles, start, end = list[list[int]](), 0, 0
+    bundles = list[list[int]]()
+    start = 0
+    end = 0
     for leaf, (n_own, slot_at, size) in enumerate(zip(n_codes, slots_at, sizes, strict=True)):
         if leaf and slot_at == slots_at[leaf - 1] and (end - start) * n_own <= _LARGEST_BUNDLE:
-            bundles[-1][1], end = leaf + 1, start + (end - start) * n_own
+            bundles[-1][1] = leaf + 1
+            end = start + (end - start) * n_own
         else:
-            start, end = end, end + size * n_own
+            start = end
+            end = end + size * n_own
             bundles.append([leaf, leaf + 1, start, slot_at, size])
     return np.array(bundles, dtype=np.int64).reshape(-1, 5), end
 
@@ -74,7 +79,8 @@ def _bundle(n_codes: list[int], slots_at: list[int], sizes: list[int]) -> tuple[
 def _join(leaves: Ints, bundles: Ints, of_leaves: Floats, joined: Floats) -> None:
     """Sum the leaves' log messages for each pattern of their codes, in which the first leaf's varies fastest."""
     for bundle in range(len(bundles)):
-        start, size = bundles[bundle, 2], bundles[bundle, 4]
+        start = bundles[bundle, 2]
+        size = bundles[bundle, 4]
         length = size  # of the patterns of the leaves so far
         for leaf in range(bundles[bundle, 0], bundles[bundle, 1]):
             for code in range(leaves[leaf, 2] - 1, -1, -1):  # The sums for code 0 overwrite those so far.
@@ -101,7 +107,9 @@ def add_leaves(
     """
     n_slots = beliefs.shape[1]
     for bundle in range(len(bundles)):
-        start, slot_at, size = bundles[bundle, 2], bundles[bundle, 3], bundles[bundle, 4]
+        start = bundles[bundle, 2]
+        slot_at = bundles[bundle, 3]
+        size = bundles[bundle, 4]
         for row in range(len(places)):
             places[row] = 0
         stride = size
@@ -128,7 +136,9 @@ def draw_gaps(
     drawn = np.empty(states.shape[1], dtype=np.int16)
     for place in range(len(nodes)):
         node = nodes[place]
-        own, above, own_bits = states[node], states[parent[node]], bits[place]
+        own = states[node]
+        above = states[parent[node]]
+        own_bits = bits[place]
         bounds = _bounds(tables[table_at[node] :], card[node], parent_card[node])
         for row in range(len(own)):
             drawn[row] = 0
@@ -165,7 +175,8 @@ def match_numbers(values: Floats, picked: Ints, labels: Floats, label_at: Ints, 
     """
     n_unknown = 0
     for column in range(len(picked)):
-        own, found = values[picked[column]], codes[column][first:]
+        own = values[picked[column]]
+        found = codes[column][first:]
         for row in range(len(own)):
             found[row] = MISSING if np.isnan(own[row]) else UNSEEN
         for state, label in enumerate(labels[label_at[column] : label_at[column + 1]]):

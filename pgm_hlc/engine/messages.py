@@ -107,7 +107,8 @@ class MessagePass:
             else:
                 self.beliefs[node] = is_possible.astype(np.float64)
             self.messages[node] = tree.table(self.tables, node) @ self.beliefs[node]
-            if (parent := int(tree.parent[node])) != NO_PARENT:
+            parent = int(tree.parent[node])
+            if parent != NO_PARENT:
                 if parent not in log_products:
                     log_products[parent] = np.zeros((tree.card[parent], n_rows))
                 log_products[parent] += np.log(self.messages[node])

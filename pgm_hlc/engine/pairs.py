@@ -25,7 +25,8 @@ def pair_counts(codes: Codes, cards: Ints, weights: Floats) -> Floats:
         # Most rows count once, and single precision counts a chunk of those exactly.
         single = states.compress(own == 1, axis=1).astype(np.float32)
         counts += single @ single.T
-        if (is_weighted := own != 1).any():
+        is_weighted = own != 1
+        if is_weighted.any():
             others = states.compress(is_weighted, axis=1).astype(np.float64)
             counts += (others * own[is_weighted]) @ others.T
     return counts

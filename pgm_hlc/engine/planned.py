@@ -107,7 +107,8 @@ class PlannedRows:
 
         Also returns those nodes' mass: each row's weight times the posterior of each state.
         """
-        n_models, n_rows = len(tables), weights.shape[1]
+        n_models = len(tables)
+        n_rows = weights.shape[1]
         n_lanes = self.n_lanes_for(n_models)
         plans, workspace = self.layout(n_lanes)
         with_room, potentials = self._make_room(plans[plan], n_rows, n_lanes)

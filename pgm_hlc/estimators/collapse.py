@@ -24,7 +24,8 @@ _MOST_STEPS = 200  # of plain EM, to see where a failed run was heading
 
 def probe(estimation: Estimation, rng: np.random.Generator, workers: Workers) -> tuple[Estimate, list[Hashable]]:
     """Return the best of a few runs and, if at least half of them collapse, the columns in which they do."""
-    specification, likelihood = estimation.specification, estimation.likelihood
+    specification = estimation.specification
+    likelihood = estimation.likelihood
     share = share_to_search(likelihood.source, SearchTuning())
     drawn = likelihood.subsample(rng, share, workers) if share < 1 else likelihood
     runs = climb(drawn, estimation.rule, estimation.draw_starts(rng, _N_PROBES), workers)

@@ -128,7 +128,8 @@ class Drafts:
             places = self._place_in_theta[entries]
             matrices.append(places[:, places[0] >= 0])
         if len(self._is_kept):
-            tied, first = self.specification.tied_to(latent), self.specification.n_probabilities
+            tied = self.specification.tied_to(latent)
+            first = self.specification.n_probabilities
             matrices += [first + self._coefficients_by_state(tied, [axis]) for axis in (0, 1)]
         self._theta_by_state[latent] = matrices
         return matrices
@@ -148,7 +149,8 @@ class Drafts:
 
     def profile_entries(self, latent: int) -> list[Ints]:
         """For each item of one latent or, if it has none, each latent below it, the (class, entry) entries."""
-        tree, specification = self.tree, self.specification
+        tree = self.tree
+        specification = self.specification
         children = tree.children[latent]
         items = [child for child in children if specification.first_tied[child] == NOT_A_CLASS]
         coefficients = self._in_draft(self._coefficients_by_state([latent], [0]))

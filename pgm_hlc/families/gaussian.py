@@ -24,7 +24,8 @@ from .search_features import LEAST_SEARCH_DEVIATION, ColumnInRows, SearchFeature
 LOG_DEVIATIONS = (-14.0, 7.0)  # the least and the most that are computed with
 _LEAST_DEVIATION = 1e-5
 # A few close values make a peak of the likelihood too. A class of n rows must spread over _FEW_ROWS / n², or this.
-_FEW_ROWS, _CLEAR_DEVIATION = 1.25, 0.1
+_FEW_ROWS = 1.25
+_CLEAR_DEVIATION = 0.1
 TINY_COUNT = 1e-10
 _RIDGE = 1e-12  # keeps a covariance positive through rounding
 
@@ -78,9 +79,12 @@ class Gaussian(FeatureFamily):
         return np.array([np.ones_like(z), z, z * z]), np.full_like(z, -math.log(scale.deviation * math.tau**0.5))
 
     def weights(self, coefficients: Floats) -> Floats:
-        mean, log_deviation = coefficients[..., 0], coefficients[..., 1]
-        weights, precision = np.empty((*mean.shape, 3)), np.exp(-2 * log_deviation)
-        weights[..., 1], weights[..., 2] = mean * precision, -0.5 * precision
+        mean = coefficients[..., 0]
+        log_deviation = coefficients[..., 1]
+        weights = np.empty((*mean.shape, 3))
+        precision = np.exp(-2 * log_deviation)
+        weights[..., 1] = mean * precision
+        weights[..., 2] = -0.5 * precision
         weights[..., 0] = -0.5 * mean * weights[..., 1] - log_deviation
         return weights
 
@@ -270,7 +274,8 @@ class Correlated(NumericFamily):
         return shape[0], self.n_columns + 1, self.n_columns + 1
 
     def start(self) -> tuple[Floats, Floats]:
-        ones, diagonal = np.ones(self.n_columns), np.eye(self.n_columns)
+        ones = np.ones(self.n_columns)
+        diagonal = np.eye(self.n_columns)
         return self._join(0 * ones, -0.3 * diagonal), self._join(0.8 * ones, 0.1 * diagonal)
 
     def bind(self, blocks: Sequence[Block], group: int, tree: Tree, rows: Observations) -> list[Term]:
@@ -291,12 +296,16 @@ class Correlated(NumericFamily):
         )
 
     def step(self, coefficients: Floats, statistics: Floats) -> Step:
-        (means, factor), identity = self.split(coefficients), np.eye(self.n_columns)
+        (means, factor) = self.split(coefficients)
+        identity = np.eye(self.n_columns)
         covariance = factor @ factor.mT + _RIDGE * identity
-        count, total, precision = statistics[..., :1, :1], statistics[..., 1:, :1], np.linalg.inv(covariance)
+        count = statistics[..., :1, :1]
+        total = statistics[..., 1:, :1]
+        precision = np.linalg.inv(covariance)
         shift = total - count * means[..., None]
         scatter = statistics[..., 1:, 1:] - means[..., None] * total.mT - shift * means[..., None, :]
-        count, scatter = count + TINY_COUNT, scatter + TINY_COUNT * covariance  # about the present means
+        count = count + TINY_COUNT
+        scatter = scatter + TINY_COUNT * covariance  # about the present means
         pooled_count = self._pooled(count, -3)
 
         best = self._pooled(scatter - shift * shift.mT / count, -3) / pooled_count
@@ -324,7 +333,8 @@ class Correlated(NumericFamily):
         return np.asarray(is_spike(deviations, counts - self.n_columns + 1, resolutions[:, None]).any(axis=(-2, -1)))
 
     def moments(self, coefficients: Floats, scales: Sequence[Scale]) -> tuple[Floats, Floats]:
-        (means, factor), (centres, deviations, _) = self.split(coefficients), np.transpose(scales)
+        (means, factor) = self.split(coefficients)
+        (centres, deviations, _) = np.transpose(scales)
         return centres + deviations * means, factor @ factor.mT * np.outer(deviations, deviations)
 
     def from_moments(self, means: Floats, covariances: Floats, scales: Sequence[Scale]) -> Floats:
@@ -357,7 +367,8 @@ class Correlated(NumericFamily):
         states: Ints,
         rng: np.random.Generator | None,
     ) -> Floats:
-        (means, covariance), filled = self.moments(coefficients, scales), values.copy()
+        (means, covariance) = self.moments(coefficients, scales)
+        filled = values.copy()
         # A free draw, corrected by the regression on what it got wrong, is a draw given the answers.
         drawn = means[states]
         if rng is not None:
@@ -384,7 +395,8 @@ class Correlated(NumericFamily):
     def split(self, coefficients: Floats) -> tuple[Floats, Floats]:
         """The means and the Cholesky factors."""
         size = self.n_columns
-        factor, diagonal = np.zeros((*coefficients.shape[:-1], size, size)), np.arange(size)
+        factor = np.zeros((*coefficients.shape[:-1], size, size))
+        diagonal = np.arange(size)
         factor[..., *np.tril_indices(size)] = coefficients[..., size:].clip(*LOG_DEVIATIONS)
         factor[..., diagonal, diagonal] = np.exp(factor[..., diagonal, diagonal])
         return coefficients[..., :size], factor
@@ -430,8 +442,10 @@ class _CorrelatedTerm:
             for seen, rows, products, _ in self._patterns:
                 found = (mass[self.nodes[0]][..., rows] @ products.T).reshape(*means.shape[:2], len(seen) + 1, -1)
                 # Each gap counts as its regression on the answers, and adds the variance that is left.
-                regression, completion = _regression(covariance, seen), np.zeros((*moments.shape[:-1], len(seen) + 1))
-                completion[..., 0, 0], completion[..., 1:, 1:] = 1, regression
+                regression = _regression(covariance, seen)
+                completion = np.zeros((*moments.shape[:-1], len(seen) + 1))
+                completion[..., 0, 0] = 1
+                completion[..., 1:, 1:] = regression
                 completion[..., 1:, 0] = means - (regression @ means[..., seen, None])[..., 0]
                 moments += completion @ found @ completion.mT
                 moments[..., 1:, 1:] += found[..., :1, :1] * (covariance - regression @ covariance[..., seen, :])

@@ -347,7 +347,8 @@ class _LogitTerm:
             self.nodes = [self._parent]
 
     def add_logs(self, theta: Floats, logs: Logs) -> Collect:
-        block, answers = self._block, self._answers
+        block = self._block
+        answers = self._answers
         tables, logits, log_totals = self._family.evaluate(
             theta[:, block.coefficients], block.shape, self._table, self._covariates
         )
@@ -361,7 +362,8 @@ class _LogitTerm:
         return lambda mass, statistics: self._collect(tables, mass, statistics)
 
     def _collect(self, tables: Floats, mass: Mapping[int, Floats], statistics: Floats) -> None:
-        block, answers = self._block, self._answers
+        block = self._block
+        answers = self._answers
         above = mass[self._node].sum(axis=1, keepdims=True) if self._parent == NO_PARENT else mass[self._parent]
         if answers is None:
             predicted = tables * above[:, :, None]

@@ -31,7 +31,8 @@ _LONGEST_STEP = 5.0  # in a cell's logarithm
 _MOST_HALVINGS = 12
 _ROUNDING = 1e-13  # of the expected log-likelihood, for each row
 # For `from_table`: the least weight of a cell, and that of a cell at the floor, which may stand for far less.
-_LEAST_WEIGHT, _FLOORED_WEIGHT = 1e-6, 1e-13
+_LEAST_WEIGHT = 1e-6
+_FLOORED_WEIGHT = 1e-13
 _MOST_REFITS = 8
 _NO_EFFECT = 1e-7  # of a direction on the cells that are off the boundary, relative to the largest
 _LEAST_SHARE = 1e-9  # of an ordinal answer, in the tree search

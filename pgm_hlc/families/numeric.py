@@ -122,7 +122,8 @@ class NumericFamily(Family):
         means = np.zeros((shape[0], n_columns))
         covariances = np.zeros((shape[0], n_columns, n_columns))
         for name, value in zip(self.parameters(shape, units), values, strict=True):
-            first, last = name.columns[0], name.columns[-1]
+            first = name.columns[0]
+            last = name.columns[-1]
             if name.kind == "mean":
                 means[name.parent_state, first] = value
             else:

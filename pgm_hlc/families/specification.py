@@ -176,7 +176,9 @@ class Specification:
         first_coefficient = self.n_probabilities
         first_sum = tree.n_entries
         for block in blocks:
-            family, shape, node = block.family, block.shape, block.members[0][0]
+            family = block.family
+            shape = block.shape
+            node = block.members[0][0]
             n_coefficients = family.size(shape)
             sums_shape = family.sums_shape(shape)
             for group in range(tree.n_groups) if block.varies and family.n_tables <= 1 else [None]:
@@ -529,7 +531,8 @@ class Specification:
         for block in self.terms:
             for (node, *_), inputs in zip(block.members, block.inputs, strict=True):
                 if numbers is not None and len(block.tables) and (nodes is None or node in nodes):
-                    coefficients, own = theta[block.coefficients], numbers[list(inputs)]
+                    coefficients = theta[block.coefficients]
+                    own = numbers[list(inputs)]
                     found[node] = block.family.row_tables(coefficients, block.shape, block.table_of(group), own)
         return {node: tables for node, tables in found.items() if tables is not None}
 

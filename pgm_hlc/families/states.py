@@ -68,7 +68,8 @@ def align_states(specification: Specification, theta: Floats, pairs: Iterable[tu
 
     The two have corresponding children, as one latent has in two groups or waves, but no shared table that ties them.
     """
-    drafts, tree = drafts_of(specification), specification.tree
+    drafts = drafts_of(specification)
+    tree = specification.tree
     theta = theta.copy()
     for latent, model in pairs:
         if model in specification.tied_to(latent):

@@ -121,7 +121,9 @@ class Chart:
     @cached_property
     def jacobian(self) -> sparse.csr_array:
         """(entry, coordinate): the derivatives of the tree's tables."""
-        entries, n_entries, width = self.specification.table_entries, self.tree.n_entries, len(self._totals)
+        entries = self.specification.table_entries
+        n_entries = self.tree.n_entries
+        width = len(self._totals)
         probabilities = self.theta[self.free]
         members = sparse.csr_array((self.tables[entries], (entries, self._distribution)), shape=(n_entries, width))
         own = _one_per_row(probabilities, entries[self.free], n_entries).T
@@ -264,7 +266,8 @@ class Chart:
 
     def _pieces(self, chunk: Chunk, given: Mapping[int, int]) -> Iterator[tuple[Ints, Floats]]:
         """A cluster's rows share the score of its upper latent."""
-        specification, tree = self.specification, self.tree.single
+        specification = self.specification
+        tree = self.tree.single
         evidence = {node: exponentiate(logs)[0] for node, logs in chunk.potentials.items()}
         passed = MessagePass(tree, chunk.tables, chunk.rows.codes, given, evidence)
         shares = 1 if chunk.shares is None else chunk.shares

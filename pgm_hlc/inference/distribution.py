@@ -211,7 +211,8 @@ class Distribution:
         """
         potentials = dict(chunk.potentials)
         for node, tables in self._item_tables(chunk).items():
-            if (parent := int(self.tree.parent[node])) != NO_PARENT:
+            parent = int(self.tree.parent[node])
+            if parent != NO_PARENT:
                 at_centre = self.tree.table(chunk.tables, node).max(axis=1, keepdims=True)
                 logs = np.log(tables.max(axis=1) / at_centre) * self._find_gaps(chunk, node)
                 potentials[parent] = potentials.get(parent, 0) + logs

@@ -43,7 +43,8 @@ def find_gaps(distribution: Distribution, rows: Observations, weights: Floats | 
         numeric = {column.node: column for column in specification.numeric_columns(distribution.theta, group)}
         joined = distribution.posteriors(chunk, asked, None if weights is None else weights[places])
         for node in gapped:
-            if not len(own := np.flatnonzero(chunk.codes[tree.column[node]] == MISSING)):
+            own = np.flatnonzero(chunk.codes[tree.column[node]] == MISSING)
+            if not len(own):
                 continue
             posteriors = joined[own, states_of[source[node]]]
             if node in numeric:

@@ -53,7 +53,8 @@ def estimate_variances(information: Information, jacobian: sparse.csr_array, roo
     n_wanted = _BATCH
     while n_probes < n_wanted:
         probes = rng.choice([-1.0, 1.0], (root.shape[1], _BATCH))
-        if (solved := _solve(times, probes, _PROBE_RESIDUAL, _MOST_STEPS)) is None:
+        solved = _solve(times, probes, _PROBE_RESIDUAL, _MOST_STEPS)
+        if solved is None:
             return None
         terms = (slopes @ (root @ probes)) * (slopes @ (root @ (solved - probes)))
         sums += terms.sum(axis=1)
@@ -72,7 +73,8 @@ def estimate_variances(information: Information, jacobian: sparse.csr_array, roo
     for first in range(0, len(noisy), _BATCH):
         batch = noisy[first : first + _BATCH]
         units = (slopes[batch] @ root).toarray().T / np.sqrt(rough[batch])
-        if (solved := _solve(times, units, _UNIT_RESIDUAL, _MOST_STEPS)) is None:
+        solved = _solve(times, units, _UNIT_RESIDUAL, _MOST_STEPS)
+        if solved is None:
             return None
         variances[batch] = rough[batch] * _dots(units, solved)
     return variances

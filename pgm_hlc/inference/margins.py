@@ -59,7 +59,8 @@ class CovariatePatterns(NamedTuple):
         if rows.clusters is not None and unit == "clusters":
             weights = weights / np.bincount(rows.clusters, weights)[rows.clusters]
         totals = np.bincount(pattern_of_row, weights).astype(np.float64)
-        if (upper := specification.upper) is None or unit == "clusters":
+        upper = specification.upper
+        if upper is None or unit == "clusters":
             return cls(patterns, totals)
         posteriors = np.nan_to_num(fitted.posteriors(rows, [upper], weights))
         found = np.array([np.bincount(pattern_of_row, weights * own) for own in posteriors.T])
@@ -138,14 +139,16 @@ def average_edges(specification: Specification, thetas: Floats, patterns: Covari
 
 def average_tables(specification: Specification, theta: Floats, margins: Margins) -> Floats:
     """Return the (..., group, entry) tables of the plain trees that have the population's margin on every edge."""
-    whole, tree = specification.tree, specification.tree.single
+    whole = specification.tree
+    tree = specification.tree.single
     tables = specification.tables(theta)
     tables = tables[..., None, :] if whole is tree else tables[..., whole.entries_by_group]
     if not margins:
         return tables
     tables = tables.copy()
     for node in averaged_nodes(specification):
-        if (joint := margins.get(edge_of(tree, node))) is not None:
+        joint = margins.get(edge_of(tree, node))
+        if joint is not None:
             table = tree.table(tables, node)
             cells = joint.reshape(table.shape) + _TINY * table  # A class that nobody is in keeps its own table.
             table[:] = cells / cells.sum(axis=-1, keepdims=True)
@@ -233,7 +236,8 @@ def _sum_pairs(tree: Tree, tables: dict[int, Floats], weights: Floats) -> dict[t
     states = {node: slice(*starts[place : place + 2]) for place, node in enumerate([NO_PARENT, *inner])}
     joints = np.ones((len(weights), starts[-1], starts[-1]))
     for node in inner:
-        own, earlier = states[node], slice(states[node].start)
+        own = states[node]
+        earlier = slice(states[node].start)
         table = np.moveaxis(tables[node], -1, 0)
         joints[:, earlier, own] = joints[:, earlier, states[int(tree.parent[node])]] @ table
         joints[:, own, earlier] = joints[:, earlier, own].mT

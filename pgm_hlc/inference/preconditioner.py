@@ -25,7 +25,8 @@ def approximate_root(information: Information) -> sparse.csr_array:
     This is a factorised sparse approximate inverse: each latent's columns come from the information among the
     coordinates of that latent and of those before it that are within reach.
     """
-    chart, tree = information.chart, information.chart.tree
+    chart = information.chart
+    tree = information.chart.tree
     identity = sparse.csr_array(sparse.eye_array(len(chart)))
     if len(chart.free) < len(chart):
         return identity
@@ -70,11 +71,13 @@ def _inner_nodes(tree: Tree) -> tuple[Ints, sparse.csr_array]:
 
 def _within_reach(adjacency: sparse.csr_array, sizes: Floats) -> sparse.csr_array | None:
     """The pairs of nodes within the longest affordable reach, if there is one."""
-    near, wider = None, adjacency
+    near = None
+    wider = adjacency
     for _ in range(_MOST_REACH):
         if ((wider > 0) @ np.maximum(sizes, 1)).max() > _MOST_NEARBY:
             break
-        near, wider = wider, wider @ adjacency
+        near = wider
+        wider = wider @ adjacency
     return near
 
 

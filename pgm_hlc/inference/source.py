@@ -106,7 +106,8 @@ class LocalSource(Source):
 
     def _plan_each_shard(self, workers: Workers) -> None:
         """Without potentials, the kernel takes a whole shard in one call."""
-        tree, groups = self.specification.tree, self.rows.groups
+        tree = self.specification.tree
+        groups = self.rows.groups
         most = rows_per_batch(tree.single)
         batches = split_rows(len(self.rows), most, groups)
         # The kernel reads weights in whole packs, so zeros follow each batch that does not fill its last.
@@ -124,7 +125,9 @@ class LocalSource(Source):
         self._own_weights = self.padded(self.weights[None])
 
     def _plan_each_batch(self, with_potentials: list[int], workers: Workers) -> None:
-        specification, rows, starts = self.specification, self.rows, self._cluster_starts
+        specification = self.specification
+        rows = self.rows
+        starts = self._cluster_starts
         tree = specification.tree
 
         def bind(batch: RowBatch) -> _BoundBatch:
@@ -157,7 +160,8 @@ class LocalSource(Source):
         """Weights as the kernel reads them, in whole packs."""
         if weights is None:
             return self._own_weights
-        n_rows, places = weights.shape[1], self._weight_places
+        n_rows = weights.shape[1]
+        places = self._weight_places
         padded = np.zeros((len(weights), PACK + (n_rows if places is None else places[-1] + 1)))
         padded[:, slice(n_rows) if places is None else places] = weights
         return padded
@@ -228,7 +232,8 @@ class LocalSource(Source):
         self, number: int, theta: Floats, tables: Floats, logs: Logs, weights: Floats | None, statistics: Floats
     ) -> tuple[Expectation, ByNode]:
         """The two passes that `clusters` describes. The upper latent's distribution counts once for each cluster."""
-        upper, tree = self.specification.upper, self.specification.tree
+        upper = self.specification.upper
+        tree = self.specification.tree
         assert upper is not None
         batch = self._bound[number]
         starts = self._cluster_starts[batch.clusters] - batch.rows.start

@@ -38,9 +38,8 @@ def estimates_to_json(fit: Fit) -> Record:
 def fit_from_json(document: Record, schema: Schema, tables: Tables) -> Fit:
     """Return the fit that has the nodes' `tables`, and the document's other numbers."""
     declared = schema.declarations
-    if ordinal := {
-        node for node, table in tables.items() if declared.family_of(node).is_ordered and table.shape[1] > 1
-    }:
+    ordinal = {node for node, table in tables.items() if declared.family_of(node).is_ordered and table.shape[1] > 1}
+    if ordinal:
         uniform = Fit(schema, schema.specification.uniform)  # They were given, and are not of their family.
         schema = uniform.with_free_tables(ordinal, uniform.tables).schema
     specification = schema.specification

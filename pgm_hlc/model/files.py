@@ -64,7 +64,8 @@ def _parse(path: FilePath) -> Record:
         raise ValueError(f"The model file {path} is damaged: it is not valid JSON ({error}).") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f"{path} is not a {FORMAT} model file. Give a file that HLCModel.save wrote.")
-    if type(version := document.get("version")) is not int or not 1 <= version <= VERSION:
+    version = document.get("version")
+    if type(version) is not int or not 1 <= version <= VERSION:
         raise ValueError(
             f"{path} has version {version!r} of the model format, but this pgm-hlc reads versions 1 to {VERSION}. "
             "Upgrade pgm-hlc to read a newer file."

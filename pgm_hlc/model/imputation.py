@@ -60,7 +60,8 @@ def read_gaps(evidence: Evidence, reduce: Callable[[Hashable, Floats], NDArray[A
     pieces = defaultdict(list)
     is_impossible = np.zeros(len(evidence.rows), dtype=bool)
     for node, places, posteriors in find_gaps(evidence.distribution, evidence.rows, evidence.weights):
-        if (is_void := np.isnan(posteriors[:, 0])).any():
+        is_void = np.isnan(posteriors[:, 0])
+        if is_void.any():
             is_impossible[places[is_void]] = True
             places = places[~is_void]
             posteriors = posteriors[~is_void]
@@ -127,7 +128,8 @@ def _for_labels(column: "pd.Series[Any]", states: Sequence[Any], codes: Ints) ->
         if not set(labels) <= set(known):
             column = column.cat.set_categories(plain_index(*dict.fromkeys([*states, *known])))
     with suppress(TypeError, ValueError, OverflowError):
-        if (cast := labels.astype(column.dtype)).tolist() == labels.tolist():
+        cast = labels.astype(column.dtype)
+        if cast.tolist() == labels.tolist():
             return column, cast.array
     return column.astype(object), labels.array
 
@@ -144,7 +146,8 @@ def _draw(evidence: Evidence, n_draws: int, rng: np.random.Generator) -> Iterato
         if not number:
             warn_of_impossible(evidence.frame, is_impossible & (rows.codes == MISSING).any(axis=0), _KEPT)
         for name, codes in zip(schema.columns, rows.codes, strict=True):
-            if len(gaps := np.flatnonzero((codes == MISSING) & ~is_impossible)):
+            gaps = np.flatnonzero((codes == MISSING) & ~is_impossible)
+            if len(gaps):
                 if numbers is not None and schema.column_of[name].is_numeric:
                     drawn[name] = in_frame[gaps], numbers[schema.inputs[name][0], gaps]
                 else:

@@ -54,7 +54,8 @@ class TreeInference(Inference):  # type: ignore[misc]
 
     def __init__(self, model: DAG) -> None:
         # The base class would add only `check_model`, which takes quadratic time to repeat `read_tables`'s checks.
-        self.model, self.variables = model, model.nodes()
+        self.model = model
+        self.variables = model.nodes()
         self._schema, self._tables = read_tables(model)
 
     def query(
@@ -86,7 +87,8 @@ class TreeInference(Inference):  # type: ignore[misc]
         DiscreteFactor or dict
             The joint posterior, or with `joint=False` a factor for each node.
         """
-        schema, evidence = self._schema, read_evidence(self._schema, evidence)
+        schema = self._schema
+        evidence = read_evidence(self._schema, evidence)
         asked = self._read_variables(variables, evidence)
         if not asked:
             raise ValueError("variables must name at least one node.")
@@ -122,7 +124,8 @@ class TreeInference(Inference):  # type: ignore[misc]
         dict
             A state for each of those nodes.
         """
-        schema, evidence = self._schema, read_evidence(self._schema, evidence)
+        schema = self._schema
+        evidence = read_evidence(self._schema, evidence)
         asked = self._read_variables(() if variables is None else variables, evidence)
         asked = asked or [node for node in schema.nodes if node not in evidence]
         tables = self._condition(evidence, virtual_evidence or ())
@@ -144,12 +147,16 @@ class TreeInference(Inference):  # type: ignore[misc]
     def _condition(self, evidence: Assignment, virtual_evidence: Sequence[DiscreteFactor]) -> Floats:
         """The tables given all evidence. Each virtual finding is an extra leaf that was seen to be true."""
         schema = self._schema
-        parents, states, tables = dict(schema.parents), dict(schema.states), [self._tables]
+        parents = dict(schema.parents)
+        states = dict(schema.states)
+        tables = [self._tables]
         findings: dict[Hashable, bool] = {}
         for number, factor in enumerate(virtual_evidence):
             node, likelihood = _read_finding(schema, factor)
             leaf = _VirtualLeaf(number)
-            parents[leaf], states[leaf], findings[leaf] = node, (True, False), True
+            parents[leaf] = node
+            states[leaf] = (True, False)
+            findings[leaf] = True
             tables.append(np.column_stack([likelihood, 1 - likelihood]).ravel())
         extended = Schema.of_states(parents, states, schema.latents) if findings else schema
         return condition(extended, np.concatenate(tables), {**evidence, **findings})[: len(self._tables)]
@@ -199,7 +206,8 @@ def _max_product(schema: Schema, tables: Floats, asked: list[Hashable], evidence
 
 def _joint(schema: Schema, tables: Floats, asked: list[Hashable]) -> Floats:
     """The joint distribution of `asked`, with an axis for each."""
-    tree, numbers = schema.tree, [schema.number[node] for node in asked]
+    tree = schema.tree
+    numbers = [schema.number[node] for node in asked]
     if math.prod(tree.card[numbers].tolist()) > MAX_JOINT_STATES:
         raise ValueError(
             f"The joint table of {listing(asked)} would have over {MAX_JOINT_STATES:,} entries. Ask for fewer "

@@ -545,7 +545,8 @@ class LatentTreeModel(DependenceGraph):
                 raise ValueError(f"{type(estimator).__name__} would ignore {listing(keywords)}. Use GlobalSearchEM.")
             if isinstance(data, Sample):
                 sample = as_sample(data, sample_weight)
-                data, sample_weight = sample.frame, sample.weights
+                data = sample.frame
+                sample_weight = sample.weights
         estimator.fit(self, data, sample_weight=sample_weight)
         self.add_cpds(*estimator.parameters_)
         return adopt_entries(self, data)

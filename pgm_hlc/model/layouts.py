@@ -24,7 +24,8 @@ def latent_class(
         name = _unused("Class", columns)
     elif name in columns:
         raise ValueError(f"name={name!r} is also one of the columns. Give the latent another name.")
-    edges, cards = [(name, column) for column in columns], {name: read_count("n_classes", n_classes)}
+    edges = [(name, column) for column in columns]
+    cards = {name: read_count("n_classes", n_classes)}
     if (upper_classes is None) != (nested_in is None):
         raise ValueError(f"A multilevel model needs both {option('nested_in')} and {option('upper_classes')}.")
     if upper_classes is None:

@@ -80,7 +80,8 @@ def row_log_likelihood(model: DAG, data: LocalData) -> pd.Series[float]:
         On the index of `data`. An impossible row gets -inf and a warning. In a multilevel model only a cluster's total
         has a meaning.
     """
-    evidence, frame = Evidence(read_fit(model), data), as_frame(data)
+    evidence = Evidence(read_fit(model), data)
+    frame = as_frame(data)
     scores = evidence.spread(evidence.distribution.log_likelihoods(evidence.rows, evidence.weights), np.nan)
     warn_of_impossible(frame, scores == -np.inf, _IMPOSSIBLE)
     return pd.Series(scores, index=frame.index.view(), name="log_likelihood", copy=False)

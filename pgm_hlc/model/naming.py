@@ -116,7 +116,8 @@ def _with_classes(model: Model, fit: Fit, latents: Iterable[Hashable]) -> Model:
 
 
 def _with_moved_prior(provenance: Provenance, rows: Ints | None, columns: Ints | None) -> Provenance:
-    if (prior := provenance.prior) is None or not isinstance(counts := prior.amount, np.ndarray):
+    prior = provenance.prior
+    if prior is None or not isinstance(counts := prior.amount, np.ndarray):
         return provenance
     counts = counts if rows is None else counts[rows]
     return provenance._replace(prior=prior._replace(amount=counts if columns is None else counts[:, columns]))
@@ -131,9 +132,8 @@ def _read_mapping(model: DAG, mapping: Any, declared: Declarations) -> dict[Hash
         raise ValueError(f"mapping must be a dict from a latent to its new name, not {mapping!r}.")
     _check_known("mapping", mapping, [node for node in model if node in model.latents], "latent")
     new = dict(zip(mapping, _read_labels("The new names", list(mapping.values()), len(mapping)), strict=True))
-    if taken := [
-        name for name in new.values() if name not in new and (name in model or name in declared.given_columns)
-    ]:
+    taken = [name for name in new.values() if name not in new and (name in model or name in declared.given_columns)]
+    if taken:
         raise ValueError(f"{listing(taken)} already names a column or a latent of the model. Choose another name.")
     return new
 

@@ -20,16 +20,19 @@ def order_classes(model: Model) -> Model:
     sizes = population.margins
     positions: dict[int, Floats] = {}
     for latent in reversed(tree.latents.tolist()):
-        if (found := _find_positions(population, latent, positions)) is not None:
+        found = _find_positions(population, latent, positions)
+        if found is not None:
             positions[latent] = found
     for latent in sorted(positions):
-        if (parent := int(tree.parent[latent])) != NO_PARENT and parent in positions:
+        parent = int(tree.parent[latent])
+        if parent != NO_PARENT and parent in positions:
             correlation = (sizes[parent] * positions[parent]) @ population.table(latent) @ positions[latent]
             if correlation < -_LEAST_CORRELATION:
                 positions[latent] = -positions[latent]
     orders: dict[Hashable, Ints] = {}
     for alike in alike_latents(population.fit.schema):
-        if (first := population.schema.number[alike[0]]) in positions:
+        first = population.schema.number[alike[0]]
+        if first in positions:
             orders |= dict.fromkeys(alike, np.argsort(positions[first], kind="stable"))
     return with_orders(model, orders)
 

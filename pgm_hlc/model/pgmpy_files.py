@@ -19,7 +19,8 @@ _PLAIN = re.compile(r"[A-Za-z0-9]+(_[A-Za-z0-9]+)*")
 
 
 def write(model: DAG, path: FilePath, filetype: str) -> None:
-    names, model = _names(model), model.copy()
+    names = _names(model)
+    model = model.copy()
     for attributes in model.nodes.values():
         attributes.pop(ENTRY, None)  # pgmpy would write it unquoted, and a wording can hold any character.
     is_safe = filetype == "uai" or all(_PLAIN.fullmatch(name) for pair in names for name in pair)  # UAI has no names.

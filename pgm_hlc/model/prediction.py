@@ -44,7 +44,8 @@ def predict_probability(model: DAG, data: LocalData) -> pd.DataFrame:
 
 def probability_columns(model: DAG, schema: Schema) -> tuple[list[Hashable], "pd.Index[Any]"]:
     """The nodes that `predict_probability` reports, for a schema that observes the data's columns, and its header."""
-    if not (nodes := [node for node in _hidden_nodes(model, schema) if not schema.column_of[node].is_numeric]):
+    nodes = [node for node in _hidden_nodes(model, schema) if not schema.column_of[node].is_numeric]
+    if not nodes:
         raise ValueError(
             "The data has a column for every node, so nothing is left to predict. "
             f"Drop the columns to predict, such as {schema.nodes[0]!r}."
@@ -55,7 +56,8 @@ def probability_columns(model: DAG, schema: Schema) -> tuple[list[Hashable], "pd
 def classify(model: DAG, data: LocalData) -> pd.DataFrame:
     """A column for each latent, with its most probable class given the observed nodes."""
     fit = read_fit(model)
-    if not (schema := fit.schema).latents:
+    schema = fit.schema
+    if not schema.latents:
         raise ValueError("The model has no latents to classify by. Mark them with `model.latents = {...}`.")
     nodes = _hidden_nodes(model, schema)
     evidence = Evidence(fit, data)

@@ -58,7 +58,8 @@ def summarize(model: DAG, latent: Hashable | None = None) -> Summary:
 def headline(model: DAG) -> str:
     n_latents = len(model.latents)
     size = counted(read_specification(model).n_parameters, "parameter") if _is_fitted(model) else "not fitted"
-    if (record := read_record(model)) and not record.finished:
+    record = read_record(model)
+    if record and not record.finished:
         size += ", unfinished"
     return (
         f"{type(model).__name__}: {counted(n_latents, 'latent')}, {counted(len(model) - n_latents, 'column')}, {size}"
@@ -236,7 +237,8 @@ def _profile(population: PopulationView, child: int) -> list[list[str]]:
         return rows
     for state, probabilities in zip(population.states(child)[:MOST_STATES], table.T, strict=False):
         rows.append([f"  {shorten(state)}", *_probabilities(probabilities)])
-    if (n_hidden := table.shape[1] - MOST_STATES) > 0:
+    n_hidden = table.shape[1] - MOST_STATES
+    if n_hidden > 0:
         rows.append([f"  and {n_hidden:,} more"])
     return rows
 

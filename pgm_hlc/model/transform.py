@@ -190,12 +190,14 @@ class TreeEditor:
         return Edited(tree, np.concatenate([self.table[node].ravel() for node in order]), order)
 
     def _detach(self, node: int) -> None:
-        if (parent := self.parent.pop(node)) != NO_PARENT:
+        parent = self.parent.pop(node)
+        if parent != NO_PARENT:
             self.children[parent].remove(node)
 
     def _hang(self, node: int, parent: int, table: Floats) -> None:
         self._detach(node)
-        self.parent[node], self.table[node] = parent, table
+        self.parent[node] = parent
+        self.table[node] = table
         if parent != NO_PARENT:
             self.children[parent].append(node)
 

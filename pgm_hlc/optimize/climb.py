@@ -100,7 +100,8 @@ def leave_saddles(
 def _drive_in_python(
     likelihood: Likelihood, rule: Rule, runs: Runs, slots: Slots, weights: Floats | None, workers: Workers
 ) -> list[Floats]:
-    active, logs = np.empty_like(slots.run), [np.empty((0, 2))]
+    active = np.empty_like(slots.run)
+    logs = [np.empty((0, 2))]
     while n_active := advance(rule, runs, slots, active, logs[-1]):
         now = active[:n_active]
         own_weights = None if weights is None else weights[slots.run[now]]
@@ -120,13 +121,17 @@ def _drive_in_python(
 def _drive_compiled(
     source: LocalSource, rule: Rule, runs: Runs, slots: Slots, weights: Floats | None, workers: Workers
 ) -> list[Floats]:
-    active, logs = np.empty_like(slots.run), [np.empty((0, 2))]
-    padded, n_passes, n_active = source.padded(weights), len(active), len(active)
+    active = np.empty_like(slots.run)
+    logs = [np.empty((0, 2))]
+    padded = source.padded(weights)
+    n_passes = len(active)
+    n_active = len(active)
     while n_active:
         n_lanes = source.planned.n_lanes_for(n_active)
         (plan,), workspace = source.planned.layout(n_lanes)
         fewest = source.planned.lanes_pay_above + 1 if n_lanes > 1 else 1
-        log, started = np.empty((n_passes, 2)), time.perf_counter()
+        log = np.empty((n_passes, 2))
+        started = time.perf_counter()
         n_active, n_done = _run_slice(plan, workspace, padded, rule, runs, slots, active, n_active, fewest, log)
         passes_per_slice = int(n_done * _SLICE_SECONDS / (time.perf_counter() - started))
         n_passes = min(max(passes_per_slice, len(active)), _LONGEST_SLICE)
@@ -135,7 +140,8 @@ def _drive_compiled(
     return logs
 
 
-_e_step, _advance = as_inner(e_step), as_inner(advance)
+_e_step = as_inner(e_step)
+_advance = as_inner(advance)
 
 
 @compiled
@@ -156,5 +162,6 @@ def _run_slice(
     while n_active >= fewest and n_done + n_active <= len(log):
         now = active[: n_active if runs.n_started[0] else 0]  # The first round only fills the slots.
         _e_step(plan, workspace, slots.trial, now, weights, slots.run, slots.counts, slots.log_likelihood)
-        n_done, n_active = n_done + len(now), _advance(rule, runs, slots, active, log[n_done:])
+        n_active = _advance(rule, runs, slots, active, log[n_done:])
+        n_done += len(now)
     return n_active, n_done

@@ -81,7 +81,8 @@ class Climber:
 
     def climb_affordably(self, starts: Floats, tol: float) -> list[Estimate]:
         """Like `climb_candidates`, for a batch that could overspend the budget many times."""
-        fewest, most = self.tuning.fewest_candidate_passes, self.tuning.candidate_passes
+        fewest = self.tuning.fewest_candidate_passes
+        most = self.tuning.candidate_passes
         return self.climb(starts, int(np.clip((self.max_passes - self.n_passes) / len(starts), fewest, most)), tol)
 
     def converge(self, starts: Floats) -> list[Estimate]:

@@ -59,13 +59,18 @@ def make_memory(n_slots: int, matrix_at: Ints) -> Memory:
 @inner
 def remember(run: Record, memory: Memory, slot: int) -> None:
     """Accept `memory.point`, and keep the step to it as a pair if the objective was concave along that step."""
-    pair, point = run.n_pairs % _N_PAIRS, memory.point
-    step, change = memory.steps[slot, pair], memory.changes[slot, pair]
-    position, gradient = memory.position[slot], memory.gradient[slot]
+    pair = run.n_pairs % _N_PAIRS
+    point = memory.point
+    step = memory.steps[slot, pair]
+    change = memory.changes[slot, pair]
+    position = memory.position[slot]
+    gradient = memory.gradient[slot]
     for at in range(len(position)):
-        step[at], position[at] = point.position[at] - position[at], point.position[at]
+        step[at] = point.position[at] - position[at]
+        position[at] = point.position[at]
     for at in range(len(position)):
-        change[at], gradient[at] = gradient[at] - point.gradient[at], point.gradient[at]
+        change[at] = gradient[at] - point.gradient[at]
+        gradient[at] = point.gradient[at]
     curvature = dot(step, change)
     memory.curvature[slot, pair] = curvature
     if run.n_passes and curvature > 0:
@@ -75,8 +80,12 @@ def remember(run: Record, memory: Memory, slot: int) -> None:
 @reordered
 def choose_direction(run: Record, memory: Memory, slot: int) -> None:
     """Set the step size and, by the two-loop recursion, the direction from the point that was just remembered."""
-    direction, gradient, metric = memory.direction[slot], memory.gradient[slot], memory.point.metric
-    steps, changes, curvature = memory.steps[slot], memory.changes[slot], memory.curvature[slot]
+    direction = memory.direction[slot]
+    gradient = memory.gradient[slot]
+    metric = memory.point.metric
+    steps = memory.steps[slot]
+    changes = memory.changes[slot]
+    curvature = memory.curvature[slot]
     coefficients = memory.coefficients
     n_diagonal = memory.point.matrix_at[0]
     was_too_short = run.step_size > 0 and dot(gradient, direction) > _STILL_RISING * run.slope
@@ -91,7 +100,8 @@ def choose_direction(run: Record, memory: Memory, slot: int) -> None:
     scale = 1.0
     if run.n_pairs:  # The usual scaling of the first guess, but never below 1: the metric's own step is a safe one.
         newest = (run.n_pairs - 1) % _N_PAIRS
-        change, length = changes[newest], _TINY
+        change = changes[newest]
+        length = _TINY
         for at in range(n_diagonal):
             length += change[at] * change[at] * metric[at]
         length += times_matrices(memory.point, change, memory.product)
@@ -124,7 +134,9 @@ def times_matrices(point: Point, vector: Floats, product: Floats) -> float:
 @inner
 def step(run: Record, memory: Memory, slot: int, target: Floats) -> None:
     """Write the position that lies `run.step_size` along the direction."""
-    position, direction, step_size = memory.position[slot], memory.direction[slot], run.step_size
+    position = memory.position[slot]
+    direction = memory.direction[slot]
+    step_size = run.step_size
     for at in range(len(position)):
         target[at] = position[at] + step_size * direction[at]
 
@@ -139,7 +151,8 @@ def backtrack(run: Record, gain: float) -> None:
     shrink = predicted_gain / (2 * (predicted_gain - gain))
     run.step_size *= min(shrink, 0.5) if shrink > 0.1 else 0.1
     if run.step_size < _SMALLEST_STEP_SIZE:
-        run.step_size, run.n_pairs = 0.0, 0
+        run.step_size = 0.0
+        run.n_pairs = 0
 
 
 @reordered

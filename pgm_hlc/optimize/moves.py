@@ -19,7 +19,8 @@ Move = Callable[[Climber, Floats, int, Sequence[int]], Floats]
 
 def redraw(climber: Climber, theta: Floats, n_starts: int, latents: Sequence[int]) -> Floats:
     """Draw the distributions around each latent afresh: for all of its classes or, more often, for one."""
-    drafts, rng = climber.drafts, climber.rng
+    drafts = climber.drafts
+    rng = climber.rng
     copies = np.tile(drafts.of(theta), (n_starts, 1))
     for (draft, fresh), latent in product(zip(copies, drafts.random(rng, n_starts), strict=True), latents):
         own, below = drafts.by_state(latent)
@@ -37,7 +38,8 @@ def redraw(climber: Climber, theta: Floats, n_starts: int, latents: Sequence[int
 
 def split_merge(climber: Climber, theta: Floats, n_starts: int, latents: Sequence[int]) -> Floats:
     """Merge two similar classes of each latent, and split a large one, perhaps that very one (Ueda et al. 2000)."""
-    drafts, rng = climber.drafts, climber.rng
+    drafts = climber.drafts
+    rng = climber.rng
     copies = np.tile(drafts.of(theta), (n_starts, 1))
     marginals = climber.tree.marginals(copies[0])
     for latent in latents:
@@ -55,7 +57,8 @@ def split_merge(climber: Climber, theta: Floats, n_starts: int, latents: Sequenc
 
 def reheat(climber: Climber, theta: Floats, n_starts: int, _: Sequence[int]) -> Floats:
     """Add noise to all parameters, and then anneal briefly."""
-    drafts, rng = climber.drafts, climber.rng
+    drafts = climber.drafts
+    rng = climber.rng
     sizes = rng.uniform(*climber.tuning.reheat_noise, (n_starts, 1))
     noisy = drafts.nudge(np.tile(drafts.of(theta), (n_starts, 1)), sizes, rng)
     powers = np.linspace(rng.uniform(0.5, 1), 1, 3, endpoint=False)
@@ -64,7 +67,8 @@ def reheat(climber: Climber, theta: Floats, n_starts: int, _: Sequence[int]) -> 
 
 def perturb(climber: Climber, theta: Floats, n_starts: int, _: Sequence[int]) -> Floats:
     """Take some steps on randomly reweighted rows (Elidan et al. 2002)."""
-    drafts, smoothing = climber.drafts, climber.tuning.smoothing
+    drafts = climber.drafts
+    smoothing = climber.tuning.smoothing
     weights = climber.source.reweigh(climber.rng, n_starts, share=10 ** climber.rng.uniform(-1, 0))
     starts = np.tile(drafts.smoothed(theta, 5 * smoothing), (n_starts, 1))
     return drafts.smoothed(thetas_of(climber.climb(starts, climber.tuning.perturb_passes, weights=weights)), smoothing)
@@ -72,7 +76,8 @@ def perturb(climber: Climber, theta: Floats, n_starts: int, _: Sequence[int]) ->
 
 def recombine(climber: Climber, one: Floats, other: Floats) -> Floats:
     """A start with some subtrees from each of two fits or, under a single latent, some classes."""
-    specification, drafts = climber.specification, climber.drafts
+    specification = climber.specification
+    drafts = climber.drafts
     latents = specification.latents
     inner = latents[climber.tree.parent[latents] != NO_PARENT]
     if len(inner):
@@ -91,7 +96,8 @@ def _mix_classes(climber: Climber, draft: Floats, other: Floats) -> Floats:
 
 
 def _mix_subtrees(climber: Climber, draft: Floats, other: Floats, inner: Ints) -> Floats:
-    tree, rng = climber.tree, climber.rng
+    tree = climber.tree
+    rng = climber.rng
     cuts = set(rng.choice(inner, size=rng.integers(1, climber.tuning.most_cuts + 1)).tolist())
     from_other = [False] * len(tree)
     for node, parent in enumerate(tree.parent.tolist()):

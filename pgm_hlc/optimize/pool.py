@@ -16,8 +16,10 @@ from .repair import Strategy, divide, movable_latents, race, repair, select
 
 def pool(climber: Climber, strategy: Strategy, searches: list[list[Estimate]]) -> list[Estimate]:
     """The best distinct maxima, highest first, from the leaders of `searches`. Each may have some part right."""
-    tuning, budget = climber.tuning, climber.max_passes
-    leaders, objectives = [each for search in searches for each in search], [search[0].objective for search in searches]
+    tuning = climber.tuning
+    budget = climber.max_passes
+    leaders = [each for search in searches for each in search]
+    objectives = [search[0].objective for search in searches]
     if strategy.cool and max(objectives) - float(np.median(objectives)) < tuning.widest_gap_to_cool * climber.precision:
         leaders += cool(climber, tuning.cooling_share * budget)
     climber.max_passes = (1 - tuning.nearby_share) * budget
@@ -49,9 +51,13 @@ def _evolve(climber: Climber, strategy: Strategy, members: list[Estimate]) -> li
 
     An offspring can replace only its own parent. Otherwise the maximum with the widest basin would take every place.
     """
-    tuning, began, n_first, n_failures = climber.tuning, climber.n_passes, len(members), 0
+    tuning = climber.tuning
+    began = climber.n_passes
+    n_first = len(members)
+    n_failures = 0
     patience = strategy.failures_allowed(climber)
-    tol, near = climber.tol_near(members[0]), tuning.same_maximum * climber.precision
+    tol = climber.tol_near(members[0])
+    near = tuning.same_maximum * climber.precision
     while n_failures < patience and climber.can_go_on and strategy.can_vary(len(members)):
         progress = (climber.n_passes - began) / (climber.max_passes - began)
         members = ranked(members)[: math.ceil(n_first * (tuning.last_members / n_first) ** progress)]
@@ -93,7 +99,9 @@ def _recent_gain(estimate: Estimate) -> float:
 
 def _breed(climber: Climber, strategy: Strategy, members: list[Estimate], place: int) -> Floats:
     """Starts for the offspring of one member, by recombination with others or by a move."""
-    rng, parent, n_offspring = climber.rng, members[place].theta, climber.tuning.n_offspring
+    rng = climber.rng
+    parent = members[place].theta
+    n_offspring = climber.tuning.n_offspring
     if strategy.picks_recombination(len(members), climber):
         mates = (place + rng.integers(1, len(members), n_offspring)) % len(members)
         return np.array([recombine(climber, parent, members[mate].theta) for mate in mates])
@@ -106,12 +114,14 @@ def _breed(climber: Climber, strategy: Strategy, members: list[Estimate], place:
 
 def _search_nearby(climber: Climber, best: Estimate) -> Estimate:
     """Try the maxima right beside the best, which differ in the class of a few rows. The moves go too far for them."""
-    tuning, n_failures = climber.tuning, 0
+    tuning = climber.tuning
+    n_failures = 0
     sizes = np.geomspace(*tuning.nearby_noise, tuning.nearby_starts)[:, None]
     while n_failures < tuning.nearby_failures and climber.can_go_on:
         nudged = climber.drafts.nudged(np.tile(best.theta, (len(sizes), 1)), sizes, climber.rng)
         top = ranked(climber.climb_affordably(nudged, tuning.fine_tol))[0]
         n_failures += 1
         if climber.improves(top, best):
-            [best], n_failures = climber.converge(top.theta[None]), 0
+            [best] = climber.converge(top.theta[None])
+            n_failures = 0
     return best

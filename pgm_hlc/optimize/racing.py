@@ -63,7 +63,8 @@ def successive_halving(
 ) -> Floats:
     """Run all for `n_passes`, drop the worse half and double the passes, until at most `n_kept` models are left."""
     while len(starts) > n_kept:
-        starts, n_passes = thetas_of(ranked(climb_for(starts, n_passes))[: len(starts) // 2]), 2 * n_passes
+        starts = thetas_of(ranked(climb_for(starts, n_passes))[: len(starts) // 2])
+        n_passes = 2 * n_passes
     return starts
 
 

@@ -50,7 +50,8 @@ class Strategy:
 
 def race(climber: Climber, strategy: Strategy, first_start: Floats | None = None) -> list[Estimate]:
     """The first leaders. Kinds of start rise at different speeds, so each kind has a race of its own."""
-    tuning, winners = climber.tuning, [] if first_start is None else [first_start]
+    tuning = climber.tuning
+    winners = [] if first_start is None else [first_start]
     n_each = max(strategy.n_leaders // len(strategy.starts), 1)
     climb_for = partial(climber.climb, tol=tuning.coarse_tol)
     for draw in strategy.starts:
@@ -65,9 +66,14 @@ def race(climber: Climber, strategy: Strategy, first_start: Floats | None = None
 
 def repair(climber: Climber, strategy: Strategy, leaders: list[Estimate]) -> list[Estimate]:
     """Move and recombine the leaders until patience runs out. Returns the best distinct maxima, highest first."""
-    tree, rng, leaders = climber.tree, climber.rng, select(climber, strategy.n_leaders, leaders, [])
-    movable, visits, n_failures = movable_latents(climber.specification), np.zeros(len(tree)), 0
-    patience, tol = strategy.failures_allowed(climber), climber.tol_near(leaders[0])
+    tree = climber.tree
+    rng = climber.rng
+    leaders = select(climber, strategy.n_leaders, leaders, [])
+    movable = movable_latents(climber.specification)
+    visits = np.zeros(len(tree))
+    n_failures = 0
+    patience = strategy.failures_allowed(climber)
+    tol = climber.tol_near(leaders[0])
     while n_failures < patience and climber.can_go_on and strategy.can_vary(len(leaders)):
         if strategy.picks_recombination(len(leaders), climber):
             candidates = _recombine_leaders(climber, strategy, leaders, tol)
@@ -78,7 +84,8 @@ def repair(climber: Climber, strategy: Strategy, leaders: list[Estimate]) -> lis
             visits[centres] += 1
             candidates = [_move_a_leader(climber, strategy, leaders, centres, region_of_node, tol)]
             n_failures += strategy.n_candidates * len(centres)
-        best, leaders = leaders[0], select(climber, strategy.n_leaders, leaders, candidates)
+        best = leaders[0]
+        leaders = select(climber, strategy.n_leaders, leaders, candidates)
         if climber.improves(leaders[0], best):
             n_failures = 0
     return leaders
@@ -86,7 +93,8 @@ def repair(climber: Climber, strategy: Strategy, leaders: list[Estimate]) -> lis
 
 def select(climber: Climber, n_leaders: int, leaders: list[Estimate], candidates: list[Estimate]) -> list[Estimate]:
     """The best with distinct objectives. Candidates that may beat the first leader are first run to convergence."""
-    near, candidates = climber.tuning.same_maximum * climber.precision, ranked(candidates)
+    near = climber.tuning.same_maximum * climber.precision
+    candidates = ranked(candidates)
     if candidates and (not leaders or candidates[0].objective > leaders[0].objective + climber.precision):
         finalists = candidates[: climber.tuning.n_finalists]
         n_near = sum(candidate.objective >= candidates[0].objective - near for candidate in finalists)
@@ -130,7 +138,8 @@ def _combine_regions(climber: Climber, current: Estimate, candidates: Floats, re
     for region in range(region_of_node.max() + 1):
         inside = region_of_entry == region
         change = abs(candidates[:, inside] - current.theta[inside]).max(axis=1)
-        if len(changed := candidates[change > climber.tuning.least_change]):
+        changed = candidates[change > climber.tuning.least_change]
+        if len(changed):
             objectives = [trial.objective for trial in climber.climb(np.where(inside, changed, current.theta), 2)]
             if max(objectives) > current.objective + climber.precision:
                 combined[inside] = changed[np.argmax(objectives), inside]
@@ -148,11 +157,13 @@ def divide(tree: Tree, latents: Ints, least_distance: int) -> tuple[list[int], I
     Returns the centres, and for each node the *region* of its table: the place of the nearest centre.
     """
     centres: list[int] = []
-    distance, nearest = [len(tree) + least_distance] * len(tree), [0] * len(tree)
+    distance = [len(tree) + least_distance] * len(tree)
+    nearest = [0] * len(tree)
     for latent in latents.tolist():
         if distance[latent] < least_distance:
             continue
-        distance[latent], reached = 0, [latent]
+        distance[latent] = 0
+        reached = [latent]
         for node in reached:
             nearest[node] = len(centres)
             for other in tree.neighbours[node]:

@@ -52,7 +52,8 @@ class GlobalSearch:
 
     def run(self, rng: np.random.Generator, first_start: Floats | None = None) -> list[Found]:
         """The independent searches in order and, if they disagree, the pooled one."""
-        tuning, row_share = self.tuning, share_to_search(self.likelihood.source, self.tuning)
+        tuning = self.tuning
+        row_share = share_to_search(self.likelihood.source, self.tuning)
         budget = self.max_passes or self.effort * self._usual_budget(row_share)
         share = 1 - tuning.pooled_share if self.moves else 1
         agreement = _Agreement(self, share * budget)
@@ -136,7 +137,8 @@ class _Agreement:
     def _count(self, found: Found) -> None:
         self.found.append(found)
         self.n_passes += found.n_passes
-        n_agreeing, n_searches = self.search.count_agreeing(self.found), len(self.found)
+        n_agreeing = self.search.count_agreeing(self.found)
+        n_searches = len(self.found)
         tuning = self.search.tuning
         needed = self.search.effort * (tuning.n_unanimous if n_agreeing == n_searches else tuning.n_replicated)
         is_early = self.n_passes < tuning.crowded_share * self.budget
@@ -150,7 +152,8 @@ class _Agreement:
         self.is_closed = is_settled or self.is_spent
 
     def _is_crowded(self) -> bool:
-        tuning, precision = self.search.tuning, self.search.rule.precision or PRECISION
+        tuning = self.search.tuning
+        precision = self.search.rule.precision or PRECISION
         objectives = np.sort([leader.objective for found in self.found for leader in found.leaders])
         highest = objectives[objectives > objectives[-1] - tuning.crowd_depth * precision]
         return 1 + int((np.diff(highest) > tuning.same_maximum * precision).sum()) >= tuning.crowd_size

@@ -51,10 +51,12 @@ def normalize(
     copied from `fixed` and gets a total of 0, which makes its gradient 0.
     """
     for distribution in range(len(distribution_at) - 1):
-        start, end = np.uint64(distribution_at[distribution]), np.uint64(distribution_at[distribution + 1])
+        start = np.uint64(distribution_at[distribution])
+        end = np.uint64(distribution_at[distribution + 1])
         if not free[start]:
             for entry in range(start, end):
-                tables[entry], totals[entry] = fixed[entry], 0.0
+                tables[entry] = fixed[entry]
+                totals[entry] = 0.0
             continue
         total = 0.0
         for entry in range(start, end):
@@ -65,7 +67,8 @@ def normalize(
             floored_total += max(values[entry], floor)
         scale = 1 / floored_total
         for entry in range(start, end):
-            tables[entry], totals[entry] = max(values[entry], floor) * scale, total
+            tables[entry] = max(values[entry], floor) * scale
+            totals[entry] = total
 
 
 @reordered
@@ -76,7 +79,9 @@ def differentiate(tables: Floats, em_step: Floats, totals: Floats, point: Point)
     predicts, and how far the growing entries violate the Karush-Kuhn-Tucker conditions. A tiny entry predicts no gain
     however fast it grows, so only the violation tells a maximum from an entry that is stuck near zero.
     """
-    roots, gradient, metric = point.position, point.gradient, point.metric
+    roots = point.position
+    gradient = point.gradient
+    metric = point.metric
     em_gain = violation = 0.0
     for entry in range(len(tables)):
         roots[entry] = math.sqrt(tables[entry]) + _TINY

@@ -20,12 +20,15 @@ def anchored(climber: Climber, n_starts: int) -> Floats:
 
     No two of its states can then mean the same, which is how random starts go wrong on a large tree.
     """
-    tree, drafts, rng = climber.tree, climber.drafts, climber.rng
+    tree = climber.tree
+    drafts = climber.drafts
+    rng = climber.rng
     starts = drafts.random(rng, n_starts)
     starts[:, : tree.n_entries] **= 0.1
     starts = drafts.normalize(starts)
     for latent in climber.specification.latents:
-        if not (children := tree.children[latent]):
+        children = tree.children[latent]
+        if not children:
             continue
         for draft in starts:
             seen = 1
@@ -34,7 +37,8 @@ def anchored(climber: Climber, n_starts: int) -> Floats:
                 states = np.arange(len(table))
                 answers = rng.permutation(table.shape[1])[states // seen % table.shape[1]]
                 table[states, answers] += climber.tuning.anchor_weight
-                if (seen := seen * table.shape[1]) >= len(table):
+                seen = seen * table.shape[1]
+                if seen >= len(table):
                     break
     return drafts.nearest(drafts.normalize(starts))
 

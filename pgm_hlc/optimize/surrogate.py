@@ -112,7 +112,8 @@ class Generalized:
             raise ValueError(f"share must be a finite number above 0, not {self.share!r}.")
 
     def __call__(self, surrogate: Surrogate, theta: Floats) -> Floats:
-        move, now = self.share * (self.proposal(surrogate, theta) - theta), surrogate.value(theta)
+        move = self.share * (self.proposal(surrogate, theta) - theta)
+        now = surrogate.value(theta)
         for _ in range(_MOST_HALVINGS):
             with suppress(DomainError):
                 if surrogate.value(theta + move) >= now - _ROUNDING * abs(now):

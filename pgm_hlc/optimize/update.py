@@ -28,7 +28,8 @@ MAX_PASSES = 200_000
 # rate of convergence can be 0.99999.
 _STALLED_GAIN = 1e-5
 _NEGLIGIBLE_VIOLATION = 0.1
-_IDLE_GAIN, _IDLE_ROUNDING = 0.01, 1e-11  # shares of the precision, and of the objective
+_IDLE_GAIN = 0.01  # as a share of the precision
+_IDLE_ROUNDING = 1e-11  # as a share of the objective
 
 _EM_STEPS_FIRST = 3
 # Where a coefficient heads for infinity, EM can promise a gain that no step delivers.
@@ -116,7 +117,8 @@ class Slots(NamedTuple):
 
 
 def make_slots(n_slots: int, rule: Rule) -> Slots:
-    size, first = len(rule.free), rule.distribution_at[-1]
+    size = len(rule.free)
+    first = rule.distribution_at[-1]
     memory = lbfgs.make_memory(n_slots, rule.metric_at)
     return Slots(
         run=np.full(n_slots, -1),
@@ -144,7 +146,8 @@ def advance(rule: Rule, runs: Runs, slots: Slots, active: Ints, log: Floats) -> 
         if run >= 0:
             record = runs.records[run]
             record.outcome = _update(rule, record, runs.theta[run], slots, slot)
-            log[n_logged, 0], log[n_logged, 1] = run, record.objective
+            log[n_logged, 0] = run
+            log[n_logged, 1] = record.objective
             n_logged += 1
             if record.outcome != Outcome.RUNNING:
                 slots.run[slot] = -1
@@ -163,7 +166,10 @@ def advance(rule: Rule, runs: Runs, slots: Slots, active: Ints, log: Floats) -> 
 @inner
 def _update(rule: Rule, run: Record, accepted: Floats, slots: Slots, slot: int) -> Outcome:
     """Accept or reject the slot's trial, decide whether to stop, and write the next trial."""
-    trial, counts, em_step, memory = slots.trial[slot], slots.counts[slot], slots.em_step[slot], slots.memory
+    trial = slots.trial[slot]
+    counts = slots.counts[slot]
+    em_step = slots.em_step[slot]
+    memory = slots.memory
     objective = slots.log_likelihood[slot] + simplex.add_prior(rule.prior, trial, counts) + slots.log_prior[slot]
     run.n_passes += 1
     gain = objective - run.objective if run.n_passes else math.inf
@@ -174,7 +180,8 @@ def _update(rule: Rule, run: Record, accepted: Floats, slots: Slots, slot: int) 
         run.objective = run.log_likelihood = -math.inf
         return Outcome.FAILED
     else:
-        run.objective, run.log_likelihood = objective, slots.log_likelihood[slot]
+        run.objective = objective
+        run.log_likelihood = slots.log_likelihood[slot]
         moved = _largest_change(accepted, trial) if rule.atol and run.n_passes else math.inf
         lbfgs.copy(trial, accepted)
         _m_step(rule, run, counts, accepted, em_step, slots.totals)
@@ -241,7 +248,8 @@ def _m_step(rule: Rule, run: Record, counts: Floats, accepted: Floats, em_step: 
 @inner
 def _differentiate(rule: Rule, accepted: Floats, slots: Slots, slot: int) -> tuple[float, float]:
     """Fill in `memory.point`. Return the predicted gain of EM's step, and the violation at the bounds."""
-    first, point = rule.distribution_at[-1], slots.memory.point
+    first = rule.distribution_at[-1]
+    point = slots.memory.point
     em_gain, violation = simplex.differentiate(accepted[:first], slots.em_step[slot], slots.totals, point)
     lbfgs.copy(accepted[first:], point.position[first:])
     lbfgs.copy(slots.gradient[slot], point.gradient[first:])

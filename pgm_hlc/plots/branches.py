@@ -20,7 +20,8 @@ from .style import COLOURS, canvas, finished, inches_for
 
 _BRANCH_ROWS = 40
 _MOST_LATENTS = 70  # in an overview that has a row for each
-_TOPIC_LETTERS, _LINE_LETTERS = 60, 85  # of each question, and of all in a row
+_TOPIC_LETTERS = 60  # of each question
+_LINE_LETTERS = 85  # of all questions in a row
 # In inches
 _ROW = 0.18
 _INDENT = 0.2

@@ -121,7 +121,8 @@ def _typical(column: pd.Series[Any]) -> Any:
 
 def _grid(frame: pd.DataFrame, covariate: Hashable) -> list[Any]:
     """The values that occur or, for a number that has many, even steps over their range."""
-    if not _is_number(column := frame[covariate]):
+    column = frame[covariate]
+    if not _is_number(column):
         return encode(frame, [covariate], StateChoice())[1][covariate]
     values = np.unique(column.to_numpy())
     return list(values if len(values) <= _MOST_VALUES else np.linspace(values[0], values[-1], _MOST_VALUES))

@@ -21,7 +21,8 @@ from .style import COLOURS, LABEL_BOX, canvas, finished, inches_for
 
 _LEAST_DRAWN = 0.005
 _LEAST_LABELLED = 0.05
-_THINNEST, _THICKEST = 0.4, 9.0  # points
+_THINNEST = 0.4  # points
+_THICKEST = 9.0  # points
 _GAP_INCHES = 2.4
 _LABEL_INCHES = 0.19
 _BOX_INCHES = 0.42

@@ -13,7 +13,8 @@ from .shortfalls import ABSOLUTE_TOLERANCE, HIT_COLUMNS, RELATIVE_TOLERANCE, dis
 # Where the paper gives a word for a number, these stand for it.
 _LOW_RATE = 0.5
 _RELIABLE_RATE = 0.95
-_SLIGHT_DROP, _CONSIDERABLE_DROP = 0.01, 0.1
+_SLIGHT_DROP = 0.01
+_CONSIDERABLE_DROP = 0.1
 _FAR = 15  # the paper's own bound on "not far"
 _FEW_MAXIMA = 10
 
@@ -35,7 +36,8 @@ class _Evidence:
         runs = runs.assign(hit=runs[hit_column])
         plain = runs[runs["method"] == PLAIN]
         self.is_relative = hit_column == "relative_hit"
-        self.pooled, self.zeros = plain.query("zero_fraction == 0"), plain.query("zero_fraction > 0")
+        self.pooled = plain.query("zero_fraction == 0")
+        self.zeros = plain.query("zero_fraction > 0")
         shown = figure_3_runs(runs)
         self.shown, self.few, self.many = (shown[shown["method"] == m] for m in (PLAIN, FEW_RESTARTS, MANY_RESTARTS))
 
@@ -79,7 +81,8 @@ def _rises_with(runs: pd.DataFrame, column: str) -> _Finding:
 
 
 def _drops(before: pd.DataFrame, after: pd.DataFrame, by: float = _SLIGHT_DROP) -> _Finding:
-    first, second = before["hit"].mean(), after["hit"].mean()
+    first = before["hit"].mean()
+    second = after["hit"].mean()
     return _Finding(first - second > by, f"{first:.2f} to {second:.2f}")
 
 

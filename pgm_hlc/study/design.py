@@ -13,7 +13,8 @@ from ..model.hlc import HLCModel
 from ..support.arguments import read_count
 from .models import LEVELS, strong_dependence_model
 
-ZEROS_LEVEL, ZERO_FRACTION = 3, 0.15
+ZEROS_LEVEL = 3
+ZERO_FRACTION = 0.15
 THRESHOLD = 1e-4
 
 
@@ -22,7 +23,9 @@ class Restarts(NamedTuple):
     initial_steps: int | None
 
 
-PLAIN, FEW_RESTARTS, MANY_RESTARTS = "plain", "4x10", "16x50"
+PLAIN = "plain"
+FEW_RESTARTS = "4x10"
+MANY_RESTARTS = "16x50"
 PAPER_METHODS = {PLAIN: Restarts(1, None), FEW_RESTARTS: Restarts(4, 10), MANY_RESTARTS: Restarts(16, 50)}
 
 

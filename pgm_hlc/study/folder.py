@@ -41,7 +41,8 @@ class StudyFolder:
     def _claim(self, settings: str) -> None:
         record = self.path / "design.json"
         if record.exists():
-            if (theirs := record.read_text("utf-8", errors="replace").strip()) != settings:
+            theirs = record.read_text("utf-8", errors="replace").strip()
+            if theirs != settings:
                 raise ValueError(
                     f"{self.path} holds a study with other settings: {theirs}, not {settings}. "
                     "Resume it with its own settings, or name another folder."

@@ -86,7 +86,8 @@ class LocalMaxima:
         return math.ceil(math.log1p(-confidence) / math.log1p(-self.hit_interval[0]))
 
     def __repr__(self) -> str:
-        maxima, (low, high) = self.maxima, self.hit_interval
+        maxima = self.maxima
+        (low, high) = self.hit_interval
         table = maxima.head(_MAXIMA_SHOWN).to_string(
             index=False, float_format="{:.3f}".format, formatters={"relative_shortfall": "{:.3%}".format}
         )
@@ -150,12 +151,14 @@ def local_maxima(
     -504.47
     """
     em = remembered_em(model) if estimator is None else wrapped_tree_em(estimator)
-    n_runs, tolerance = read_count("n_runs", n_runs), read_amount("tolerance", tolerance)
+    n_runs = read_count("n_runs", n_runs)
+    tolerance = read_amount("tolerance", tolerance)
     rng = read_seed((em.seed or 0) if seed is None else seed)
     with start_workers(n_jobs, show_progress and em.show_progress, "Local maxima") as workers:
         estimation = read_estimation(em, model, data, sample_weight, workers)
         starts = estimation.draw_starts(rng, n_runs + 1)[1:]  # the first holds init_cpds
-        estimates, nudges = climb(estimation.likelihood, estimation.rule, starts, workers), rng.spawn(n_runs)
+        estimates = climb(estimation.likelihood, estimation.rule, starts, workers)
+        nudges = rng.spawn(n_runs)
 
         def finish(run: int) -> Estimate:
             return leave_saddles(estimation.likelihood, estimation.rule, estimates[run], nudges[run], workers)

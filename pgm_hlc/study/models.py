@@ -55,11 +55,9 @@ def strong_dependence_model(
     """
     if isinstance(level, bool) or level not in LEVELS:
         raise ValueError(f"level must be a whole number from 1 to 5, not {level!r}.")
-    height, branching, card = (
-        read_count("height", height),
-        read_count("branching", branching, 2),
-        read_count("card", card, 2),
-    )
+    height = read_count("height", height)
+    branching = read_count("branching", branching, 2)
+    card = read_count("card", card, 2)
     if read_amount("zero_fraction", zero_fraction) > 1:
         raise ValueError(f"zero_fraction must be from 0 to 1, not {zero_fraction!r}.")
     if branching ** min(height, 64) * card**2 > _MOST_ENTRIES:
@@ -87,5 +85,6 @@ def _conditional_tables(n_tables: int, card: int, level: int, zero_fraction: flo
     columns = rng.permuted(np.tile(np.arange(card), (n_tables, 1)), axis=1)
     is_major = columns.reshape(-1, 1) == np.arange(card)
     rows = np.empty(is_major.shape)
-    rows[is_major], rows[~is_major] = 1 - minor.sum(axis=1), minor.ravel()
+    rows[is_major] = 1 - minor.sum(axis=1)
+    rows[~is_major] = minor.ravel()
     return rows

@@ -72,7 +72,8 @@ def run_study(
     pandas.DataFrame
         A row per run, with its training set, method, log-likelihood and shortfall. It is also written to runs.csv.
     """
-    design, n_threads = design or Design(), count_threads(n_jobs)
+    design = design or Design()
+    n_threads = count_threads(n_jobs)
     store = StudyFolder(folder, design)
     units = [_Unit(each.name, each, run_paper_methods) for each in design.training_sets]
     if strategies:
@@ -80,7 +81,8 @@ def run_study(
         units += [_Unit(f"{each.name}-strategies", each, run_strategies) for each in shown]
 
     pending = [unit for unit in units if not store.has_piece(unit.name)]
-    n_done, hidden = len(units) - len(pending), not (show_progress and shows_progress() and pending)
+    n_done = len(units) - len(pending)
+    hidden = not (show_progress and shows_progress() and pending)
     # Levels differ a hundredfold in cost, so a forecast of the time left would mislead.
     layout = "{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}]"
     bar = tqdm(desc="Study", total=len(units), initial=n_done, bar_format=layout, disable=hidden)

@@ -14,7 +14,8 @@ from importlib import import_module
 from threadpoolctl import LibController, ThreadpoolController
 
 _LARGE_ORDER = 1500  # below it, a factorisation takes a few hundredths of a second on one thread
-_SMALL_SHARE, _LARGE_SHARE = 0.0, 0.5
+_SMALL_SHARE = 0.0
+_LARGE_SHARE = 0.5
 
 _lock = threading.Lock()
 _shares: dict[int, float] = {}  # for each thread that has set a limit: the share of BLAS's threads that it allows

@@ -17,11 +17,13 @@ class _Clock:
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Pauses may nest. They cannot otherwise overlap, since numba compiles under one lock."""
-        before, self._paused_at = self._paused_at, (paused_at := self.now())
+        before = self._paused_at
+        self._paused_at = (paused_at := self.now())
         try:
             yield
         finally:
-            self._excluded, self._paused_at = time.monotonic() - paused_at, before
+            self._excluded = time.monotonic() - paused_at
+            self._paused_at = before
 
 
 CLOCK = _Clock()

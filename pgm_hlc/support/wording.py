@@ -55,7 +55,8 @@ def near_misses(wanted: Iterable[object], offered: Iterable[object]) -> Iterator
     for name in wanted:
         by_numbers[_numbers_in(name)].append((name, _letters_in(name)))
     for other in offered if by_numbers else ():
-        numbers, letters = _numbers_in(other), _letters_in(other)
+        numbers = _numbers_in(other)
+        letters = _letters_in(other)
         for name, own in by_numbers.get(numbers, ()):
             matcher = difflib.SequenceMatcher(a=own, b=letters)
             shared = matcher.quick_ratio()  # It ignores the letters' order, and is 1 where two are swapped.

@@ -21,7 +21,8 @@ def run(args: Namespace) -> None:
     check_csv_output(args)
     model = load_model(args)
     cells, data, items = read_rows(args, model)
-    kept, numbering = read_as_typed(cells, args.keep), [_DRAW] if args.draws else []
+    kept = read_as_typed(cells, args.keep)
+    numbering = [_DRAW] if args.draws else []
     if clashes := set(args.keep).intersection(map(str, data)):
         raise ValueError(f"--keep {listing(clashes)} is written anyway, as the model reads it. Leave it out.")
     if args.draws:

@@ -17,7 +17,8 @@ from .weights import as_left_out, guess_weight
 from .wordings import guess_order, guess_spellings
 
 # Of a column with more different texts than the first number, the second are enough to see that it is no item.
-_MANY_TEXTS, _TELLING_TEXTS = 1000, 100
+_MANY_TEXTS = 1000
+_TELLING_TEXTS = 100
 
 
 def guess(cells: TableCells, codebook: Codebook) -> list[SettingGuess]:
@@ -84,7 +85,8 @@ def _read_columns(
     cells: TableCells, codebook: Codebook, names: Sequence[str], in_full: bool = False
 ) -> tuple[dict[str, SourceColumn], list[SettingGuess]]:
     """A column that does not show its decimal mark is read with the one that goes with the file's separator."""
-    columns, guesses = {}, []
+    columns = {}
+    guesses = []
     for name in names:
         most = None if in_full or len(cells.texts[name].cat.categories) <= _MANY_TEXTS else _TELLING_TEXTS
         try:

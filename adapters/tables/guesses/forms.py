@@ -72,7 +72,8 @@ def _options(counts: Mapping[str, int], mark: str, is_known: bool) -> list[str]:
     usual: dict[Label, str] = {}  # The spelling of each part in the commonest cell that has it
     for text in sorted(counts, key=counts.__getitem__, reverse=True):
         parts[text] = [usual.setdefault(meaning(part), part) for part in parts_of(text, mark)]
-    uses, cells_with = Counter[str](), defaultdict(set)
+    uses = Counter[str]()
+    cells_with = defaultdict(set)
     for text, own in parts.items():
         for part in own:
             uses[part] += counts[text]
@@ -132,7 +133,8 @@ def _guess_tick_box(column: SourceColumn) -> SettingGuess | None:
 
 def _guess_write_ins(column: SourceColumn, shared: Collection[Any]) -> SettingGuess | None:
     """A closed question with a few answers in the respondents' own words, which no model may hold."""
-    counts, entry = column.counts, column.entry
+    counts = column.counts
+    entry = column.entry
     if entry.split or entry.ticked or is_open_question(column):
         return None
     labels = set(entry.labels.values())
@@ -141,7 +143,8 @@ def _guess_write_ins(column: SourceColumn, shared: Collection[Any]) -> SettingGu
         for text in {*texts_used_once(counts, shared)} - labels
         if not marks_a_gap(text) and column.is_unlisted(text)
     }
-    kept, n_answers = [label for label in counts if label not in once], sum(counts.values())
+    kept = [label for label in counts if label not in once]
+    n_answers = sum(counts.values())
     if not once or n_answers < MANY_ROWS or len(once) > n_answers * _MOST_WRITTEN_IN:
         return None
     if len(kept) < 2 or all(meaning(label) in _NO_COMMENT or marks_a_gap(label) for label in kept):
@@ -152,7 +155,8 @@ def _guess_write_ins(column: SourceColumn, shared: Collection[Any]) -> SettingGu
         wordings = [label for label in kept if isinstance(label, str) and not marks_a_gap(label)]
         once = find_write_ins(once, wordings)
     spellings = set(map(meaning, kept))
-    if not (once := {text for text in once if meaning(text) not in spellings}):
+    once = {text for text in once if meaning(text) not in spellings}
+    if not once:
         return None
     return SettingGuess(
         column.name,

@@ -40,7 +40,8 @@ _SCALE_POINT = re.compile(
     r"[<>≤≥]=? ?\d+|\d+ ?(\+|[-,] ?\d+)|\d\d?\W+[^\W\d]{2}.*|\D{3,}\d\d?\W*|none|never", re.IGNORECASE
 )
 _LONGEST_ABBREVIATION = 3
-_MOST_STEPS, _ROWS_PER_STEP = 21, 5
+_MOST_STEPS = 21
+_ROWS_PER_STEP = 5
 _PLAIN_CODES = (-9, 999)  # and those beyond them
 # A code that is plain in one column vouches for itself in at most this many others.
 _COLUMNS_PER_PLAIN_ONE = 2
@@ -156,7 +157,8 @@ def _is_measurement(column: SourceColumn) -> bool:
 
 def _stray_texts(numbers: Mapping[float, int], texts: Mapping[str, int]) -> list[str]:
     """Among numbers, words belong only at the ends of the scale: "5 or more", or both of "Disagree" and "Agree"."""
-    n_numbers, n_texts = sum(numbers.values()), sum(texts.values())
+    n_numbers = sum(numbers.values())
+    n_texts = sum(texts.values())
     if len(numbers) < 2 or n_numbers < max(n_texts, MANY_ROWS):
         return []
     words = [text for text in texts if not is_scale_point(text)]

@@ -81,7 +81,8 @@ def guess_role(
     column: SourceColumn, cells: TableCells, shared: Collection[Any], tools: Mapping[str, str]
 ) -> SettingGuess | None:
     """Calling a column an item settles any doubt but that it tells who answered. Listing its answers does that."""
-    name, entry = column.name, column.entry
+    name = column.name
+    entry = column.entry
     if not column.counts and not (entry.ticked or entry.split):
         return _left_out(name, "it has only gaps", f"Leave it out with {option('ignore')}.")
     if (entry.ticked or entry.split) and (entry.role or name not in tools):

@@ -16,10 +16,13 @@ Counts = Mapping[float, float]
 _CODE_SHAPE = re.compile(r"[7-9]|9+[5-9]|(6{2,}|7{2,}|8{2,})")
 _MEASUREMENT_CODE = re.compile(r"-[1-9]|-?(9+[5-9]|6{2,}|7{2,}|8{2,}|9{2,}\.9+)|-9[0-4]|-10+")
 # A break is no chance if the scale, had it gone on, would have put this many answers into it: e^-5 is under 1%.
-_TELLING_FOR_A_CODE, _TELLING = 5, 10
+_TELLING_FOR_A_CODE = 5
+_TELLING = 10
 # However thin its tail, a scale does not leap to this many times its top.
-_FAR_FOR_A_CODE, _FAR = 5, 20
-_MOST_CODES, _MOST_PLAIN_STRAYS = 9, 2
+_FAR_FOR_A_CODE = 5
+_FAR = 20
+_MOST_CODES = 9
+_MOST_PLAIN_STRAYS = 2
 _RARE_SHARE = 0.01
 _TOP_OF_SCALE = 10
 
@@ -36,9 +39,11 @@ def off_range(counts: Counts) -> set[float]:
     values = sorted(counts)
     ends = {*values[: _MOST_CODES + 1], *values[-_MOST_CODES - 1 :]}
     codes = {value for value in ends if _MEASUREMENT_CODE.fullmatch(str(value))}
-    if len(rest := [value for value in values if value not in codes]) < 2:
+    rest = [value for value in values if value not in codes]
+    if len(rest) < 2:
         return set()
-    low, high = rest[0], rest[-1]
+    low = rest[0]
+    high = rest[-1]
 
     def is_off(code: float, end: float) -> bool:
         is_heaped = counts[code] >= max(_TELLING_FOR_A_CODE, 3 * counts[end])  # A tail does not rise again.
@@ -49,7 +54,8 @@ def off_range(counts: Counts) -> set[float]:
 
 def apart_from_scale(values: set[float], suspects: set[float]) -> set[float]:
     """The suspects that the other values do not lead up to, as 6 leads up to 7, 8 and 9, or 2 down to -2."""
-    if not (scale := values - suspects):
+    scale = values - suspects
+    if not scale:
         return set()
     step = max((high - low for low, high in pairwise(sorted(scale))), default=1)
     for value in sorted(values & suspects):
@@ -60,7 +66,8 @@ def apart_from_scale(values: set[float], suspects: set[float]) -> set[float]:
 
 
 def _stray_fractions(counts: Counts) -> set[float]:
-    fractions, n_answers = {value for value in counts if value % 1}, sum(counts.values())
+    fractions = {value for value in counts if value % 1}
+    n_answers = sum(counts.values())
     is_rare = sum(map(counts.__getitem__, fractions)) <= min(_MOST_PLAIN_STRAYS, n_answers * _RARE_SHARE)
     return fractions if is_rare else set()
 
@@ -69,7 +76,8 @@ def _above_scale(counts: Counts) -> set[float]:
     """The values past the first break."""
     values = sorted(counts)
     for place in range(max(1, len(values) - _MOST_CODES), len(values)):
-        scale, rest = values[:place], values[place:]
+        scale = values[:place]
+        rest = values[place:]
         judge = _are_codes if all(_CODE_SHAPE.fullmatch(str(value)) for value in rest) else _are_slips
         if rest[0] - scale[-1] > 1 and judge(scale, rest, counts):
             return set(rest)
@@ -77,7 +85,8 @@ def _above_scale(counts: Counts) -> set[float]:
 
 
 def _are_codes(scale: list[float], rest: list[float], counts: Counts) -> bool:
-    top, first = scale[-1], rest[0]
+    top = scale[-1]
+    first = rest[0]
     if len(scale) == 1:
         return first > 10 * max(top, 1)
     n_skipped = _count_skipped(scale, first)
@@ -95,7 +104,8 @@ def _are_codes(scale: list[float], rest: list[float], counts: Counts) -> bool:
 
 def _are_slips(scale: list[float], rest: list[float], counts: Counts) -> bool:
     """Numbers of no special shape must be few, and far."""
-    top, first = scale[-1], rest[0]
+    top = scale[-1]
+    first = rest[0]
     n_plain = sum(not _CODE_SHAPE.fullmatch(str(value)) for value in rest)
     is_few = n_plain <= _MOST_PLAIN_STRAYS and sum(map(counts.__getitem__, rest)) < sum(counts.values()) / 2
     may_be_scale = first <= _TOP_OF_SCALE and (len(scale) == 2 or rest[-1] == _TOP_OF_SCALE != first)
@@ -125,10 +135,12 @@ def _expected_in_break(scale: list[float], n_skipped: int, counts: Counts) -> fl
 
 def _below_scale(values: list[float]) -> set[float]:
     """Negative numbers belong to a scale that runs about as far below 0 as above it."""
-    depths, heights = [-value for value in reversed(values) if value < 0], [value for value in values if value > 0]
+    depths = [-value for value in reversed(values) if value < 0]
+    heights = [value for value in values if value > 0]
     if not heights and len(depths) > 1:  # The whole scale is negative.
         return {-depth for depth in _above_scale(dict.fromkeys(depths, 1))}
-    top, step = max(heights, default=0), min((high - low for low, high in pairwise([0, *heights])), default=1)
+    top = max(heights, default=0)
+    step = min((high - low for low, high in pairwise([0, *heights])), default=1)
     run: list[float] = []
     for depth in depths:
         is_leap = depth - max(run, default=0) > 2 * max(step, 1)

@@ -16,7 +16,8 @@ from ..columns import SourceColumn
 from ..decimal_marks import UnclearMarkError
 
 # A column called "weight" whose numbers keep within this range, and vary this little, is that of a body.
-_BODY_WEIGHTS, _BODY_VARIATION = (25, 700), 0.35
+_BODY_WEIGHTS = (25, 700)
+_BODY_VARIATION = 0.35
 
 
 def guess_weight(

@@ -39,7 +39,8 @@ def are_of_one_scale(answers: Collection[Label]) -> bool:
 
 def guess_spellings(column: SourceColumn) -> Iterator[SettingGuess]:
     """Case, a final full stop or a decimal mark seldom makes another answer. But the codes 1.1 and 1.10 differ."""
-    counts, settled = column.counts, column.entry.labels
+    counts = column.counts
+    settled = column.entry.labels
     groups = list(by_meaning(label for label in counts if isinstance(label, str)).values())
     # A workbook can hold the text 1,5 beside the number 1.5.
     groups += [
@@ -64,7 +65,8 @@ def guess_spellings(column: SourceColumn) -> Iterator[SettingGuess]:
         if isinstance(answer, float) and text not in settled:
             fractions[text.rstrip("0"), answer].append(text)
     for (_, answer), texts in fractions.items():
-        if len(texts := sorted(set(texts), key=len)) > 1:
+        texts = sorted(set(texts), key=len)
+        if len(texts) > 1:
             labels |= dict.fromkeys(texts[1:], answer)
             shown += texts
     if labels:

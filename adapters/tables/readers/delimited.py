@@ -88,13 +88,16 @@ def _split(text: str, separator: str, path: Path) -> Iterator[list[str]]:
     lines = map(bytes.decode, io.BytesIO((text + ending).encode()))  # StringIO takes four bytes a character.
     # Spaces stay as typed, unless they would hide an opening quote.
     pads_quotes = ' "' in text and re.search(rf'[\n{re.escape(separator)}] +"', text) is not None
-    rows, number = _rows(lines, separator, pads_quotes), 0
+    rows = _rows(lines, separator, pads_quotes)
+    number = 0
     try:
         # Each row waits for the next, so that the added one is never given out.
-        number, row = 1, next(rows)
+        number = 1
+        row = next(rows)
         for following in rows:
             yield row
-            number, row = number + 1, following
+            number = number + 1
+            row = following
     except csv.Error as error:
         raise ValueError(f"{path}, row {number + 1}: {error}. Close its open quote, or shorten it.") from None
     if separator.join(row) != _LAST_LINE:

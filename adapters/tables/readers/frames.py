@@ -36,7 +36,8 @@ def choose_table(shapes: Mapping[str, tuple[int, int]], path: Path, layout: Layo
     """The one that is named, or else the largest. That is a doubt unless the rest are shorter columns of notes."""
     if not shapes:
         raise ValueError(f"{path} holds no table.")
-    if (name := layout.sheet) is not None:
+    name = layout.sheet
+    if name is not None:
         if name not in shapes:
             raise ValueError(f"{path} has no sheet {name!r}.{suggestion(name, shapes)} It has {listing(shapes)}.")
         return name, []

@@ -37,12 +37,15 @@ class Grid:
     def of(cls, rows: Iterable[Iterable[str]], path: Path) -> Self:
         """Labels repeat, so each text is kept once, and numbered as it first comes."""
         place_of = defaultdict(count(1).__next__, {"": 0})
-        places, ends = array("i"), [0]
+        places = array("i")
+        ends = [0]
         for row in rows:
             places.extend(map(place_of.__getitem__, row))
             ends.append(len(places))
-        typed, widths = np.fromiter(place_of, dtype=object), np.diff(ends)
-        widest, kind = widths.max(initial=0), np.min_scalar_type(-len(typed))
+        typed = np.fromiter(place_of, dtype=object)
+        widths = np.diff(ends)
+        widest = widths.max(initial=0)
+        kind = np.min_scalar_type(-len(typed))
         check_n_cells(path, len(widths), widest)
         typed_cells = np.zeros((len(widths), widest), dtype=kind)
         typed_cells[np.arange(widest) < widths[:, None]] = places

@@ -31,7 +31,8 @@ class Heading(NamedTuple):
 def count_title_rows(grid: Grid) -> int:
     """A title starts in the first column. It fills only that, or shows two other signs."""
     top = grid[:_TOP_ROWS]
-    n_filled, is_used = np.count_nonzero(top.cells, axis=1), top.cells.any(axis=0)
+    n_filled = np.count_nonzero(top.cells, axis=1)
+    is_used = top.cells.any(axis=0)
     usual_width = np.bincount(top.widths[n_filled > 0]).argmax()
     for row in range(len(top) - 2):
         is_misfit = not n_filled[row] <= usual_width <= top.widths[row] and not has_row_names(top[row:])
@@ -54,7 +55,8 @@ def count_header_rows(grid: Grid) -> tuple[Literal[0, 1, 2], list[SettingGuess]]
     top = grid[:_TOP_ROWS]
     if len(top) < 3 or has_row_names(top):
         return 1, []
-    first, second = top.row(0), top.row(1)
+    first = top.row(0)
+    second = top.row(1)
     if _has_import_ids(top) or _QUALTRICS_NAMES.intersection(zip(first, second, strict=True)):
         return 2, [SettingGuess(None, {"header_rows": 2}, "Qualtrics puts the questions below the names")]
     if any(text in _SURVEYMONKEY_FILLERS and _is_new(top, place) for place, text in enumerate(second)):
@@ -94,7 +96,9 @@ def read_header(grid: Grid, n_rows: int, path: Path) -> tuple[dict[int, Heading]
 
 def _join_rows(upper: list[str], lower: list[str], may_span: bool) -> dict[int, Heading]:
     """A question that spans several columns is written above the first, or merged, and its parts name them."""
-    headings, question, uses = {}, "", Counter(lower)
+    headings = {}
+    question = ""
+    uses = Counter(lower)
     for place, (above, below) in enumerate(zip(upper, lower, strict=True)):
         goes_on = place + 1 < len(upper) and upper[place + 1] in ("", above) and bool(lower[place + 1])
         is_part = not above or (may_span and (above == question or goes_on))
@@ -142,7 +146,8 @@ def _looks_like_answers(top: Grid) -> bool:
 
 def _looks_like_second_header(top: Grid) -> bool:
     """Question text is wording that never comes again, above columns of numbers or of a few repeated answers."""
-    row, below = top.cells[1], top.cells[2:]
+    row = top.cells[1]
+    below = top.cells[2:]
     names_more = any(not top.cells[0, place] for place in np.flatnonzero(row) if place)
     if names_more and not row[0] and below[:, 0].all():
         return True  # It names columns that the first row does not, and lacks what every respondent has.
@@ -155,7 +160,8 @@ def _looks_like_second_header(top: Grid) -> bool:
         return True
     signs: dict[str, int] = {}  # By text, because one respondent may refuse every question in the same words.
     for place in places:
-        text, column = top.texts[row[place]], below[:, place]
+        text = top.texts[row[place]]
+        column = below[:, place]
         answers = top.texts[column[column > 0]]
         words = [answer for answer in answers if is_wording(answer)]
         n_numbers = sum(answer not in GAPS for answer in answers) - len(words)

@@ -25,9 +25,13 @@ from ..spelling import tidy
 from .frames import cells_of, choose_table, reading, spell
 
 # In the header of a .sav file: a small number that shows the byte order, and the slot of the WEIGHT BY variable
-_SAV_LAYOUT, _SAV_WEIGHT = slice(64, 68), slice(76, 80)
+_SAV_LAYOUT = slice(64, 68)
+_SAV_WEIGHT = slice(76, 80)
 # A slot has 8 bytes. A text of over 255 bytes is cut into segments of 252, each of which takes 32 slots.
-_SLOT, _LONGEST_TEXT, _SEGMENT, _SEGMENT_SLOTS = 8, 255, 252, 32
+_SLOT = 8
+_LONGEST_TEXT = 255
+_SEGMENT = 252
+_SEGMENT_SLOTS = 32
 # Earlier ones take the gap codes of SPSS's LO THRU for answers, and some of Stata's long texts for gaps.
 _OLDEST_PYREADSTAT = (1, 3, 7)
 
@@ -74,7 +78,8 @@ def read_r(path: Path, layout: Layout) -> TableCells:
     with reading(path, "R data"), warnings.catch_warnings(action="ignore"):
         content = rdata.read_rds(path, constructor_dict=classes, default_encoding=layout.encoding or "utf-8")
     objects = content if isinstance(content, dict) else {path.stem: content}
-    frames, entries = {}, {}
+    frames = {}
+    entries = {}
     for name, each in objects.items():
         if isinstance(each, _RObject) and isinstance(each.value, dict):
             with reading(path, "R data"):
@@ -87,10 +92,12 @@ def read_r(path: Path, layout: Layout) -> TableCells:
 
 def _read_r_frame(columns: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[str, Entry]]:
     """A column that the package haven imported keeps its wording and its value labels as attributes."""
-    values, entries = {}, {}
+    values = {}
+    entries = {}
     for name, column in columns.items():
         values[name], attributes = column if isinstance(column, _RObject) else (column, {})
-        if (codes := attributes.get("labels")) is not None:
+        codes = attributes.get("labels")
+        if codes is not None:
             labels = dict(zip(codes.values.tolist(), codes.coords[codes.dims[0]].values.tolist(), strict=True))
             gaps = [as_label(spell(code)) for code in attributes.get("na_values", ())]
             entries[name] = _entry(values[name], next(iter(attributes.get("label", ())), None), labels, gaps)
@@ -143,7 +150,8 @@ def _weight_by(path: Path, widths: Mapping[str, int]) -> str | None:
     """The reader does not report SPSS's WEIGHT BY."""
     with path.open("rb") as file:
         header = file.read(_SAV_WEIGHT.stop)
-    wanted, slot = int.from_bytes(header[_SAV_WEIGHT], "little" if header[_SAV_LAYOUT][0] else "big"), 1
+    wanted = int.from_bytes(header[_SAV_WEIGHT], "little" if header[_SAV_LAYOUT][0] else "big")
+    slot = 1
     for name, width in widths.items():
         if slot == wanted:
             return name

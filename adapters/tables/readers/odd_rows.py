@@ -55,10 +55,12 @@ def _repeated_headers(body: Grid, header: Grid, names: Names) -> Bools:
 
 def _notes(body: Grid, header: Grid, names: Names) -> Bools:
     """Notes start in the first column, in the last row or in a run of last rows that fill nothing else."""
-    first, rows = min(names), np.arange(len(body))
+    first = min(names)
+    rows = np.arange(len(body))
     column = body.cells[:, first]
     is_full = body.cells[:, first + 1 :].any(axis=1) if len(names) > 1 else column > 0
-    last_full, uses = rows[is_full].max(initial=0), np.bincount(column)
+    last_full = rows[is_full].max(initial=0)
+    uses = np.bincount(column)
     suspects = [row for row in rows[last_full:] if uses[column[row]] == 1 and is_wording(body.texts[column[row]])]
     if suspects:
         most_words = _most_words(set(body.texts[pd.unique(column[: last_full + 1])]) - GAPS, last_full + 1)

@@ -31,7 +31,8 @@ def find_table(grid: Grid, path: Path, layout: Layout) -> TableCells:
         raise ValueError(f"{path} {_NO_ROWS}")
     names = {place: heading.name for place, heading in headings.items()}
     for kind in odd_rows.KINDS:
-        if len(rows := body.numbers[is_odd := kind.find(body, grid[:n_header_rows], names)]):
+        rows = body.numbers[is_odd := kind.find(body, grid[:n_header_rows], names)]
+        if len(rows):
             stated = getattr(layout, kind.setting)
             is_skipped = kind.is_doubt if stated is None else stated
             where = f"row{'s' if len(rows) > 1 else ''} {listing(rows.tolist())}"

@@ -34,7 +34,8 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
             content = self._path(signature, context.codegen()).read_bytes()
         except OSError:
             return None
-        checksum, code = content[:_CHECKSUM_SIZE], content[_CHECKSUM_SIZE:]
+        checksum = content[:_CHECKSUM_SIZE]
+        code = content[_CHECKSUM_SIZE:]
         return self._impl.rebuild(context, pickle.loads(code)) if checksum == self._checksum(signature, code) else None
 
     def save_overload(self, signature: Any, result: Any) -> None:

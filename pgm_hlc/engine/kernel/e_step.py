@@ -113,8 +113,10 @@ def _step_at(plan: Plan, place: int) -> PlacedStep:
 @inlined
 def _fill_messages(step: PlacedStep, plan: Plan, work: Workspace) -> None:
     """The upward pass of a leaf, of evidence or of a bundle, none of which multiplies by a table."""
-    lanes, width = plan.lanes, max(len(plan.lanes), WIDTH)
-    out, parent_size = step.message_at, step.parent_size
+    lanes = plan.lanes
+    width = max(len(plan.lanes), WIDTH)
+    out = step.message_at
+    parent_size = step.parent_size
     if step.kind == Kind.LEAF:
         n_used = step.parent_card * len(lanes)
         for place in range(parent_size):  # The first pattern is a gap, whose message is 1 for every state.
@@ -132,7 +134,8 @@ def _fill_messages(step: PlacedStep, plan: Plan, work: Workspace) -> None:
 @inlined
 def _collect_mass(step: PlacedStep, plan: Plan, work: Workspace) -> None:
     """The downward pass of the same steps. Mass is counted, dropped (evidence), returned (potentials) or handed on."""
-    lanes, parent_size = plan.lanes, step.parent_size
+    lanes = plan.lanes
+    parent_size = step.parent_size
     if step.kind == Kind.BUNDLE:
         for pattern in range(0, step.n_patterns, PACK):
             for offset in range(0, step.size, max(len(lanes), WIDTH)):
@@ -148,7 +151,8 @@ def _collect_mass(step: PlacedStep, plan: Plan, work: Workspace) -> None:
 @for_each_shape
 def _send_up(step: PlacedStep, plan: Plan, work: Workspace) -> None:
     """The upward pass of an inner node."""
-    lanes, parent_size = plan.lanes, step.parent_size
+    lanes = plan.lanes
+    parent_size = step.parent_size
     for pattern in range(0, step.n_patterns, PACK):
         _find_beliefs(step, pattern, plan, work)
         for offset in range(0, parent_size, max(len(lanes), WIDTH)):
@@ -162,7 +166,8 @@ def _send_up(step: PlacedStep, plan: Plan, work: Workspace) -> None:
 @for_each_shape
 def _pass_root(step: PlacedStep, plan: Plan, work: Workspace, weights: Floats) -> Pack:
     """Both passes of a root at once, so that nothing is stored per row. Returns the rows' weighted log-likelihood."""
-    lanes, width = plan.lanes, max(len(plan.lanes), WIDTH)
+    lanes = plan.lanes
+    width = max(len(plan.lanes), WIDTH)
     # Rows of weight 1 are multiplied together, as product · 2**product_exponent, and share one logarithm.
     total = product_exponent = v.narrow(v.zeros(lanes), lanes)
     product = total + 1.0
@@ -209,8 +214,10 @@ def _split(value: Pack) -> tuple[Pack, Pack]:
 @for_each_shape
 def _send_down(step: PlacedStep, plan: Plan, work: Workspace) -> Pack:
     """The downward pass of an inner node. Returns the log-likelihood that rescaling took out of its messages."""
-    lanes, width = plan.lanes, max(len(plan.lanes), WIDTH)
-    size, parent_size = step.size, step.parent_size
+    lanes = plan.lanes
+    width = max(len(plan.lanes), WIDTH)
+    size = step.size
+    parent_size = step.parent_size
     scaled_out = v.narrow(v.zeros(lanes), lanes)
     for pattern in range(0, step.n_patterns, PACK):
         exponent = _find_beliefs(step, pattern, plan, work)
@@ -221,7 +228,8 @@ def _send_down(step: PlacedStep, plan: Plan, work: Workspace) -> Pack:
             message = v.load_strided(work.messages, at, parent_size, lanes)
             v.store(work.ratios, PACK * offset, _take_mass(step, pattern, offset, work, lanes) / (message + _TINY))
         for offset in range(0, size, width):
-            belief, from_parent = v.load(work.beliefs, PACK * offset, lanes), v.zeros(lanes)
+            belief = v.load(work.beliefs, PACK * offset, lanes)
+            from_parent = v.zeros(lanes)
             for parent_state in range(step.parent_card):
                 cell = step.table_at + parent_state * size + offset
                 ratio = v.spread(work.ratios, parent_state, lanes)
@@ -234,7 +242,8 @@ def _send_down(step: PlacedStep, plan: Plan, work: Workspace) -> Pack:
 @inlined
 def _product(step: PlacedStep, pattern: int, offset: int, plan: Plan, work: Workspace) -> Pack:
     """One vector of states of the product of the inputs' messages, for a pack of patterns."""
-    at, base = step.sources_at + pattern * step.n_inputs, step.inputs_at + offset
+    at = step.sources_at + pattern * step.n_inputs
+    base = step.inputs_at + offset
     product = v.gather(work.messages, base, plan.sources, at, plan.lanes)
     for source in range(1, step.n_inputs):
         product = product * v.gather(work.messages, base, plan.sources, at + source * PACK, plan.lanes)
@@ -284,11 +293,14 @@ def _rescale_beliefs(step: PlacedStep, pattern: int, plan: Plan, work: Workspace
 
     Each state keeps its own exponent, since one that is far behind after some inputs can still end up ahead.
     """
-    lanes, width = plan.lanes, max(len(plan.lanes), WIDTH)
-    at, zeros = step.sources_at + pattern * step.n_inputs, v.zeros(lanes)
+    lanes = plan.lanes
+    width = max(len(plan.lanes), WIDTH)
+    at = step.sources_at + pattern * step.n_inputs
+    zeros = v.zeros(lanes)
     top = zeros + _EXPONENT_OF_ZERO
     for offset in range(0, step.size, width):
-        fraction, exponent = zeros + 1.0, zeros
+        fraction = zeros + 1.0
+        exponent = zeros
         for source in range(step.n_inputs):
             message = v.gather(work.messages, step.inputs_at + offset, plan.sources, at + source * PACK, lanes)
             fraction, shift = _split(fraction * message)
@@ -297,7 +309,8 @@ def _rescale_beliefs(step: PlacedStep, pattern: int, plan: Plan, work: Workspace
         v.store(work.scratch, 2 * PACK * offset, fraction)
         v.store(work.scratch, 2 * PACK * offset + PACK * width, exponent)
         top = v.maximum(top, exponent)
-    top, peak = v.largest_state(top, lanes), _peak(step, work, lanes)
+    top = v.largest_state(top, lanes)
+    peak = _peak(step, work, lanes)
     for offset in range(0, step.size, width):
         exponent = v.maximum(v.load(work.scratch, 2 * PACK * offset + PACK * width, lanes) - top, -1023.0)
         rescaled = v.load(work.scratch, 2 * PACK * offset, lanes) * v.power_of_two(exponent)
@@ -309,7 +322,8 @@ def _rescale_beliefs(step: PlacedStep, pattern: int, plan: Plan, work: Workspace
 @inlined
 def _weight_of(step: PlacedStep, pattern: int, work: Workspace, lanes: Lanes) -> Pack:
     """The total weight of the rows with each pattern, which is its mass summed over the states."""
-    size, total = step.parent_size, v.zeros(lanes)
+    size = step.parent_size
+    total = v.zeros(lanes)
     for offset in range(0, size, max(len(lanes), WIDTH)):
         mass = v.load_strided(work.mass, step.mass_at + pattern * size + offset, size, lanes)
         v.store(work.scratch, PACK * offset, mass)
@@ -324,7 +338,8 @@ def _log(value: Pack, exponent: Pack) -> Pack:
     shift = v.exponent_of(value * _SQRT_2)
     power = v.power_of_two(shift)
     s = (value - power) / (value + power)
-    square, series = s * s, s * 0.0
+    square = s * s
+    series = s * 0.0
     for coefficient in _LOG_SERIES:
         series = v.multiply_add(series, square, coefficient)
     return v.multiply_add(shift + exponent, _LOG_2, s * series)
@@ -352,13 +367,15 @@ def _fill(array: Floats, at: int, size: int, value: float) -> None:
 
 @inlined
 def _copy(source: Floats, source_at: int, target: Floats, target_at: int, size: int) -> None:
-    source, target = source[source_at:], target[target_at:]
+    source = source[source_at:]
+    target = target[target_at:]
     for place in range(size):
         target[place] = source[place]
 
 
 @inlined
 def _add(source: Floats, source_at: int, target: Floats, target_at: int, size: int) -> None:
-    source, target = source[source_at:], target[target_at:]
+    source = source[source_at:]
+    target = target[target_at:]
     for place in range(size):
         target[place] += source[place]

@@ -60,10 +60,12 @@ class MessageStep:
 
 def distinct_rows(codes: Codes, cards: Ints) -> tuple[Ints, Ints]:
     """An example of each distinct row, and which each row is. They are sorted, so the rows' order changes no result."""
-    key, n_keys = np.zeros(codes.shape[1], dtype=np.int64), 1
+    key = np.zeros(codes.shape[1], dtype=np.int64)
+    n_keys = 1
     for column, card in zip(codes, cards.tolist(), strict=True):
         if n_keys * (card + 1) >= 2**62:
-            key, n_keys = np.unique(key, return_inverse=True)[1], len(key)
+            key = np.unique(key, return_inverse=True)[1]
+            n_keys = len(key)
         key *= card + 1
         key += column - MISSING
         n_keys *= card + 1
@@ -75,13 +77,17 @@ def distinct_rows(codes: Codes, cards: Ints) -> tuple[Ints, Ints]:
 
 def find_steps(tree: Tree, codes: Codes, with_potentials: Collection[int] = (), group: int = 0) -> list[MessageStep]:
     """The root step of each of a group's trees, for a block of rows."""
-    tree, first_node = tree.single, group * len(tree.single)
+    tree = tree.single
+    first_node = group * len(tree)
     n_rows = codes.shape[1]
     leaf_patterns = (codes - MISSING).astype(np.int32)
-    cards, parent_cards, columns = tree.card.tolist(), tree.parent_card.tolist(), tree.column.tolist()
+    cards = tree.card.tolist()
+    parent_cards = tree.parent_card.tolist()
+    columns = tree.column.tolist()
     steps: dict[int, MessageStep] = {}
     for node in reversed(range(len(tree))):
-        card, is_root = cards[node], tree.parent[node] == NO_PARENT
+        card = cards[node]
+        is_root = tree.parent[node] == NO_PARENT
         inputs = [steps.pop(child) for child in tree.children[node]]
         if node in with_potentials:
             inputs.append(
@@ -112,7 +118,8 @@ def _evidence(node: int, messages: Floats, pattern_of_row: Patterns) -> MessageS
 def _combine(kind: Kind, node: int, n_states: int, inputs: list[MessageStep]) -> MessageStep:
     by_row = np.array([step.pattern_of_row for step in inputs])
     if kind == Kind.ROOT:
-        pattern_of_row, by_pattern = np.arange(by_row.shape[1], dtype=np.int32), by_row
+        pattern_of_row = np.arange(by_row.shape[1], dtype=np.int32)
+        by_pattern = by_row
     else:
         pattern_of_row, examples = np.empty((2, by_row.shape[1]), dtype=np.int32)
         table = np.zeros(2 << by_row.shape[1].bit_length(), dtype=np.int32)
@@ -165,7 +172,8 @@ def _number_patterns(by_row: Patterns, table: Patterns, pattern_of_row: Patterns
             key = (key + by_row[place, row]) * 0x2545F4914F6CDD1D
         slot = (key >> 40) & mask
         while table[slot]:
-            example, difference = examples[table[slot] - 1], 0
+            example = examples[table[slot] - 1]
+            difference = 0
             for place in range(n_inputs):
                 difference |= by_row[place, row] ^ by_row[place, example]
             if not difference:

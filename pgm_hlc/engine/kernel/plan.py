@@ -72,7 +72,8 @@ class Workspace(NamedTuple):
 
 
 def pack_tables(tree: Tree, n_lanes: int) -> Packing:
-    size, parent_size = padded_size(tree.card, n_lanes), padded_size(tree.parent_card, n_lanes)
+    size = padded_size(tree.card, n_lanes)
+    parent_size = padded_size(tree.parent_card, n_lanes)
     is_leaf = tree.is_leaf
     table_size = np.where(is_leaf, 0, tree.parent_card * size)
     table_at = tree.for_sharers(offsets((table_size + tree.card * parent_size) * tree.owns_table))
@@ -86,14 +87,18 @@ def pack_tables(tree: Tree, n_lanes: int) -> Packing:
 
 def make_plan(blocks: Sequence[tuple[int, MessageStep]], packing: Packing, n_lanes: int) -> Plan:
     """Lay out blocks, each given as its first row and its root step."""
-    records, sources, evidence = list[tuple[int, ...]](), [], [np.empty(0)]
+    records = list[tuple[int, ...]]()
+    sources = []
+    evidence = [np.empty(0)]
     sources_at = evidence_at = 0
     with_potentials: list[tuple[int, int, int]] = []  # node, step and size
-    table_at, transposed_at = packing.table_at.tolist(), packing.transposed_at.tolist()
+    table_at = packing.table_at.tolist()
+    transposed_at = packing.transposed_at.tolist()
     for first_row, root in blocks:
         for step, starts, places in reversed(list(_place(root, first_row, n_lanes))):
             card = step.inputs[0].n_states if step.inputs else 0
-            size, parent_size = padded_size(card, n_lanes), padded_size(step.n_states, n_lanes)
+            size = padded_size(card, n_lanes)
+            parent_size = padded_size(step.n_states, n_lanes)
             shape = (step.kind, len(step.inputs), card, step.n_states, size, parent_size)
             work = (_n_places(step), step.n_leaves > SAFE_LEAVES)
             own_at = table_at[step.node] if step.messages is None else evidence_at
@@ -108,7 +113,8 @@ def make_plan(blocks: Sequence[tuple[int, MessageStep]], packing: Packing, n_lan
                 evidence_at += len(evidence[-1])
     steps = np.array(records)
     for _, place, size in sorted(with_potentials):  # Their room follows the evidence, and the caller provides it.
-        steps[place, PlacedStep._fields.index("table_at")], evidence_at = evidence_at, evidence_at + size
+        steps[place, PlacedStep._fields.index("table_at")] = evidence_at
+        evidence_at = evidence_at + size
     return Plan(steps, np.concatenate(sources), np.concatenate(evidence), *packing[2:], (0,) * n_lanes)
 
 
@@ -137,7 +143,8 @@ def _place(root: MessageStep, first_row: int, n_lanes: int) -> Iterator[tuple[Me
     pending = [(root, first_row, 0, 0)]
     while pending:
         step, message_at, mass_at, input_mass_at = pending.pop()
-        starts, inputs_size = [], 0
+        starts = []
+        inputs_size = 0
         for source in step.inputs:
             starts.append(inputs_size)
             inputs_size += _n_places(source) * padded_size(source.n_states, n_lanes)

@@ -13,10 +13,9 @@ from .jit import compiled, inlined
 
 # A state this far behind cannot matter, and smaller numbers would slow the arithmetic.
 _LOWEST_LOG = -300.0
-_LOG_2_HIGH, _LOG_2_LOW = (
-    0.6931471803691238,
-    1.9082149292705877e-10,
-)  # The first has few bits, so its multiples are exact.
+# The first has few bits, so its multiples are exact.
+_LOG_2_HIGH = 0.6931471803691238
+_LOG_2_LOW = 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest whole number in a float's low bits.
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 _ROWS_AT_ONCE = 128
@@ -29,7 +28,8 @@ def load_potentials(logs: Floats, n_lanes: int, potentials: Floats, log_scales: 
     The logarithms of the divisors are added to `log_scales`, (model, row).
     """
     n_models, n_states, n_rows = logs.shape
-    peaks, values = np.empty(_ROWS_AT_ONCE), np.empty(_ROWS_AT_ONCE)
+    peaks = np.empty(_ROWS_AT_ONCE)
+    values = np.empty(_ROWS_AT_ONCE)
     for first in range(0, n_rows, _ROWS_AT_ONCE):  # so that the scattered stores stay in the cache
         end = min(first + _ROWS_AT_ONCE, n_rows)
         target = potentials[first:end]
@@ -43,7 +43,8 @@ def load_potentials(logs: Floats, n_lanes: int, potentials: Floats, log_scales: 
             for row in range(len(scales)):
                 scales[row] += peaks[row]
             for state in range(n_states):
-                own, place = logs[model, state, first:end], np.uint64(state * n_lanes + model)
+                own = logs[model, state, first:end]
+                place = np.uint64(state * n_lanes + model)
                 for row in range(len(own)):
                     values[row] = _exp(own[row] - peaks[row])
                 for row in range(len(own)):
@@ -59,7 +60,8 @@ def unload_mass(potentials: Floats, n_lanes: int, mass: Floats) -> None:
         source = potentials[first:end]
         for model in range(n_models):
             for state in range(n_states):
-                own, place = mass[model, state, first:end], np.uint64(state * n_lanes + model)
+                own = mass[model, state, first:end]
+                place = np.uint64(state * n_lanes + model)
                 for row in range(len(own)):
                     own[row] = source[row, place]
 
@@ -70,7 +72,8 @@ def _exp(log: float) -> float:
     log = log if log > _LOWEST_LOG else _LOWEST_LOG
     rounded = log * (1 / math.log(2)) + _ROUNDER
     power = rounded - _ROUNDER
-    rest, series = log - power * _LOG_2_HIGH - power * _LOG_2_LOW, 0.0
+    rest = log - power * _LOG_2_HIGH - power * _LOG_2_LOW
+    series = 0.0
     for coefficient in _EXP_SERIES:
         series = series * rest + coefficient
     return float(series * np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64))

@@ -21,7 +21,8 @@ TILE = 8 * _REGISTER
 
 Tile = Any  # a `_Tile`, which exists only in compiled code
 
-_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), TILE), ir.VectorType(ir.IntType(32), TILE)
+_FLOATS = ir.VectorType(ir.FloatType(), TILE)
+_INTEGERS = ir.VectorType(ir.IntType(32), TILE)
 _FRACTION_BITS = 23
 _ROUNDER = 1.5 * 2**_FRACTION_BITS  # adding it rounds to a whole number, and leaves that in the low bits
 _ROOT_OF_HALF_BITS = 0x3F3504F3
@@ -50,7 +51,8 @@ def _operation(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]
         def declare(_: Any, *kinds: Any) -> tuple[Any, Any]:
             return result(types.StarArgTuple.from_types(kinds)), generate
 
-        declare.__name__, declare.__doc__ = emit.__name__, emit.__doc__
+        declare.__name__ = emit.__name__
+        declare.__doc__ = emit.__doc__
         return intrinsic(declare)  # type: ignore[no-any-return]
 
     return define
@@ -78,7 +80,8 @@ def _pointer(builder: ir.IRBuilder, matrix: Any, line: ir.Value, at: ir.Value) -
 
 def _multiply_add(builder: ir.IRBuilder, *vectors: ir.Value) -> ir.Value:
     kind = vectors[0].type
-    signature, name = ir.FunctionType(kind, [kind] * 3), f"llvm.fmuladd.v{kind.count}f32"
+    signature = ir.FunctionType(kind, [kind] * 3)
+    name = f"llvm.fmuladd.v{kind.count}f32"
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), vectors)
 
 

@@ -46,7 +46,8 @@ class _Emitter:
     """Writes the LLVM instructions of one operation."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder) -> None:
-        self.context, self.ir = context, builder
+        self.context = context
+        self.ir = builder
 
     def pointer(self, array: Any, at: ir.Value, skip: int, kind: ir.Type) -> ir.Value:
         at = self.ir.add(at, at.type(skip))
@@ -57,7 +58,9 @@ class _Emitter:
 
     def view(self, array: Any, data: ir.Value, size: ir.Value) -> ir.Value:
         """A flat array of the same type over other memory, which it borrows and holds no reference to."""
-        array.data, array.nitems, array.shape = data, size, cgutils.pack_array(self.ir, [size])
+        array.data = data
+        array.nitems = size
+        array.shape = cgutils.pack_array(self.ir, [size])
         array.meminfo = array.meminfo.type(None)
         return array._getvalue()
 
@@ -115,7 +118,8 @@ def _operation(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Cal
         def declare(_: Any, *kinds: Any) -> tuple[Any, Any]:
             return result(*kinds)(types.StarArgTuple.from_types(kinds)), generate
 
-        declare.__name__, declare.__doc__ = emit.__name__, emit.__doc__
+        declare.__name__ = emit.__name__
+        declare.__doc__ = emit.__doc__
         return intrinsic(declare)  # type: ignore[no-any-return]
 
     return define
@@ -216,7 +220,8 @@ def add_products(emit: _Emitter, array: Any, at: ir.Value, left: ir.Value, right
 @_returns_same
 def part_of(emit: _Emitter, array: Any, part: ir.Value) -> ir.Value:
     """`array[part]` for a slice that is known to fit. Clipping it would take longer than a few states' work."""
-    start, stop = emit.ir.extract_value(part, 0), emit.ir.extract_value(part, 1)
+    start = emit.ir.extract_value(part, 0)
+    stop = emit.ir.extract_value(part, 1)
     emit.pointer(array, stop, -1, ir.DoubleType())  # only for its bounds check
     return emit.view(array, emit.pointer(array, start, 0, ir.DoubleType()), emit.ir.sub(stop, start))
 

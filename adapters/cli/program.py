@@ -260,7 +260,7 @@ def _add_report_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="seeds both (default: 0)")
     _add_invariance(parser)
-    parser.add_argument("--intervals", action="store_true", help="give intervals however large the model is")
+    parser.add_argument("--intervals", action=argparse.BooleanOptionalAction, help="give intervals (default: yes)")
     parser.add_argument(
         "--out",
         type=Path,

@@ -184,7 +184,7 @@ def _check_tables(user_cpds: Cpds, init_cpds: Cpds, schema: Schema) -> None:
 def _check_start(
     user_cpds: Cpds, fixed: list[Hashable], found: list[Hashable], changed: list[Hashable], schema: Schema
 ) -> None:
-    """Return a start may be only near what the user gave, but a fixed node must keep just that."""
+    """Raise unless each start is near what the user gave, and each fixed node is just that."""
     if unsuited := list(user_cpds.keys() - found):
         raise ValueError(
             f"The distribution given for {listing(unsuited)} has another parent, other classes or another kind of "

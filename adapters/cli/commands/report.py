@@ -26,6 +26,7 @@ def run(args: Namespace) -> None:
         "invariance": args.invariance,
         "n_replicates": args.replicates,
         "seed": args.seed,
+        "intervals": args.intervals,
     }
     if args.covariates or args.outcomes:
         report = Report(model, sample, **auxiliary_of(sample), **options)

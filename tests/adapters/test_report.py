@@ -153,3 +153,10 @@ def test_a_survey_report_draws_intervals_on_its_lines_and_names_its_f_test():
     lines = re.search(r'base64,([^"]*)" alt="A line for each class', page())[1]
     assert "with 95% intervals" in base64.b64decode(lines).decode()
     assert "adjusted F test" in page()
+
+
+def test_the_command_gives_intervals_unless_told_not_to():
+    assert main(["fit", "values", "--classes", "2", "--out", "model.json"]) == 0
+    for options, has_intervals in ([], True), (["--intervals"], True), (["--no-intervals"], False):
+        assert main(["report", "model.json", "values", "--out", "page.html", *options]) == 0
+        assert ("95% intervals" in page()) == has_intervals

@@ -83,6 +83,8 @@ def relabelled(
         table.variables = list(labels)
         table.variable = table.variables[0]
         table.store_state_names(table.variables, table.cardinality, labels)
+        if getattr(table, "places", None):  # An ordinal column keeps its steps.
+            table.places = dict(zip(labels[table.variable], table.places.values(), strict=True))
     result.add_cpds(*tables)
     return result
 

@@ -101,7 +101,9 @@ def _class_sizes(analyses: Analyses) -> Table:
     )
     declared = analyses.results.schema.declarations
     if declared.nested_in is not None:
-        note += f" {analyses.latents[0]} counts clusters, and the other shares are those of the rows."
+        others = {"rows": "those of the rows", "clusters": "those in the average cluster"}
+        unit = analyses.results.fit.known_unit("rows")
+        note += f" {analyses.latents[0]} counts clusters, and the other shares are {others[unit]}."
     if analyses.has_intervals and (declared.group is not None or declared.covariates):
         note += " The intervals take the rows' groups and covariates as given."
     entropies = [value for each in found for value in [each.relative_entropy, *[np.nan] * (len(each.counts) - 1)]]
@@ -152,9 +154,8 @@ def _profiles(analyses: Analyses) -> Table:
     contents = ["the probability of each answer"] * (len(declared.numeric) < len(schema.columns))
     contents += ["the mean and SD of each number"] * bool(declared.numeric)
     note = f"In each class, {in_words(contents)}. "
-    note += "Probabilities that depend on covariates are those at the covariates' means. " * any(
-        parents[node] is not None and node not in declared.waves for node in analyses.assumptions.regressed
-    )
+    if any(parents[node] is not None and node not in declared.waves for node in analyses.assumptions.regressed):
+        note += "Probabilities that depend on covariates are those at the covariates' means, without any wild values. "
     note += _intervals(analyses) + "An estimate on its boundary, or a fixed one, has none." * analyses.has_intervals
     wordings = [None if (wording := wording_of(model, node)) == str(node) else wording for node in keys["node"]]
     columns = [

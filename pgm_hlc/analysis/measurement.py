@@ -112,7 +112,7 @@ def invariance(
     freed = freed if is_partial else []
     held = [item for item in items if item not in freed]
 
-    states = _common_states(results.schema, _vary(results.fit, plans["invariant"]).declarations)
+    states = _common_states(results.schema, LatentTreeModel(model, **plans["invariant"]).declarations)
     em = TreeEM(state_names=states, show_progress=False)
 
     with (
@@ -122,7 +122,7 @@ def invariance(
 
         def fit(changes: Keywords) -> tuple[LatentTreeModel, Results]:
             workers.report()
-            variant = _vary(results.fit, changes).fit(sample, GlobalSearchEM(em, seed=seed, n_jobs=n_jobs))
+            variant = LatentTreeModel(model, **changes).fit(sample, GlobalSearchEM(em, seed=seed, n_jobs=n_jobs))
             return variant, read_results(variant, sample, None, None)
 
         models, fits = zip(*map(fit, plans.values()), strict=True)
@@ -174,13 +174,6 @@ def _over_waves(fit: Fit) -> _Items:
         return {"tied": kept + [list(each) for each in questions if each[0] not in chain(*some)]}
 
     return _Items(items, [item for item in items if not untied.isdisjoint(item)], freeing)
-
-
-def _vary(fit: Fit, changes: Keywords) -> LatentTreeModel:
-    schema = fit.schema
-    edges = [(parent, node) for node, parent in fit.parents.items() if parent is not None]
-    cards = {latent: len(schema.states[latent]) for latent in schema.latents}
-    return LatentTreeModel(edges, schema.latents, latent_card=cards, **schema.declarations.keywords | changes)
 
 
 def _common_states(schema: Schema, invariant: Declarations) -> dict[Hashable, list[Any]]:

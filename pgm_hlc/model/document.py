@@ -31,14 +31,24 @@ from ..data.formulas import Covariates
 from ..data.json_labels import Record, label_from_json, label_to_json, typed, with_known_fields
 from ..data.reader import NO_GROUPS, Groups
 from ..estimators.given import states_in
-from ..families.categorical import Categorical
 from ..families.family import Family, Scale
 from ..support.arrays import Floats
 from ..support.limits import check_n_nodes
 from .estimates import Tables, estimates_to_json, find_node_tables, fit_from_json
 
-_NODE_FIELDS = {"name", "latent", LATENT_CARD, "states", "scores", "scale", "equal_variances", "table", ORDERED, ENTRY}
-_BLOCK_FIELDS = {"family", "nodes", "fixed", "pseudo_counts", "equivalent_sample_size"}
+PROVENANCE_FIELDS = ("fixed", "pseudo_counts", "equivalent_sample_size")
+_COLUMN_FIELDS = ("states", "scores", "scale", "equal_variances")
+_NODE_FIELDS = {
+    "name",
+    "latent",
+    LATENT_CARD,
+    "equal_variances",
+    "table",
+    ORDERED,
+    ENTRY,
+    *_COLUMN_FIELDS,
+    *PROVENANCE_FIELDS,
+}
 _COLUMNS_OF_RECORD = ("weight_column", "strata_column", "cluster_column")
 _RECORD_KINDS = {"float": (int, float), "int": (int,), "bool": (bool,), "str": (str,), "None": (type(None),)}
 _KEYWORDS_BY_NODE = ("families", "covariates", "direct_effects", "direct_effects_by_class")
@@ -68,10 +78,13 @@ def write_document(model: DAG) -> Record:
         schema = Schema(read_parents(model), column_of, model.latents)
         tables = {node: read_cpd_table(cpd, schema, "the model") for node, cpd in cpds.items()}
 
+    provenances = read_provenances(model)
     document = {
-        "nodes": [_node_to_json(schema, node, own, tables.get(node)) for node, own in model.nodes.items()],
+        "nodes": [
+            _node_to_json(schema, node, own, tables.get(node)) | _provenance_to_json(provenances.get(node))
+            for node, own in model.nodes.items()
+        ],
         "edges": [[label_to_json(parent), label_to_json(child)] for parent, child in edges],
-        "blocks": _blocks_to_json(read_provenances(model)),
         LAYOUT: model.graph.get(LAYOUT),
         "fit": _record_to_json(read_record(model)),
     }
@@ -310,41 +323,35 @@ def _read_setting(value: Any) -> Any:
 # What was estimated, and how.
 
 
-def _blocks_to_json(provenances: Provenances) -> list[Record]:
-    """Return a record for each node that was fixed or had a prior."""
-    blocks = []
-    for node, (is_fixed, prior, _) in provenances.items():
-        block: Record = {"fixed": True} if is_fixed else {}
-        if prior is not None:
-            block["equivalent_sample_size" if prior.is_total else "pseudo_counts"] = np.asarray(prior.amount).tolist()
-        if block:
-            blocks.append({"family": Categorical.name, "nodes": [label_to_json(node)], **block})
-    return blocks
+def _provenance_to_json(provenance: Provenance | None) -> Record:
+    """Return the fields of a node that was fixed or had a prior."""
+    if provenance is None:
+        return {}
+    record: Record = {"fixed": True} if provenance.is_fixed else {}
+    prior = provenance.prior
+    if prior is not None:
+        record["equivalent_sample_size" if prior.is_total else "pseudo_counts"] = np.asarray(prior.amount).tolist()
+    return record
 
 
 def _read_provenances(document: Record, schema: Schema) -> dict[Hashable, Provenance]:
-    record = None if document["fit"] is None else _read_record(document["fit"])
-    provenances: dict[Hashable, Provenance] = {}
-    for block in typed(document["blocks"], list, "blocks"):
-        block = with_known_fields(block, _BLOCK_FIELDS, "a block")
-        if block["family"] != Categorical.name:
-            raise ValueError(f"a block has the unknown family {block['family']!r}")
-        [node] = map(label_from_json, typed(block["nodes"], list, "a block's nodes"))
-        if node in provenances:
-            raise ValueError(f"{node!r} is in two blocks")
-        number = schema.number[node]
-        prior = _read_prior(block, (schema.tree.parent_card[number], schema.tree.card[number]))
-        provenances[node] = Provenance(typed(block.get("fixed", False), bool, "fixed"), prior, record)
-    return provenances if record is None else dict.fromkeys(schema.nodes, Provenance(record=record)) | provenances
+    of_fit = None if document["fit"] is None else _read_record(document["fit"])
+    provenances = {}
+    for node, record in _read_nodes(document).items():
+        if of_fit is not None or not record.keys().isdisjoint(PROVENANCE_FIELDS):
+            number = schema.number[node]
+            prior = _read_prior(record, (schema.tree.parent_card[number], schema.tree.card[number]))
+            provenances[node] = Provenance(typed(record.get("fixed", False), bool, "fixed"), prior, of_fit)
+    return provenances
 
 
-def _read_prior(block: Record, shape: tuple[int, int]) -> Prior | None:
-    is_total = "equivalent_sample_size" in block
-    if not is_total and "pseudo_counts" not in block:
+def _read_prior(record: Record, shape: tuple[int, int]) -> Prior | None:
+    is_total = "equivalent_sample_size" in record
+    if not is_total and "pseudo_counts" not in record:
         return None
-    amount = np.array(block["equivalent_sample_size" if is_total else "pseudo_counts"], dtype=np.float64)
+    amount = np.array(record["equivalent_sample_size" if is_total else "pseudo_counts"], dtype=np.float64)
     if amount.shape not in ((), () if is_total else shape) or not (np.isfinite(amount) & (amount >= 0)).all():
-        raise ValueError("a block's prior must be a number, or a table of the block's shape, and not negative")
+        raise ValueError("a node's prior must be a number, or a table of the node's shape, and not negative")
     return Prior(amount if amount.ndim else float(amount), is_total)
 
 

@@ -383,7 +383,7 @@ class LatentTreeModel(DependenceGraph):
             A row for each `node`, `parent_state` and `state`, with its `estimate`. Where the model needs them, `group`
             names a group, `kind` tells probabilities from means, variances, covariances, intercepts, effects,
             associations and slopes, and `term` names a slope's covariate.
-            Under covariates, a probability is that at their means.
+            Under covariates, a probability is that at their means, without any wild values.
         """
         return read_fit(self).parameters()
 

@@ -10,7 +10,7 @@ from ..core.schema import Schema
 from ..data.json_labels import Record, label_from_json, label_to_json, typed, with_known_fields
 from ..inference.margins import Margins, edge_of
 from ..support.arrays import Floats
-from .document import pairs_from_json, read_schema
+from .document import PROVENANCE_FIELDS, pairs_from_json, read_schema
 from .estimates import check_distributions, estimates_to_json, find_node_tables, name_to_json
 
 _FAMILIES_WITH_TABLES = ("categorical", "ordinal", "dependent")
@@ -22,20 +22,28 @@ def from_version_1(document: Record) -> Record:
 
 
 def from_version_2(document: Record) -> Record:
-    """Version 2 had a second body for models that are more than tables: a `context`, and standardised `estimates`."""
-    if "estimates" not in document:
-        return document
-    document = dict(document)
-    fields = ("groups", "scales", "designs", "equal_variances")
-    context = with_known_fields(document.pop("context"), fields, "the context")
+    """Version 2 listed fixed nodes and priors as `blocks`.
+
+    It also had a second body for models that are more than tables: a `context`, and standardised `estimates`.
+    """
     nodes = {label_from_json(record["name"]): dict(record) for record in document["nodes"]}
     if len(nodes) < len(document["nodes"]):
         raise ValueError("it must list every node exactly once")
+    document = document | {"nodes": list(nodes.values())}
+    for block in typed(document.pop("blocks"), list, "blocks"):
+        given = with_known_fields(block, ("family", "nodes", *PROVENANCE_FIELDS), "a block")
+        [name] = typed(given["nodes"], list, "a block's nodes")
+        nodes[label_from_json(name)] |= {field: given[field] for field in PROVENANCE_FIELDS if field in given}
+    if "estimates" not in document:
+        return document
+
+    fields = ("groups", "scales", "designs", "equal_variances")
+    context = with_known_fields(document.pop("context"), fields, "the context")
     for node, scale in pairs_from_json(context["scales"]).items():
         nodes[node]["scale"] = scale
     for name in typed(context["equal_variances"], list, "equal_variances"):
         nodes[label_from_json(name)]["equal_variances"] = True
-    document |= {"nodes": list(nodes.values()), "groups": context["groups"], "designs": context["designs"]}
+    document |= {"groups": context["groups"], "designs": context["designs"]}
 
     fit = _read_standardised(typed(document["estimates"], list, "estimates"), read_schema(document))
     for node, table in find_node_tables(fit).items():

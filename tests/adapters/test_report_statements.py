@@ -9,8 +9,9 @@ import pytest
 from numpy.testing import assert_allclose
 from pgmpy.factors.discrete import TabularCPD
 
-from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM, analysis
+from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM, analysis, log_likelihood
 from pgm_hlc.families.registry import FAMILIES
+from pgm_hlc_adapters.model_files.trees import with_labels_of
 from pgm_hlc_adapters.report import Report, methods_paragraph
 
 from .test_cli_saved_trees import PLUGIN, WAITS
@@ -105,3 +106,24 @@ def test_refits_keep_the_steps_of_an_ordinal_scale():
     expected = analysis.fit_statistics(model, data)["log_likelihood"]
     compared = analysis.compare_cardinalities(model, data.astype({"A": float}), cardinalities=[2])
     assert compared["log_likelihood"][2] == pytest.approx(expected, abs=0.01)
+
+
+def on_a_long_scale(labels=range(11)):
+    labels = list(labels)
+    answers = DATA["A"].map({0: labels[0], 1: labels[1], 2: labels[10]})
+    return DATA.assign(A=answers.astype(pd.CategoricalDtype(labels, ordered=True)), half=np.arange(len(DATA)) % 2)
+
+
+def test_the_models_of_invariance_keep_those_steps():
+    data = on_a_long_scale()
+    model = LatentTreeModel.latent_class(list("ABCD"), 2, families={"A": "ordinal"}, group="half").fit(data)
+    fits = analysis.invariance(model, data.astype({"A": float})).fits
+    assert fits["log_likelihood"]["invariant"] == pytest.approx(log_likelihood(model, data), abs=0.01)
+
+
+def test_a_model_whose_labels_are_respelt_keeps_those_steps():
+    model = LatentTreeModel.latent_class(list("ABCD"), 2, families={"A": "ordinal"})
+    model.fit(on_a_long_scale(map(str, range(11))))
+    respelt = with_labels_of(on_a_long_scale(), model)
+    assert respelt.states["A"] == [0, 1, 10]
+    assert respelt.parameters()["estimate"].tolist() == pytest.approx(model.parameters()["estimate"].tolist())

@@ -162,15 +162,12 @@ def test_the_record_says_how_to_repeat_the_fit(tmp_path):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda file: file["blocks"][0].update(family="spline"),
-        lambda file: file["blocks"][0].update(fixed="no"),
-        lambda file: file["blocks"][0].update(nodes=["Z"]),
-        lambda file: file["blocks"][0].update(pseudo_counts=-1),
-        lambda file: file["blocks"][0].update(pseudo_counts=[1, 2, 3]),
+        lambda file: file["nodes"][1].update(fixed="no"),
+        lambda file: file["nodes"][1].update(pseudo_counts=-1),
+        lambda file: file["nodes"][1].update(pseudo_counts=[1, 2, 3]),
         lambda file: file["fit"].update(finished="no"),
         lambda file: file["fit"].update(weighting="heavy"),
         lambda file: file["fit"].pop("n"),
-        lambda file: file.pop("blocks"),
     ],
 )
 def test_a_damaged_specification_or_record_is_refused(damage, tmp_path):

@@ -38,17 +38,7 @@ from .estimates import Tables, estimates_to_json, find_node_tables, fit_from_jso
 
 PROVENANCE_FIELDS = ("fixed", "pseudo_counts", "equivalent_sample_size")
 _COLUMN_FIELDS = ("states", "scores", "scale", "equal_variances")
-_NODE_FIELDS = {
-    "name",
-    "latent",
-    LATENT_CARD,
-    "equal_variances",
-    "table",
-    ORDERED,
-    ENTRY,
-    *_COLUMN_FIELDS,
-    *PROVENANCE_FIELDS,
-}
+_NODE_FIELDS = {"name", "latent", LATENT_CARD, "table", ORDERED, ENTRY, *_COLUMN_FIELDS, *PROVENANCE_FIELDS}
 _COLUMNS_OF_RECORD = ("weight_column", "strata_column", "cluster_column")
 _RECORD_KINDS = {"float": (int, float), "int": (int,), "bool": (bool,), "str": (str,), "None": (type(None),)}
 _KEYWORDS_BY_NODE = ("families", "covariates", "direct_effects", "direct_effects_by_class")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pandas as pd
 from pgmpy.base import DAG
 
+from pgm_hlc import Sample
 from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.data.frames import check_frame
 from pgm_hlc.data.parts import Partition, check_clusters, read_partition
@@ -67,6 +68,8 @@ class DistributedData(_Futures[Partition]):
         weight_type: WeightType = None,
     ) -> None:
         self._frame = client.persist(frame)
+        self._weight_column = sample_weight
+        self._weight_type = weight_type
         frames = client.compute(self._frame.to_delayed())
         read = partial(read_partition, weight_column=sample_weight, weight_type=weight_type)
         super().__init__(client, client.map(read, range(len(frames)), frames, pure=False))
@@ -94,7 +97,9 @@ class DistributedData(_Futures[Partition]):
         names = prediction.probability_columns(model, schema.observing(prediction.evidence_columns(schema, gaps)))[1]
         layout = pd.DataFrame(index=no_rows.index, columns=names, dtype=float)
         # A copy, because the model may be refitted before the result is computed.
-        return self._frame.map_partitions(partial(_posteriors, model.copy(), layout), meta=layout)
+        counts = None if schema.declarations.nested_in is None else self._weight_column
+        predict = partial(_posteriors, model.copy(), layout, counts, self._weight_type)
+        return self._frame.map_partitions(predict, meta=layout)
 
 
 def distribute(
@@ -182,7 +187,14 @@ def _is_none(part: object) -> bool:
     return part is None
 
 
-def _posteriors(model: DAG, layout: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    if len(rows) and read_fit(model).schema.reader.given.find_complete(rows).any():
+def _posteriors(
+    model: DAG, layout: pd.DataFrame, counts: Hashable | None, weight_type: WeightType, rows: pd.DataFrame
+) -> pd.DataFrame:
+    """Return one partition's results. Those of a multilevel model depend on the column of `counts`."""
+    if not len(rows) or not read_fit(model).schema.reader.given.find_complete(rows).any():
+        return layout.reindex(rows.index)
+    if counts is None:
         return prediction.predict_probability(model, rows)
-    return layout.reindex(rows.index)
+    if not rows[counts].any():
+        return layout.reindex(rows.index)
+    return prediction.predict_probability(model, Sample(rows, counts, weight_type))

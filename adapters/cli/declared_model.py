@@ -1,23 +1,35 @@
 """The model that the flags of `fit` describe, the data that it needs, and its fit."""
 
+import warnings
 from argparse import Namespace
 from collections.abc import Collection, Hashable
 from dataclasses import replace
+from typing import Any
 
 from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM
 from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
+from pgm_hlc.core.pgmpy_io import read_distributions, read_scores, read_states
+from pgm_hlc.core.provenance import read_provenances
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing, suggestion
 
 from ..model_files.formats import is_model_file
 from ..model_files.trees import read_tree, with_labels_of
 from ..tables.cells import TableCells
-from ..tables.codebook import Codebook, Entry
+from ..tables.codebook import Codebook, Entry, Role
 from ..tables.reading import as_codebook
 from ..tables.roles import Roles
 from .data import ChosenData, checked_states, choose, open_source, read_dataset
-from .keywords import columns_in, read_formulas, read_keywords, read_waves
-from .remembered import heading_or_none, open_like_the_first, remembered_codebook, remembered_roles
+from .keywords import FormulasByKeyword, columns_in, read_formulas, read_keywords, read_waves
+from .remembered import (
+    heading,
+    heading_or_none,
+    open_like_the_first,
+    own_roles,
+    remembered_codebook,
+    remembered_roles,
+    remembered_weight,
+)
 
 
 def read_model_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
@@ -76,10 +88,15 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     tree = read_tree(args.tree, args.name_prefix)
     _require_latents(args, tree.latents)
     saved = _declarations_to_keep(tree, args.without)
+    _warn_of_freed_tables(args, tree)
     leaves = [node for node, n_children in tree.out_degree if n_children == 0]
     cells, codebook = open_like_the_first(args, tree)
     formulas = read_formulas(cells, args, saved)
     codebook = _with_saved_entries(args, cells, codebook, tree, saved)
+    args = _with_saved_design(args, cells, codebook, tree)
+    second_step = _saved_second_step(args, cells, codebook, tree, formulas)
+    if second_step:
+        args = Namespace(**vars(args) | {"covariates": [second_step], "two_step": True})
     dataset = read_dataset(args, cells, choose(cells, codebook, args, leaves, columns_in(formulas)), leaves)
     of_rows = [node for node in tree.latents if tree.in_degree(node) or not dataset.roles.nested_in]
     keywords = read_keywords(args, dataset, formulas, saved, of_rows)
@@ -92,8 +109,9 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
 def _declarations_to_keep(tree: LatentTreeModel, without: Collection[str]) -> Declarations:
     keywords = tree.declarations.keywords
     by_flag = {option(keyword).removeprefix("--"): keyword for keyword in keywords}
-    if unknown := [flag for flag in without if flag not in by_flag]:
-        raise ValueError(f"--without names {listing(unknown)}, but the tree declares {listing(by_flag) or 'nothing'}.")
+    known = [*by_flag, *_design_of(tree)]
+    if unknown := [flag for flag in without if flag not in known]:
+        raise ValueError(f"--without names {listing(unknown)}, but the tree declares {listing(known) or 'nothing'}.")
     return Declarations(**{keyword: keywords[keyword] for flag, keyword in by_flag.items() if flag not in without})
 
 
@@ -112,6 +130,9 @@ def _with_saved_entries(
         declared = [name for name in tree if name in saved.families or (tree.cpds and codebook[name].family)]
         families = {name: Entry(family=stated[name].family or saved.family_of(name).name) for name in declared}
         codebook |= Codebook(entries=families)
+        scales = _worded_scales(tree)
+        unordered = [name for name in scales if not codebook[name].order and not codebook[name].labels]
+        codebook |= Codebook(entries={name: Entry(order=scales[name]) for name in unordered})
     roles = Roles.of(codebook)
     outcomes = [name for name in remembered_roles(tree).outcomes if name in cells.texts]
     return replace(
@@ -120,6 +141,65 @@ def _with_saved_entries(
         nested_in=roles.nested_in or heading_or_none(saved.nested_in),
         outcomes=roles.outcomes or outcomes,
     ).stated_in(codebook)
+
+
+def _worded_scales(tree: LatentTreeModel) -> dict[str, list[Any]]:
+    """Return the scale of each fitted ordinal column of text. The points that nobody chose get stand-in labels."""
+    scales = {}
+    for name, cpd in read_distributions(tree).items():
+        labels = read_states(cpd)[name]
+        if tree.declarations.family_of(name).is_ordered and any(isinstance(label, str) for label in labels):
+            label_at = dict(zip(read_scores(cpd) or range(len(labels)), labels, strict=True))
+            scales[str(name)] = [label_at.get(place, f"(point {place})") for place in range(max(label_at) + 1)]
+    return scales
+
+
+def _design_of(tree: LatentTreeModel) -> dict[Role, str]:
+    """Return the columns of the weight, the strata and the clusters of its fit, by their flags."""
+    record = tree.fit_record
+    if record is None:
+        return {}
+    columns: dict[Role, Hashable] = {
+        "weight": record.weight_column,
+        "strata": record.strata_column,
+        "clusters": record.cluster_column,
+    }
+    return {flag: heading(column) for flag, column in columns.items() if column is not None}
+
+
+def _with_saved_design(args: Namespace, cells: TableCells, codebook: Codebook, tree: LatentTreeModel) -> Namespace:
+    """Return `args` with those parts of the fit's design that DATA has, and that nothing else replaces."""
+    flags = vars(args).copy()
+    for flag, column in _design_of(tree).items():
+        if flag in args.without or flags[flag] or codebook.named(flag):
+            continue
+        if column not in cells.texts:
+            warnings.warn(f"{args.data} has no column {column!r}, so this fit has no --{flag}.", stacklevel=2)
+            continue
+        flags[flag] = column
+        if flag == "weight":
+            flags["weight_type"] = args.weight_type or remembered_weight(tree)[column].weight_type
+    return Namespace(**flags)
+
+
+def _saved_second_step(
+    args: Namespace, cells: TableCells, codebook: Codebook, tree: LatentTreeModel, formulas: FormulasByKeyword
+) -> str | None:
+    """Return the covariates that the tree kept for a report, unless others are given or they enter the model."""
+    formula = remembered_roles(tree).covariates
+    if formula is None or args.covariates or Roles.of(codebook).covariates:
+        return None
+    columns = set(Roles(covariates=formula).by_column)
+    in_a_model = {*own_roles(tree).in_formulas, *columns_in(formulas)}
+    return formula if columns <= set(cells.names) and not columns <= in_a_model else None
+
+
+def _warn_of_freed_tables(args: Namespace, tree: LatentTreeModel) -> None:
+    provenances = read_provenances(tree)
+    if fixed := [node for node, each in provenances.items() if each.is_fixed]:
+        warnings.warn(f"This fit estimates {listing(fixed)}, which {args.tree} holds fixed.", stacklevel=2)
+    if any(each.prior is not None for each in provenances.values()):
+        warnings.warn(f"This fit has no prior, although that of {args.tree} had one.", stacklevel=2)
 
 
 def _require_latents(args: Namespace, latents: Collection[Hashable]) -> None:

@@ -194,6 +194,8 @@ def _add_rows_in_and_out(parser: argparse.ArgumentParser) -> None:
     _add_model(parser)
     _add_data(parser)
     _add_list(parser, "--keep", "COLUMN", "columns to copy to the output, such as an identifier")
+    _add_column(parser, "--weight", "for a multilevel model, how many times each row counts (default: as in its fit)")
+    parser.set_defaults(weight_type=None)
     parser.add_argument("--out", type=Path, metavar="FILE.csv", help="write here instead of to standard output")
 
 
@@ -290,7 +292,7 @@ def _add_declarations(parser: Flags) -> None:
         help="whether a class answers alike in all waves (default: it does)",
     )
     parser.add_argument("--same-transitions", action="store_true", help="one transition table for all steps")
-    _add_list(parser, "--without", "OPTION", "what a saved --tree should lose, such as group or direct-effects")
+    _add_list(parser, "--without", "OPTION", "what a saved --tree should lose, such as group, direct-effects or weight")
     _add_invariance(parser)
 
 

@@ -60,9 +60,12 @@ def remembered_roles(model: LatentTreeModel) -> Roles:
     )
 
 
-def remembered_weight(model: LatentTreeModel) -> Codebook:
+def remembered_weight(model: LatentTreeModel, cells: TableCells | None = None) -> Codebook:
+    """Return the entry of the fit's weight. Given `cells`, do so only if they have that column."""
     record = model.fit_record
     if record is None or record.weight_column is None:
+        return Codebook()
+    if cells is not None and heading(record.weight_column) not in cells.texts:
         return Codebook()
     kind = record.weighting if record.weighting in ("frequency", "sampling") else None
     return Codebook(entries={heading(record.weight_column): Entry(role="weight", weight_type=kind)})

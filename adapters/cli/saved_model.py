@@ -7,6 +7,7 @@ from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pgm_hlc import LatentTreeModel, Sample
@@ -45,6 +46,7 @@ class ModelRows(NamedTuple):
     cells: TableCells
     data: pd.DataFrame
     items: list[Hashable]
+    evidence: pd.DataFrame | Sample  # `data`, with the rows' counts where the results depend on them
 
 
 def load_model(args: Namespace) -> LatentTreeModel:
@@ -62,8 +64,17 @@ def read_rows(args: Namespace, model: LatentTreeModel) -> ModelRows:
     """All that the model needs for a prediction."""
     cells, codebook = open_like_the_first(args, model)
     data = _read_evidence(args, model, cells, codebook, own_roles(model))
-    _refuse_unseen(data, _known_labels(model))
-    return ModelRows(cells, data, read_fit(model).schema.columns)
+    _refuse_unseen(model, data)
+    items = read_fit(model).schema.columns
+    if model.declarations.nested_in is None:
+        if args.weight:
+            raise ValueError("Only in a multilevel model does a row's result depend on counts. Leave out --weight.")
+        return ModelRows(cells, data, items, data)
+    if not (args.weight or codebook.named("weight")):
+        codebook = remembered_weight(model, cells) | codebook
+    counted_rows = build_sample(cells, with_weight(cells, codebook, args), data, items, own_roles(model))
+    counts = np.ones(len(data)) if counted_rows.weights is None else counted_rows.weights
+    return ModelRows(cells, data, items, Sample(data, counts, counted_rows.weight_type or "frequency"))
 
 
 def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bool = True) -> Sample:
@@ -89,7 +100,7 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
     sample = build_sample(cells, with_weight(cells, codebook, args), data, read_fit(model).schema.columns, roles)
     # A row of weight 0 may hold a label that the fit never saw.
     counted_rows = sample.frame if sample.weights is None else sample.frame.loc[sample.weights > 0]
-    _refuse_unseen(counted_rows, _known_labels(model))
+    _refuse_unseen(model, counted_rows)
     return sample
 
 
@@ -175,8 +186,14 @@ def _refuse_codes_for_labels(data: pd.DataFrame, states: States) -> None:
             )
 
 
-def _refuse_unseen(data: pd.DataFrame, states: States) -> None:
-    """As the library does, but with the remedies that the command line has."""
+def _refuse_unseen(model: LatentTreeModel, data: pd.DataFrame) -> None:
+    """Raise as the library does, in the rows that it reads, but with the remedies that the command line has."""
+    states = _known_labels(model)
+    reader = read_fit(model).schema.reader
+    if reader.given.names:
+        data = data.loc[reader.find_complete(data)]
+    if data.empty:
+        return
     for (name, known), labels in zip(states.items(), find_labels(data, list(states)), strict=True):
         if unseen := sorted(set(labels).difference(known), key=str):
             raise ValueError(

@@ -18,6 +18,8 @@ from pgm_hlc.analysis import CardinalityFits, Results
 from pgm_hlc.analysis.cardinalities import find_varied
 from pgm_hlc.analysis.shares import tabulate_shares
 from pgm_hlc.core.assumptions import Assumptions
+from pgm_hlc.core.entries import LEARNED
+from pgm_hlc.core.pgmpy_io import read_latent_cardinalities
 from pgm_hlc.core.provenance import read_record
 from pgm_hlc.model.description import describe
 from pgm_hlc.support.arguments import Seed
@@ -82,7 +84,13 @@ class Analyses:
 
     @property
     def is_learned(self) -> bool:
+        """Whether the estimates are those of a tree search."""
         return self.record is not None and self.record.estimator == "LatentTreeSearch"
+
+    @property
+    def has_learned_tree(self) -> bool:
+        """Whether a search chose the tree, be it in this fit or in an earlier one."""
+        return bool(self.model.graph.get(LEARNED))
 
     @cached_property
     def latents(self) -> list[Hashable]:
@@ -174,8 +182,14 @@ class Analyses:
     def invariance(self) -> analysis.Invariance | None:
         wanted = self.request.invariance
         declared = self.results.schema.declarations
-        if not wanted or isinstance(wanted, analysis.Invariance):
-            return wanted or None
+        if not wanted:
+            return None
+        if isinstance(wanted, analysis.Invariance):
+            tested = wanted.models["invariant"]
+            is_alike = set(tested.edges) == set(self.model.edges) and tested.declarations.group == declared.group
+            if not is_alike or tested.latent_card != read_latent_cardinalities(self.model):
+                raise ValueError(f"{option('invariance')} is the result for another tree, other classes or groups.")
+            return wanted
         has: dict[Any, bool] = {"groups": declared.group is not None, "waves": bool(declared.waves)}
         possible = [name for name in has if has[name]]
         if not possible:

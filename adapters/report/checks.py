@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pgm_hlc import convergence_report
 from pgm_hlc.analysis import residual_advice
 from pgm_hlc.analysis.residuals import shows_misfit
+from pgm_hlc.data.rows import are_same_rows
 from pgm_hlc.estimators.identifiability import can_identify
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import in_words, shorten
@@ -44,7 +45,7 @@ def _search(analyses: Analyses) -> Iterator[ReportFinding]:
             "Search", f"The search was stopped, so this is only the best fit so far. {again} {remedy}.", True
         )
     elif (record.n_agreeing or 1) > 1:
-        given = " The intervals take the tree as given, although it was learned." * analyses.is_learned
+        given = " The intervals take the tree as given, although it was learned." * analyses.has_learned_tree
         text = f"The search finished, and {record.n_agreeing} of {record.n_searches} searches reached the same {best}."
         yield ReportFinding("Search", text + given * analyses.has_intervals)
     elif record.n_searches is None and not analyses.is_learned:
@@ -98,7 +99,8 @@ def _convergence(analyses: Analyses) -> Iterator[ReportFinding]:
     found = convergence_report(analyses.model, analyses.results)
     gain = f"{found.remaining_gain:,.3f} in log-likelihood"
     refit = f"this {'tree' if len(analyses.latents) > 1 else 'model'} to the data with the default search"
-    is_own_data = analyses.record is not None and analyses.record.checksum == analyses.results.rows.checksum
+    record = analyses.record
+    is_own_data = record is not None and are_same_rows(record.checksum, analyses.results.rows.checksum)
     remedy = "Fit" if is_own_data else "Give the report the data and the weights of the fit, or fit"
     texts = {
         "maximum": "The fit is a local maximum of the likelihood.",

@@ -11,10 +11,12 @@ from pgmpy.base import DAG
 
 from pgm_hlc import FitRecord
 from pgm_hlc.core.assumptions import Assumptions
+from pgm_hlc.core.entries import LEARNED
 from pgm_hlc.core.fit import Fit
 from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.core.provenance import read_record
 from pgm_hlc.data.design import describe_design
+from pgm_hlc.data.rows import are_same_rows
 from pgm_hlc.support.wording import counted, in_words
 
 from .analyses import Analyses, Columns
@@ -61,11 +63,11 @@ def methods_paragraph(model: DAG) -> str:
     >>> methods_paragraph(model).split(". ")[0]
     'We fitted a latent class model (Goodman 1974) with 2 classes to 4 indicators (A, B, C and D)'
     """
-    return _compose(read_fit(model), read_record(model), ())
+    return _compose(model, read_fit(model), ())
 
 
 def describe_methods(analyses: Analyses) -> str:
-    return _compose(analyses.results.fit, analyses.record, _describe_analyses(analyses))
+    return _compose(analyses.model, analyses.results.fit, _describe_analyses(analyses))
 
 
 def name_terms(columns: Columns) -> str:
@@ -73,13 +75,14 @@ def name_terms(columns: Columns) -> str:
     return in_words(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else str(columns)
 
 
-def _compose(fit: Fit, record: FitRecord | None, of_analyses: Iterable[str]) -> str:
+def _compose(model: DAG, fit: Fit, of_analyses: Iterable[str]) -> str:
+    record = read_record(model)
     assumed = Assumptions(fit)
     sentences = [*_describe_model(assumed), *_describe_constraints(assumed)]
     if record is None:
         sentences.append("The model came with no record of its fit, so its rows and its search are not described here.")
     else:
-        sentences += [*_describe_rows(record), *_describe_search(fit, record)]
+        sentences += [*_describe_rows(record), *_describe_search(fit, record, bool(model.graph.get(LEARNED)))]
     version = metadata.version("pgm-hlc") if record is None else record.version
     seed = "" if record is None or record.seed is None else f", with the seed {record.seed} for the fit"
     sentences += [*of_analyses, f"We used pgm-hlc {version}, a plugin for pgmpy (Ankan and Textor 2024){seed}."]
@@ -181,10 +184,12 @@ def _describe_rows(record: FitRecord) -> Iterator[str]:
         yield f"The survey design had {design}."
 
 
-def _describe_search(fit: Fit, record: FitRecord) -> Iterator[str]:
+def _describe_search(fit: Fit, record: FitRecord, has_learned_tree: bool) -> Iterator[str]:
     is_learned = record.estimator == "LatentTreeSearch"
     if is_learned:
         yield "The tree, its latent variables and their numbers of classes were learned from the same data."
+    elif has_learned_tree:
+        yield "The tree was not specified in advance, but comes from an earlier search."
     target = f"{'pseudo-' * (record.weighting == 'sampling')}likelihood"
     target += ", with pseudo-counts as a prior," * bool(np.any(fit.specification.prior))
     yield f"The {target} was maximised by the EM algorithm (Dempster, Laird and Rubin 1977)."
@@ -202,7 +207,8 @@ def _describe_search(fit: Fit, record: FitRecord) -> Iterator[str]:
 def _describe_analyses(analyses: Analyses) -> Iterator[str]:
     rows = analyses.results.rows
     request = analyses.request
-    if analyses.record is not None and analyses.record.checksum not in (None, rows.checksum):
+    checksum = analyses.record and analyses.record.checksum
+    if checksum and not are_same_rows(checksum, rows.checksum):
         yield f"The model was then applied to other data, with {counted(len(rows), 'row')}."
     counts = analyses.class_counts
     if counts is not None:
@@ -217,7 +223,7 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
     if analyses.has_intervals:
         source = "the observed information" if analyses.estimates.method == "observed" else "the sandwich estimator"
         source += f", linearised under the design, with {rows.design_df:,.0f} degrees of freedom" * rows.has_design
-        yield f"The 95% intervals rest on {source}{', and take the tree as given' * analyses.is_learned}."
+        yield f"The 95% intervals rest on {source}{', and take the tree as given' * analyses.has_learned_tree}."
     effects = analyses.later_effects
     if effects is not None:
         declared = analyses.results.schema.declarations

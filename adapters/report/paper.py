@@ -11,7 +11,7 @@ import pandas as pd
 from pgmpy.base import DAG
 
 from pgm_hlc.analysis import CardinalityFits, Results, class_sizes
-from pgm_hlc.data.sample import LocalData, as_sample
+from pgm_hlc.data.sample import LocalData, as_lasting_sample
 from pgm_hlc.data.weights import Weights, WeightType
 from pgm_hlc.support.alerts import LeftOutWarning, record_own_warnings, warn
 from pgm_hlc.support.arguments import Seed, read_count
@@ -100,7 +100,7 @@ class Report:
             covariates, outcomes, adjust_for, latent, cardinalities, n_replicates, has_intervals, seed, invariance
         )
         with record_own_warnings() as caught:
-            results = _read_results(model, data, sample_weight, weight_type, cardinalities)
+            results = _read_results(model, data, sample_weight, weight_type, cardinalities).snapshot()
             if latent is not None:
                 class_sizes(model, latent=latent)  # which refuses a name that is no latent
             self._analyses = Analyses(results, request)
@@ -225,7 +225,7 @@ def _read_results(
     model: DAG, data: LocalData | Results, sample_weight: Weights, weight_type: WeightType, cardinalities: Cardinalities
 ) -> Results:
     """Return the model's results. A comparison that chose the model has its Hessian already."""
-    sample = as_sample(data.sample if isinstance(data, Results) else data, sample_weight, weight_type)
+    sample = as_lasting_sample(data.sample if isinstance(data, Results) else data, sample_weight, weight_type)
     for earlier in (data, cardinalities.best if isinstance(cardinalities, CardinalityFits) else None):
         if isinstance(earlier, Results) and earlier.sample is sample and earlier.describes(model):
             return earlier

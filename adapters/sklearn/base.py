@@ -19,8 +19,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from pgm_hlc import GlobalSearchEM, HLCModel, LatentTreeModel, LatentTreeSearch, Sample, TreeEM, log_likelihood
 from pgm_hlc.core.builder import find_states
 from pgm_hlc.core.declarations import FamilyChoice
+from pgm_hlc.core.entries import ORDERED
 from pgm_hlc.core.pgmpy_io import read_fit
-from pgm_hlc.data.dtypes import unmask
+from pgm_hlc.data.dtypes import standard_frame, unmask
 from pgm_hlc.data.frames import check_frame
 from pgm_hlc.data.sample import LocalData, as_sample
 from pgm_hlc.data.weights import WeightType
@@ -68,7 +69,7 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
         seed = self._draw_seed()
         weights, weight_type = read_weights(X, data, sample_weight, weight_type)
         columns = data.columns
-        empty = (data if weights is None else data.loc[weights > 0]).isna().all().to_numpy()
+        empty = standard_frame(data if weights is None else data.loc[weights > 0]).isna().all().to_numpy()
         if empty.all():
             raise ValueError("X holds only gaps, so there is nothing to fit.")
         answered = _with_design(as_sample(data.loc[:, ~empty], weights, weight_type), X)
@@ -237,7 +238,18 @@ def _with_families(
     model: LatentTreeModel, families: Mapping[Hashable, Family], n_states: int | None = None
 ) -> LatentTreeModel:
     """The same tree and declarations, but for the families, and with no tables."""
-    # As a plain graph it has no classes either, whose names would replace scikit-learn's numbers.
-    graph: nx.DiGraph[Hashable] = nx.DiGraph(model)
     by_column = {**dict.fromkeys(model.declarations.families), **families}
-    return LatentTreeModel(graph, model.latents, latent_card=n_states, families=by_column)
+    return LatentTreeModel(_without_classes(model), model.latents, latent_card=n_states, families=by_column)
+
+
+def _without_classes(model: LatentTreeModel) -> nx.DiGraph[Hashable]:
+    """Return the model with numbers for its classes, in no chosen order. A fitted one still lends its scales."""
+    if len(model.cpds) < len(model):
+        return nx.DiGraph(model)
+    for latent, card in model.latent_card.items():
+        if model.states[latent] != list(range(card)):
+            model = model.rename_classes(range(card), latent)
+    model = model.copy()
+    for latent in model.latents:
+        model.nodes[latent].pop(ORDERED, None)
+    return model

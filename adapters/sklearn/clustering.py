@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from pgm_hlc import LatentTreeModel, analysis, row_log_likelihood
 from pgm_hlc.analysis import Results
 from pgm_hlc.core.declarations import FamilyChoice
+from pgm_hlc.data.dtypes import standard_frame
 from pgm_hlc.data.weights import WeightType
 from pgm_hlc.support.arguments import read_count
 from pgm_hlc.support.arrays import Floats, Ints
@@ -238,7 +239,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
     def score(
         self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None, *, weight_type: WeightType = None
     ) -> float:
-        """The mean log-likelihood of the rows.
+        """The mean log-likelihood of the rows. As in `fit`, one with no answer, group or covariate is left out.
 
         Parameters
         ----------
@@ -250,9 +251,16 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         float
             The weighted mean. Higher is better.
         """
-        scores = self._evaluate(self._counting_rows(row_log_likelihood, X, sample_weight, weight_type), X)
-        weights, _ = read_weights(X, scores.to_frame(), sample_weight, weight_type)
-        return float(np.average(scores.to_numpy(), weights=weights))
+        score_rows = self._counting_rows(row_log_likelihood, X, sample_weight, weight_type)
+
+        def mean(model: LatentTreeModel, data: pd.DataFrame) -> float:
+            scores = score_rows(model, data).to_numpy()
+            weights, _ = read_weights(X, data, sample_weight, weight_type)
+            is_answered = standard_frame(data.reindex(columns=self._informative)).notna().any(axis=1).to_numpy()
+            counts = (is_answered & ~np.isnan(scores)) * (1.0 if weights is None else weights)
+            return float(np.average(scores[counts > 0], weights=counts[counts > 0])) if counts.any() else 0.0
+
+        return self._evaluate(mean, X)
 
     def bic(self, X: TableLike, sample_weight: ArrayLike | None = None, *, weight_type: WeightType = None) -> float:
         """The Bayesian information criterion.

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from pgm_hlc import Sample
 from pgm_hlc.core.declarations import FamilyChoice, read_families
+from pgm_hlc.data.dtypes import standard_column
 from pgm_hlc.data.sample import as_sample
 from pgm_hlc.data.suspects import FEWEST_TELLING_ROWS, FREE_TEXT, IDENTIFIER, is_measured, shared_labels, suspicion
 from pgm_hlc.data.used_rows import UsedRows
@@ -28,10 +30,10 @@ def choose_families(
     continuous = []
     counts = {}
     for name in (name for name in columns if name not in named):
-        is_numeric = frame[name].dtype.kind in "iuf"
-        if is_numeric and frame[name].nunique() < FEWEST_TELLING_ROWS:
+        numbers = _as_numbers(frame[name])
+        if numbers is not None and numbers.nunique() < FEWEST_TELLING_ROWS:
             continue
-        if is_numeric and _is_finer_than_half_points(frame[name]):
+        if numbers is not None and _is_finer_than_half_points(numbers):
             continuous.append(name)
         else:
             counts[name] = UsedRows(sample, sample.columns).count_labels(name)
@@ -51,6 +53,14 @@ def choose_families(
     if families is None or isinstance(families, Mapping):
         return read_families(dict.fromkeys(continuous, "gaussian") | named, columns)
     return read_families(families, columns)
+
+
+def _as_numbers(column: "pd.Series[Any]") -> "pd.Series[Any] | None":
+    """Return a column that holds only numbers, in whichever dtype, or else None."""
+    column = standard_column(column)
+    if column.dtype == object and infer_dtype(column) in ("floating", "integer", "mixed-integer-float"):
+        return pd.to_numeric(column)
+    return column if column.dtype.kind in "iuf" else None
 
 
 def _is_finer_than_half_points(column: "pd.Series[Any]") -> bool:

@@ -16,6 +16,7 @@ from pgm_hlc import LatentTreeModel, LeftOutWarning, Sample
 from pgm_hlc.core.declarations import FamilyChoice
 from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.data.columns import plain_index
+from pgm_hlc.data.dtypes import has_value
 from pgm_hlc.data.sample import LocalData, as_frame
 from pgm_hlc.model.evidence import Evidence
 from pgm_hlc.model.imputation import ByColumn, best_guesses, fill
@@ -133,7 +134,7 @@ class LatentTreeImputer(OneToOneFeatureMixin, TransformerMixin, BaseLatentTree):
         found = self._apply(self._counting_rows(self._guess, X), data)
         for name in filter(found.__contains__, self._informative):
             places, values = found[name]
-            is_gap = data[name].isna().to_numpy()[places]
+            is_gap = ~has_value(data[name])[places]
             if is_gap.any():
                 guesses[name] = places[is_gap], values[is_gap]
         if issparse(X):
@@ -159,7 +160,7 @@ class LatentTreeImputer(OneToOneFeatureMixin, TransformerMixin, BaseLatentTree):
         filled.sum_duplicates()
         for place, name in enumerate(self._columns):
             if name in guesses:
-                (rows, values) = guesses[name]
+                rows, values = guesses[name]
                 (start, end) = filled.indptr[place : place + 2]
                 numbers = values if values.dtype.kind == "f" else np.array(self._schema.states[name])[values]
                 filled.data[start + np.searchsorted(filled.indices[start:end], rows)] = numbers

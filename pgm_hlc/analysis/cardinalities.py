@@ -25,7 +25,7 @@ from ..core.pgmpy_io import (
 from ..core.provenance import read_provenances, read_record
 from ..core.record import reconcile
 from ..core.schema import Schema
-from ..data.sample import Sample, as_sample
+from ..data.sample import Sample, as_lasting_sample, as_sample
 from ..data.weights import Weights, WeightType
 from ..estimators.given import read_init_cpds
 from ..estimators.global_search import GlobalSearchEM, UnreplicatedWarning
@@ -40,7 +40,7 @@ from ..support.wording import listing
 from .classes import class_sizes, relative_entropy
 from .criteria import fit_statistics
 from .errors import identification
-from .results import AnalysisData, Results, choose_latent, read_sample
+from .results import AnalysisData, Results, choose_latent
 
 # Two fits of one maximum differ by less than this in log-likelihood.
 _SAME_MAXIMUM = 0.01
@@ -162,7 +162,8 @@ def fit_cardinalities(
     em = remembered_em(template, show_progress=show_progress)
     _check_nothing_is_tied_to_the_classes(template, varied)
     largest = read_latent_cardinalities(template) | read_latent_card(dict.fromkeys(varied, counts[-1]), varied)
-    sample = _check_rows(template, largest, read_sample(data, sample_weight, weight_type), em)
+    sample = as_lasting_sample(data.sample if isinstance(data, Results) else data, sample_weight, weight_type)
+    sample = _check_rows(template, largest, sample, em)
     cards = {node: card for node, card in read_cardinalities(template).items() if node in template.latents}
 
     models = {}

@@ -169,9 +169,13 @@ def _over_waves(fit: Fit) -> _Items:
     # Ties within a wave, and among other nodes, stay as they are.
     parts = [*waves, parents.keys() - columns]
     kept = [own for tie in declared.tied for part in parts if len(own := [node for node in tie if node in part]) > 1]
+    # A question that differs by group does so in all waves, whether or not they are tied.
+    varying = [*declared.varying, *(name for item in items if {*item} & {*declared.varying} for name in item)]
+    varying = list(dict.fromkeys(varying))
 
     def freeing(some: list[Item]) -> Keywords:
-        return {"tied": kept + [list(each) for each in questions if each[0] not in chain(*some)]}
+        tied = kept + [list(each) for each in questions if each[0] not in chain(*some)]
+        return {"tied": tied, "varying": varying}
 
     return _Items(items, [item for item in items if not untied.isdisjoint(item)], freeing)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
@@ -21,7 +22,7 @@ from ..core.schema import Schema
 from ..data.columns import plain_index
 from ..data.impossible import warn_of_impossible
 from ..data.rows import Rows
-from ..data.sample import LocalData, Sample, as_sample
+from ..data.sample import LocalData, Sample, as_lasting_sample, as_sample
 from ..data.weights import Weights, WeightType
 from ..engine.observations import Observations
 from ..families.specification import Specification
@@ -116,7 +117,7 @@ class Results:
         self, model: DAG, data: LocalData, sample_weight: Weights = None, *, weight_type: WeightType = None
     ) -> None:
         fit = read_fit(model)
-        sample = as_sample(data, sample_weight, weight_type)
+        sample = as_lasting_sample(data, sample_weight, weight_type)
         self._keep(model, sample, fit, _read_rows(model, fit, sample, needs_n=True, needs_the_fit=True))
 
     def _keep(self, model: DAG, sample: Sample, fit: Fit, rows: Rows) -> None:
@@ -140,6 +141,18 @@ class Results:
 
     def __repr__(self) -> str:
         return f"<Results: {self.specification.n_parameters:,} parameters, {len(self.rows):,} rows>"
+
+    def snapshot(self) -> Results:
+        """Return these results for a copy of the model, which later changes to the model do not reach.
+
+        Returns
+        -------
+        Results
+            They share the Hessian, and all that has been computed so far.
+        """
+        snapshot = Results.__new__(Results)
+        vars(snapshot).update(vars(self), _information=self._information, model=deepcopy(self.model))
+        return snapshot
 
     def describes(self, model: DAG) -> bool:
         """Return whether these are the results of a model as it is now.

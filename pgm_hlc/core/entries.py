@@ -19,6 +19,8 @@ LAYOUT = "layout"
 ORDERED = "ordered"
 # The graph attribute for the columns that are no nodes: their `entries`, and which are `covariates` and `outcomes`.
 AUXILIARY = "auxiliary"
+# The graph attribute which says that a search chose the tree. It outlasts refits and added declarations.
+LEARNED = "learned"
 # The key in a frame's `attrs`. Its value is one JSON text, since pandas deep-copies `attrs` at most operations.
 _CODEBOOK = "codebook"
 
@@ -80,7 +82,8 @@ def copy_entries(source: "nx.DiGraph[Any]", model: Network) -> Network:
     """Give `model` the entries that `source` has for the same nodes and for other columns, and its marks of order."""
     for attribute in ENTRY, ORDERED:
         nx.set_node_attributes(model, deepcopy(nx.get_node_attributes(source, attribute)), attribute)
-    model.graph.update({name: deepcopy(source.graph[name]) for name in (LAYOUT, AUXILIARY) if name in source.graph})
+    for name in source.graph.keys() & {LAYOUT, AUXILIARY, LEARNED}:
+        model.graph[name] = deepcopy(source.graph[name])
     return model
 
 

@@ -9,7 +9,7 @@ from functools import cache
 from importlib import metadata
 
 from ..data.design import describe_design
-from ..data.rows import Rows
+from ..data.rows import Rows, are_same_rows
 from ..data.rows import Weighting as Weighting
 from ..support.options import option
 from ..support.wording import counted
@@ -108,7 +108,7 @@ def reconcile(rows: Rows, record: FitRecord | None, needs_the_fit: bool) -> Rows
     """
     if record is None or (record.weighting == "none" and not rows.is_weighted and not _lacks_design(rows, record)):
         return rows
-    if rows.checksum is None or record.checksum != rows.checksum:
+    if not are_same_rows(rows.checksum, record.checksum):
         return rows
     if _lacks_design(rows, record):
         rows = replace(rows, forgotten_design=_describe_forgotten_design(record))

@@ -142,7 +142,7 @@ class StateChoice:
         earlier_scores = self.earlier_scores.get(name)
         if isinstance(labels, OrderedLabels):
             place_of = {label: place for place, label in enumerate(labels.scale)}
-        elif name in self.declared and states != earlier:
+        elif name in self.declared and not set(states) <= set(earlier):
             return None
         else:
             place_of = dict(zip(earlier, earlier_scores or range(len(earlier)), strict=True))

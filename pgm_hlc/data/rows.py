@@ -150,12 +150,20 @@ class Rows:
 
     @cached_property
     def checksum(self) -> str | None:
-        """A hash of how often each answer occurs, which knows the rows again in any order and under any weights."""
+        """Hashes of how often each answer occurs, which know the rows again in any order and under any weights.
+
+        If some rows have the weight 0, there is one with them and one without. See `are_same_rows`.
+        """
         if not self._is_all_data:
             return None
-        absent = (
-            None if self._all_weights is None or not self.n_zero_weight else self._all_rows.loc[self._all_weights == 0]
-        )
+        if self._all_weights is None or not self.n_zero_weight:
+            return self._hash(None)
+        absent = self._all_rows.loc[self._all_weights == 0]
+        if self.reader.given.names:
+            absent = absent.loc[self.reader.given.find_complete(absent)]
+        return f"{self._hash(absent)} {self._hash(None)}"
+
+    def _hash(self, absent: pd.DataFrame | None) -> str:
         counts = []
         for name, column in zip(self.reader.names, self.codes, strict=True):
             states = self.reader.column_of[name].states
@@ -282,9 +290,15 @@ class RowCounts(NamedTuple):
             warn_of_zero_weights(self.n_zero_weight)
 
 
+def are_same_rows(checksum: str | None, other: str | None) -> bool:
+    """Return whether two checksums are those of the same rows, with or without any that have the weight 0."""
+    return not set((checksum or "").split()).isdisjoint((other or "").split())
+
+
 def warn_of_incomplete(n_rows: int, given_columns: Sequence[Hashable]) -> None:
     if n_rows:
-        warn(f"Left out: {counted(n_rows, 'row')} with a gap in {listing(given_columns)}.", LeftOutWarning)
+        where = "any of " * (len(given_columns) > 1) + listing(given_columns)
+        warn(f"Left out: {counted(n_rows, 'row')} with a gap in {where}.", LeftOutWarning)
 
 
 def _count_states(codes: Codes, n_states: int) -> list[int]:

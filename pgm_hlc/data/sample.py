@@ -328,6 +328,11 @@ def as_sample(data: LocalData, sample_weight: Weights = None, weight_type: Weigh
     return data._like(data.frame, data.weights, weight_type, data.design)
 
 
+def as_lasting_sample(data: LocalData, sample_weight: Weights = None, weight_type: WeightType = None) -> Sample:
+    """Return the same for an object that outlives the call, so that later changes to a frame do not reach it."""
+    return as_sample(data if isinstance(data, Sample) else Sample(data).frame, sample_weight, weight_type)
+
+
 def as_frame(data: LocalData) -> pd.DataFrame:
     """Return all rows, for results that come row by row and so need no weights."""
     return data.frame if isinstance(data, Sample) else data

@@ -14,7 +14,7 @@ from ..support.wording import listing
 from .columns import Labels
 from .dtypes import standard_column, standard_frame
 from .formula_values import MOST_CATEGORIES
-from .frames import StateChoice, check_frame, factorize, pool_labels
+from .frames import OrderedLabels, StateChoice, check_frame, factorize, pool_labels
 from .parts import Dataset
 from .reader import NOTHING_GIVEN, GivenColumns, find_answered
 from .sample import Sample
@@ -57,6 +57,13 @@ class UsedRows:
         ties = [tie for tie in tied if tie[0] in found]
         for tie in ties:
             pooled = pool_labels([found[name] for name in tie])
+            has_scale = any(isinstance(found[name], OrderedLabels) for name in tie)
+            is_open = tie[0] in choice.ordinal and tie[0] not in choice.declared
+            if is_open and has_scale and not isinstance(pooled, OrderedLabels):
+                raise ValueError(
+                    f"The tied columns {listing(tie)} are ordinal, but their scales differ. Give them the same "
+                    "ordered categories."
+                )
             are_alike = all(len(found[name]) in (0, len(pooled)) for name in tie)
             if not (are_alike or any(choice.is_stated(name, pooled) for name in tie) or self._share_categories(tie)):
                 refuse_unlike_labels({name: self.count_labels(name) for name in tie})

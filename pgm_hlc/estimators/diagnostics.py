@@ -1,4 +1,4 @@
-"""Checks that are cheap enough for every fit: classes that the data cannot tell apart, and slopes without an end."""
+"""Checks that are cheap enough for every fit: spare classes, endless slopes, and what a refit has lost."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ..core.fit import Fit
+from ..core.record import FitRecord
+from ..data.rows import RowCounts, are_same_rows
 from ..families.drafts import drafts_of
-from ..families.states import class_sizes
+from ..families.states import class_sizes, find_strayed
 from ..support.alerts import SpecificationWarning, warn
+from ..support.options import option
 from ..support.wording import listing
 from .estimation import Estimation
 from .identifiability import find_unidentified
@@ -69,6 +72,35 @@ def warn_of_separation(fit: Fit) -> None:
                 "finite estimate. Merge rare categories, or leave the covariate out.",
                 SpecificationWarning,
             )
+
+
+def warn_of_strayed_classes(estimation: Estimation, fit: Fit) -> None:
+    """Warn of named classes that are now much more like another of the earlier classes than like their own."""
+    schema = fit.schema
+    strayed = []
+    for latent in schema.latents if estimation.meaningful.any() else ():
+        if schema.has_named_states(latent):
+            number = schema.number[latent]
+            places = find_strayed(fit.specification, fit.theta, number, estimation.given, estimation.meaningful)
+            strayed += [(latent, schema.states[latent][place]) for place in places]
+    if strayed:
+        classes = ", ".join(f"{name!r} of {latent!r}" for latent, name in sorted(strayed, key=str))
+        warn(
+            f"These classes now differ much from those that had their names: {classes}. Check the profiles, and "
+            "name the classes again.",
+            SpecificationWarning,
+        )
+
+
+def warn_of_dropped_weights(earlier: FitRecord | None, rows: RowCounts) -> None:
+    if earlier is None or earlier.weighting == "none" or rows.weighting != "none":
+        return
+    if are_same_rows(rows.checksum, earlier.checksum):
+        warn(
+            "The model's last fit to these rows had weights, and this one has none. To keep them, pass "
+            f"{option('sample_weight', earlier.weight_column)}.",
+            UserWarning,
+        )
 
 
 def find_spare_classes(fit: Fit, n_rows: float) -> list[SpareClasses]:

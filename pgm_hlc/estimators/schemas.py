@@ -1,5 +1,6 @@
 """The schema of a fit, from the network, the data and the states that the user gave."""
 
+from numbers import Real
 from typing import Any, NamedTuple
 
 from pgmpy.base import DAG
@@ -42,8 +43,12 @@ def learn_schema(state_names: Any, latent_card: Any, network: DAG, dataset: Data
     known = {node: states for node, states in inherited.items() if len(states) == cards.get(node)} | own | given | named
     classes = {node: known.get(node) or list(range(card)) for node, card in cards.items()}
 
-    # A column's labels may have been merely sorted in the other model, which is no order for an ordinal one.
-    ordered = [node for node in cpds.inherited if node in declared.families and network.nodes[node].get(ORDERED)]
+    # Text may have been merely sorted in the other model, which is no order for an ordinal column.
+    ordered = [
+        node
+        for node in cpds.inherited.keys() & declared.families.keys()
+        if network.nodes[node].get(ORDERED) or all(isinstance(label, Real) for label in inherited[node])
+    ]
     earlier = {node: inherited[node] for node in ordered} | own
     scores = {}
     for node, cpd in {**cpds.inherited, **cpds.own, **cpds.given}.items():

@@ -108,7 +108,7 @@ class Family(ABC):
     @property
     def wording(self) -> str:
         """What each class has for such a column, as a methods paragraph says it."""
-        return f"a distribution of the {self.name} family in each class"
+        return f"{'an' if self.name[0] in 'aeiou' else 'a'} {self.name} distribution in each class"
 
     # The families that it becomes when a model declares more.
 

@@ -24,6 +24,11 @@ _AVERAGE_SHARE = 1e-5
 _MOST_STEPS = 50
 _SETTLED = 1e-4  # a change of a coefficient
 
+_CHECKED: set["FeatureFamily"] = set()  # the families whose gradient was found right
+_CHECKED_ROWS = 1000
+_DIFFERENCE = 1e-5
+_GRADIENT_ERROR = 1e-3
+
 
 class FeatureFamily(NumericFamily):
     """The family of one numeric column, with the E-step supplied. `step` gets each state's sums of the features."""
@@ -66,6 +71,24 @@ def _read_features(family: FeatureFamily, values: Floats, scale: Scale) -> tuple
     return np.asarray(features, dtype=np.float64), np.broadcast_to(base, values.shape)
 
 
+def _check_gradient(family: FeatureFamily, averages: Floats) -> None:
+    """Raise unless `step` has the gradient of `weights`, given some rows' average features. Errors rest on it."""
+    centres, spreads = family.start()
+    coefficients = np.reshape(centres + spreads / 2, (1, family.n_coefficients))
+    statistics = _CHECKED_ROWS * averages
+    shifts = _DIFFERENCE * np.eye(family.n_coefficients)[:, None]
+    changes = family.weights(coefficients + shifts) - family.weights(coefficients - shifts)
+    expected = changes[:, 0] @ statistics / (2 * _DIFFERENCE)
+    [given] = family.step(coefficients, statistics[None]).gradient
+    if (abs(given - expected) > _GRADIENT_ERROR * abs(expected).max() + _GRADIENT_ERROR).any():
+        raise ValueError(
+            f"The step of the {family.name} family gives the gradient {given}, but its weights imply {expected}. It "
+            "must be the derivative of weights(coefficients) · statistics by the coefficients."
+        )
+    if averages.any():
+        _CHECKED.add(family)
+
+
 class _FeatureTerm:
     """The columns of one family under one node. Each comes as its block and its row of the numbers."""
 
@@ -87,6 +110,9 @@ class _FeatureTerm:
             own[:], own_base = _read_features(family, np.where(is_answered, values, scale.mean), scale)
             own *= is_answered
             base += own_base * is_answered
+
+        if family not in _CHECKED:
+            _check_gradient(family, features[0].mean(axis=1))
 
         # Features that are the same in every row, as without gaps, share a row of ones.
         flat = features.reshape(-1, len(rows))

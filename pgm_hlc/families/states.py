@@ -10,6 +10,8 @@ from ..support.arrays import Bools, Floats, Ints
 from .drafts import drafts_of
 from .specification import Specification
 
+_STRAYED = 2  # a ratio of squared distances
+
 
 def class_sizes(
     specification: Specification, marginals: list[Floats], latent: int, group_shares: Sequence[float] | None = None
@@ -61,6 +63,16 @@ def match_states(
             draft[each] = draft[each[order]]
         is_open[specification.tied_to(latent)] = False
     return theta
+
+
+def find_strayed(specification: Specification, theta: Floats, latent: int, reference: Floats, known: Bools) -> Ints:
+    """Return the classes whose profiles, in the `known` nodes, are far nearer to another class of the `reference`."""
+    drafts = drafts_of(specification)
+    _, below = drafts.by_state(latent)
+    entries = below[:, known[drafts.node_of_entry[below[0]]]]
+    profiles, earlier = (drafts.positions(drafts.of(each), entries) for each in (theta, reference))
+    distances = cdist(profiles, earlier, "sqeuclidean")
+    return np.flatnonzero(distances.diagonal() > _STRAYED * distances.min(axis=1))
 
 
 def align_states(specification: Specification, theta: Floats, pairs: Iterable[tuple[int, int]]) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from pgmpy.base import DAG
 
 from ..core.declarations import Declarations, check_declarations, declare, family_named
-from ..core.entries import AUXILIARY, ENTRY, LAYOUT, ORDERED
+from ..core.entries import AUXILIARY, ENTRY, LAYOUT, LEARNED, ORDERED
 from ..core.pgmpy_io import (
     LATENT_CARD,
     find_beyond_tables,
@@ -78,8 +78,7 @@ def write_document(model: DAG) -> Record:
         LAYOUT: model.graph.get(LAYOUT),
         "fit": _record_to_json(read_record(model)),
     }
-    if AUXILIARY in model.graph:
-        document[AUXILIARY] = model.graph[AUXILIARY]
+    document |= {name: model.graph[name] for name in (AUXILIARY, LEARNED) if name in model.graph}
     if declared := _declarations_to_json(check_declarations(model)):
         document["declarations"] = declared
     return document | of_fit
@@ -185,6 +184,8 @@ def _read_graph(document: Record, records: Mapping[Hashable, Record]) -> "nx.DiG
     for name in (LAYOUT, AUXILIARY):
         if document.get(name) is not None:
             graph.graph[name] = typed(document[name], dict, f"the field {name}")
+    if typed(document.get(LEARNED, False), bool, LEARNED):
+        graph.graph[LEARNED] = True
     edges = [typed(edge, list, "an edge") for edge in typed(document["edges"], list, "edges")]
     graph.add_edges_from((label_from_json(parent), label_from_json(child)) for parent, child in edges)
     if not len(graph) == len(records) == len(document["nodes"]):

@@ -15,7 +15,7 @@ from ..core.pgmpy_io import check_nodes, read_cardinalities, read_distributions,
 from ..core.provenance import read_provenances
 from ..core.schema import Schema
 from ..data.reader import RowReader
-from ..data.rows import warn_of_incomplete
+from ..data.rows import are_same_rows, warn_of_incomplete
 from ..data.sample import LocalData, Sample, as_frame
 from ..engine.rows import conditioned
 from ..families.specification import Specification
@@ -44,6 +44,8 @@ class Evidence:
         if reader.given.names:
             self._leave_out_incomplete(reader)
         self.rows = reader.observe(self.frame)
+        if self.weights is None and reader.given.cluster is not None:
+            _refuse_forgotten_counts(fit, as_frame(data))
 
     def _leave_out_incomplete(self, reader: RowReader) -> None:
         given = reader.given
@@ -71,6 +73,23 @@ class Evidence:
         spread = np.full((len(self._is_complete), *results.shape[1:]), gap, results.dtype)
         spread[self._is_complete] = results
         return spread
+
+
+def _refuse_forgotten_counts(fit: Fit, frame: pd.DataFrame) -> None:
+    """Raise if a multilevel model was fitted to counted rows, and these seem to be such rows without their counts."""
+    record = next((provenance.record for provenance in fit.provenances.values()), None)
+    if record is None or record.weighting == "none":
+        return
+    column = record.weight_column
+    has_counts = column is not None and column in frame.columns and (frame[column] != 1).any()
+    has_all_columns = set(fit.schema.columns) <= set(frame.columns)
+    checksum = Sample(frame).rows(fit.schema.reader).checksum if has_all_columns else None
+    if has_counts or are_same_rows(checksum, record.checksum):
+        raise ValueError(
+            "The model was fitted to rows that count several times, and the class of a cluster depends on those "
+            f"counts. Pass a Sample with them, as in Sample(data, {'counts' if column is None else repr(column)}, "
+            "'frequency'). If each row counts once, give it weights of 1."
+        )
 
 
 def read_tables(model: DAG) -> tuple[Schema, Floats]:

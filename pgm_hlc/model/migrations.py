@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..core.entries import LEARNED
 from ..core.fit import Fit
 from ..core.schema import Schema
 from ..data.json_labels import Record, label_from_json, label_to_json, typed, with_known_fields
@@ -34,6 +35,8 @@ def from_version_2(document: Record) -> Record:
         given = with_known_fields(block, ("family", "nodes", *PROVENANCE_FIELDS), "a block")
         [name] = typed(given["nodes"], list, "a block's nodes")
         nodes[label_from_json(name)] |= {field: given[field] for field in PROVENANCE_FIELDS if field in given}
+    if document["fit"] and document["fit"]["estimator"] == "LatentTreeSearch":
+        document[LEARNED] = True
     if "estimates" not in document:
         return document
 

@@ -9,6 +9,7 @@ from pgmpy.base import DAG
 from ..conditions import check_hlc
 from ..core.blocks import Parents
 from ..core.declarations import read_declarations
+from ..core.entries import LEARNED
 from ..core.fit import Fit
 from ..core.pgmpy_io import (
     DEFAULT_LATENT_CARD,
@@ -156,6 +157,7 @@ def as_model(fit: Tabled, columns: SearchColumns, record: FitRecord) -> LatentTr
         **schema.declarations.keywords,
     )
     model.add_cpds(*write_cpds(Fit(schema, theta, provenances), schema.nodes))
+    model.graph[LEARNED] = True
     return model
 
 

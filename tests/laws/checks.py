@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from pgm_hlc import TreeEM, n_parameters, row_log_likelihood
+from pgm_hlc import Sample, TreeEM, n_parameters, row_log_likelihood
 
 from .draw import draw_model
 
@@ -51,10 +51,15 @@ def warm_start(model, **settings):
     return TreeEM(init_cpds={cpd.variable: cpd for cpd in model.cpds}, seed=0, **settings)
 
 
+def once_each(rows):
+    """Return the rows with counts of 1, which a multilevel model asks for if it was fitted to other counts."""
+    return Sample(rows, np.ones(len(rows)), "frequency")
+
+
 def assert_same_classes(first, second, rows, other_rows=None, atol=1e-8):
     """Assert that two models give the rows the same posteriors, under the same names."""
-    expected = first.predict_probability(rows)
-    found = second.predict_probability(rows if other_rows is None else other_rows)
+    expected = first.predict_probability(once_each(rows))
+    found = second.predict_probability(once_each(rows if other_rows is None else other_rows))
     assert sorted(found) == sorted(expected)
     assert_allclose(found[expected.columns], expected, rtol=0, atol=atol)
 

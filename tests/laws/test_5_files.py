@@ -22,7 +22,7 @@ def reloaded(model):
 
 
 def behaviour(draw, model):
-    rows = draw.used.head(60)
+    rows = draw.sample(draw.used.head(60))
     return {
         "parameters": model.parameters(),
         "posteriors": model.predict_probability(rows),

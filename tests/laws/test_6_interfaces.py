@@ -128,7 +128,8 @@ def test_every_path_is_the_most_probable_one(draw):
 def test_a_row_with_no_answer_has_no_path(draw):
     rows = draw.used.head(20).copy()
     rows.loc[rows.index[0], draw.blueprint.columns] = np.nan
-    assert analysis.most_probable_paths(draw.model, rows)[draw.blueprint.keywords["waves"]].iloc[0].isna().all()
+    paths = analysis.most_probable_paths(draw.model, draw.sample(rows))
+    assert paths[draw.blueprint.keywords["waves"]].iloc[0].isna().all()
     assert written("predict", draw, rows)["Path"].isna().tolist() == [True] + [False] * 19
 
 

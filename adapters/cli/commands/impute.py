@@ -20,7 +20,7 @@ _DRAW = "Draw"
 def run(args: Namespace) -> None:
     check_csv_output(args)
     model = load_model(args)
-    cells, data, items = read_rows(args, model)
+    cells, data, items, evidence = read_rows(args, model)
     kept = read_as_typed(cells, args.keep)
     numbering = [_DRAW] if args.draws else []
     if clashes := set(args.keep).intersection(map(str, data)):
@@ -29,9 +29,9 @@ def run(args: Namespace) -> None:
         if _DRAW in (*kept, *data):
             raise ValueError(f"The draws are numbered in a column {_DRAW!r}, but {args.data} has one. Rename that.")
         check_limit("The table of all draws", args.draws * data.size, "cells", MAX_CELLS, "Use fewer --draws.")
-        tables = model.impute(data, n_draws=args.draws, seed=args.seed)
+        tables = model.impute(evidence, n_draws=args.draws, seed=args.seed)
     else:
-        tables = [model.impute(data, means=args.means)]
+        tables = [model.impute(evidence, means=args.means)]
 
     n_left = int(tables[0][items].isna().to_numpy().sum())
     left = f"; {counted(n_left, 'gap')} left, in rows that the model cannot predict" if n_left else ""

@@ -50,7 +50,7 @@ def run(args: Namespace) -> None:
     elif group is not None:
         notes.append(f"The unfinished tree was not fitted by {group}. Give it to fit --tree for that.")
     if dataset.roles.covariates:
-        notes.append("The covariates are kept for the report. To put them into the model, give it to fit --tree.")
+        notes.append("The covariates are kept for the report. For one step, pass them to fit --tree as --covariates.")
 
     lines = [
         describe_sample(args.data, sample, model),

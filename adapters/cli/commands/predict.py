@@ -5,7 +5,7 @@ from argparse import Namespace
 
 import pandas as pd
 
-from pgm_hlc import LatentTreeModel, analysis
+from pgm_hlc import LatentTreeModel, Sample, analysis
 from pgm_hlc.support.wording import counted, listing
 
 from ...report.text import describe_data
@@ -17,12 +17,12 @@ from ..saved_model import load_model, read_rows
 def run(args: Namespace) -> None:
     check_csv_output(args)
     model = load_model(args)
-    cells, data, items = read_rows(args, model)
+    cells, data, items, evidence = read_rows(args, model)
     kept = read_as_typed(cells, args.keep)
-    classes = model.classify(data)
-    probabilities = model.predict_probability(data)
+    classes = model.classify(evidence)
+    probabilities = model.predict_probability(evidence)
     if _has_path(model):
-        classes = pd.concat([classes, _paths(model, data).rename("Path")], axis=1)
+        classes = pd.concat([classes, _paths(model, evidence).rename("Path")], axis=1)
     if clashes := set(args.keep).intersection(map(str, [*classes, *probabilities])):
         raise ValueError(f"--keep {listing(clashes)} has the name of a predicted column. Rename it in {args.data}.")
     labels = pd.concat([kept, classes], axis=1)
@@ -45,7 +45,7 @@ def _has_path(model: LatentTreeModel) -> bool:
     return len(waves) > 1 and sum(parent in waves for parent, _ in model.in_edges(waves)) == len(waves) - 1
 
 
-def _paths(model: LatentTreeModel, data: pd.DataFrame) -> "pd.Series[str]":
+def _paths(model: LatentTreeModel, data: pd.DataFrame | Sample) -> "pd.Series[str]":
     """The most probable sequence of classes, which need not pass through each wave's most probable class."""
     steps = analysis.most_probable_paths(model, data)[list(model.declarations.waves)].astype("string")
     return steps.iloc[:, 0].str.cat(steps.iloc[:, 1:], sep=" > ")

@@ -1,0 +1,156 @@
+"""What a saved or fitted model passes on to a refit or a prediction, in each interface."""
+
+from decimal import Decimal
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from pgm_hlc import LatentTreeModel, LatentTreeSearch, Sample, TreeEM, analysis, log_likelihood
+from pgm_hlc_adapters import LatentTreeClustering, LatentTreeImputer
+from pgm_hlc_adapters.report import Report, methods_paragraph
+
+from ..seams import ITEMS, survey
+from .test_cli_saved_trees import PLUGIN, WAITS
+
+DATA = survey()
+REFIT = "fit t.csv --tree m.json --out n.json"
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    DATA.to_csv("t.csv", index=False)
+
+
+def classes(columns=ITEMS, **keywords):
+    return LatentTreeModel.latent_class(columns, 2, **keywords)
+
+
+def test_a_multilevel_prediction_counts_the_rows_as_the_fit_did(run):
+    model = classes(nested_in="school", upper_classes=2).fit(Sample(DATA, "copies", "frequency"))
+    model.save("m.json")
+    repeated = DATA.loc[DATA.index.repeat(DATA["copies"])].drop(columns="copies")
+    expected = model.predict_probability(repeated).groupby(level=0).first()
+    assert_allclose(pd.read_csv(StringIO(run("predict m.json t.csv").out))[expected.columns], expected, atol=1e-9)
+    DATA.rename(columns={"copies": "n"}).to_csv("u.csv", index=False)
+    written = pd.read_csv(StringIO(run("predict m.json u.csv --weight n").out))
+    assert_allclose(written[expected.columns], expected, atol=1e-9)
+    for rows in DATA.head(50), DATA.drop(columns="copies"):
+        with pytest.raises(ValueError, match="count several times"):
+            model.classify(rows)
+
+
+def test_a_refit_keeps_the_weight_and_the_design(run):
+    sample = Sample(DATA, "wt", "sampling", strata="sex", clusters="school")
+    classes().fit(sample).save("m.json")
+    run(f"{REFIT} --group sex")
+    refit = LatentTreeModel.load("n.json")
+    record = refit.fit_record
+    assert (record.weighting, record.strata_column, record.cluster_column) == ("sampling", "sex", "school")
+    expected = classes(group="sex").fit(sample)
+    assert log_likelihood(refit, sample) == pytest.approx(log_likelihood(expected, sample), abs=0.01)
+    run(f"{REFIT} --without weight strata clusters")
+    assert LatentTreeModel.load("n.json").fit_record.weighting == "none"
+
+
+def test_a_refit_keeps_the_covariates_of_the_report_out_of_the_model(run):
+    run("fit t.csv --columns a b c d --classes 2 --covariates x --two-step --out m.json")
+    run(f"{REFIT} --report r.html")
+    assert not LatentTreeModel.load("n.json").declarations.covariates
+    assert "Two-step effects" in Path("r.html").read_text("utf-8")
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_refit_says_that_it_frees_fixed_tables(run):
+    model = classes().fit(DATA)
+    model.fit(DATA, TreeEM(fixed=["a"], seed=0)).save("m.json")
+    assert "estimates 'a', which m.json holds fixed" in run(REFIT).err
+
+
+@pytest.mark.parametrize("labels", [[1, 2, 3, 4], ["none", "few", "many", "all"]])
+def test_a_refit_keeps_an_ordinal_scale_that_python_declared(run, labels):
+    data = DATA.assign(scale=pd.Categorical.from_codes(DATA["scale"] - 1, labels, ordered=True))
+    rows = data[DATA["scale"] != 2]
+    rows.to_csv("t.csv", index=False)
+    expected = classes([*ITEMS, "scale"], families={"scale": "ordinal"}).fit(rows)
+    for source in expected, LatentTreeModel(expected).fit(data):
+        source.save("m.json")
+        run(REFIT)
+        refit = LatentTreeModel.load("n.json")
+        assert log_likelihood(refit, rows) == pytest.approx(log_likelihood(expected, rows), abs=0.01)
+
+
+def test_scikit_learn_keeps_those_steps_and_its_own_numbers_for_classes():
+    rows = DATA.loc[DATA["scale"] != 2, [*ITEMS, "scale"]]
+    declared = rows.astype({"scale": pd.CategoricalDtype([1, 2, 3, 4], ordered=True)})
+    tree = classes(rows.columns, families={"scale": "ordinal"}).fit(declared).rename_classes(["x", "y"])
+    clustering = LatentTreeClustering(tree=tree, pseudo_count=0, random_state=0).fit(rows)
+    assert clustering.log_likelihood_ == pytest.approx(log_likelihood(tree, rows), abs=0.01)
+    assert clustering.model_.states["Class"] == [0, 1]
+
+
+@pytest.mark.filterwarnings("default")
+def test_the_commands_read_the_file_of_the_fit_despite_a_label_in_a_row_that_is_left_out(run):
+    data = DATA.copy()
+    data.loc[0, ["a", "x"]] = 2, np.nan
+    data.to_csv("t.csv", index=False)
+    run("fit t.csv --columns a b c d --classes 2 --covariates x --out m.json")
+    assert pd.read_csv(StringIO(run("predict m.json t.csv").out))["Class"].isna().tolist() == [True] + [False] * 399
+    assert "N = 399" in run("score m.json t.csv").out
+
+
+def test_a_learned_tree_is_called_so_after_a_refit():
+    learned = LatentTreeSearch().fit(DATA[ITEMS]).model_
+    LatentTreeModel(learned, group="sex").fit(DATA).save("m.json")
+    assert "comes from an earlier search" in methods_paragraph(LatentTreeModel.load("m.json"))
+    assert "earlier search" not in methods_paragraph(classes().fit(DATA))
+
+
+def test_a_report_describes_its_model_as_it_was():
+    model = classes().fit(DATA)
+    expected = Report(model, DATA, cardinalities=None).findings
+    report = Report(model, DATA, cardinalities=None)
+    with pytest.warns(Warning, match="max_iter"):
+        model.fit(DATA, TreeEM(max_iter=1, seed=0))
+    assert report.findings == expected
+
+
+def test_a_report_refuses_the_invariance_of_other_groups():
+    data = DATA.assign(half=DATA.index % 2)
+    other = analysis.invariance(classes(group="half").fit(data), data)
+    with pytest.raises(ValueError, match="another tree, other classes or groups"):
+        Report(classes(group="sex").fit(data), data, invariance=other)
+
+
+@pytest.mark.parametrize("convert", [lambda y: y.astype(object), lambda y: y.map(lambda each: Decimal(str(each)))])
+def test_scikit_learn_gives_numbers_one_family_in_any_dtype(convert):
+    rows = DATA[ITEMS].assign(y=(DATA["y"] * 2).round() / 2 + 0.1)
+    clustering = LatentTreeClustering(random_state=0, effort=0.1).fit(rows.assign(y=convert(rows["y"])))
+    assert clustering.model_.declarations.numeric == ["y"]
+
+
+def test_the_imputer_fills_nan_among_arrow_floats():
+    pyarrow = pytest.importorskip("pyarrow")
+    values = pyarrow.array(DATA["y"].mask(DATA.index < 9).to_numpy(), from_pandas=False)
+    rows = DATA[ITEMS].assign(y=pd.arrays.ArrowExtensionArray(values))
+    filled = LatentTreeImputer(random_state=0, effort=0.1).fit_transform(rows)
+    assert np.isfinite(filled["y"].to_numpy(float)).all()
+
+
+@pytest.mark.filterwarnings("ignore::pgm_hlc.LeftOutWarning")
+def test_the_score_leaves_out_the_rows_that_the_fit_does():
+    rows = DATA[[*ITEMS, "x"]]
+    clustering = LatentTreeClustering(tree=classes(covariates="x"), random_state=0, effort=0.1).fit(rows)
+    more = pd.concat([rows, rows.head(9).assign(x=np.nan), rows.head(9).assign(**dict.fromkeys(ITEMS, np.nan))])
+    assert clustering.score(more) == pytest.approx(log_likelihood(clustering.model_, rows) / len(rows))
+
+
+def test_a_plugin_with_a_wrong_gradient_is_refused(run):
+    WAITS.to_csv("t.csv", index=False)
+    wrong = PLUGIN.replace("gradient=total * np.exp(-coefficients) - count", "gradient=total * np.exp(-coefficients)")
+    Path("wrong.py").write_text(wrong, "utf-8")
+    assert "gives the gradient" in run("fit t.csv --classes 2 --plugin wrong.py --family exponential", status=1).err

@@ -11,6 +11,7 @@ from pgmpy.factors.discrete import TabularCPD
 
 from pgm_hlc import LatentTreeModel
 from pgm_hlc.core.declarations import DECLARATIONS
+from pgm_hlc.core.pgmpy_io import relabel_table
 from pgm_hlc.model.formats import FILE_TYPES
 from pgm_hlc.support.atomic import FilePath
 from pgm_hlc.support.wording import listing
@@ -77,15 +78,7 @@ def relabelled(
     graph = nx.relabel_nodes(nx.DiGraph(model), names)
     graph.graph[DECLARATIONS] = model.declarations.renamed(names)
     result = LatentTreeModel(graph)
-    tables = [cpd.copy() for cpd in model.cpds if isinstance(cpd, TabularCPD)]
-    for table in tables:
-        labels = {names.get(node, node): list(states.get(node, table.state_names[node])) for node in table.variables}
-        table.variables = list(labels)
-        table.variable = table.variables[0]
-        table.store_state_names(table.variables, table.cardinality, labels)
-        if getattr(table, "places", None):  # An ordinal column keeps its steps.
-            table.places = dict(zip(labels[table.variable], table.places.values(), strict=True))
-    result.add_cpds(*tables)
+    result.add_cpds(*(relabel_table(cpd, names, states) for cpd in model.cpds if isinstance(cpd, TabularCPD)))
     return result
 
 

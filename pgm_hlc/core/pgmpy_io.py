@@ -21,7 +21,7 @@ from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.utils.compat_fns import to_numpy
 
-from ..data.columns import Labels
+from ..data.columns import Column, Labels
 from ..support.arrays import Floats, Ints
 from ..support.limits import MAX_STATES, check_n_nodes
 from ..support.wording import listing, plain, suggestion
@@ -248,6 +248,25 @@ def write_tables(
             cpd.places = dict(zip(names[node], scores, strict=True))
         cpds.append(cpd)
     return cpds
+
+
+def relabel_table(cpd: TabularCPD, names: Mapping[Any, Hashable], states: Mapping[Any, Sequence[Any]]) -> TabularCPD:
+    """Return a copy with other `names` and `states` for some of its variables."""
+    table = cpd.copy()
+    labels = {names.get(node, node): list(states.get(node, table.state_names[node])) for node in table.variables}
+    table.variables = list(labels)
+    table.variable = table.variables[0]
+    table.store_state_names(table.variables, table.cardinality, labels)
+    if getattr(table, "places", None):  # An ordinal column keeps its steps.
+        table.places = dict(zip(labels[table.variable], table.places.values(), strict=True))
+    return table
+
+
+def scale_as_cpd(node: Hashable, column: Column) -> TabularCPD:
+    """Return a uniform table with no parent, which says only what an ordinal column's scale is."""
+    schema = Schema({node: None}, {node: column}, ())
+    [cpd] = write_tables(schema, schema.tree.normalize(np.ones(len(column.states))), [node])
+    return cpd
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,7 +8,6 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -47,7 +46,7 @@ def transfer(cpds: Cpds, schema: Schema, frame: pd.DataFrame | None, kept: Colle
     tables = _combine(given, schema)
     theta = specification.with_tables(specification.uniform, tables)
 
-    changed = {node for node, cpd in cpds.items() if not _has_same_scope(cpd, schema)}
+    changed = {node for node, cpd in cpds.items() if not _has_same_scope(cpd, schema, frame)}
     for block in specification.terms:  # The other blocks are whole with their tables.
         changed |= _copy_parameters(cpds, schema, frame, block, theta)
 
@@ -96,7 +95,7 @@ def _read_means(cpd: Cpd, schema: Schema) -> Floats:
     return np.asarray(table @ np.array(labels, dtype=np.float64))
 
 
-def _has_same_scope(cpd: Cpd, schema: Schema) -> bool:
+def _has_same_scope(cpd: Cpd, schema: Schema, frame: pd.DataFrame | None) -> bool:
     """Return whether the node has the same answers, family, companions and covariates, and no group that it lacked."""
     node = cpd.variable
     if set(read_states(cpd)[node]) != set(schema.states[node]):
@@ -108,9 +107,12 @@ def _has_same_scope(cpd: Cpd, schema: Schema) -> bool:
     before = cpd.fit.schema
     family = schema.declarations.family_of(node)
     earlier_family = before.declarations.family_of(node)
-    if before.table_owner(node) != owner or (family.is_numeric and family.name != earlier_family.name):
+    earlier_owner = before.table_owner(node)
+    if not {*_members(earlier_owner)} <= {*_members(owner)}:
         return False
-    if before.number[owner] in before.specification.varying and not (
+    if family.is_numeric and family.name != earlier_family.name:
+        return False
+    if before.number[earlier_owner] in before.specification.varying and not (
         schema.number[owner] in schema.specification.varying
         and before.declarations.group == schema.declarations.group
         and set(schema.groups.labels) <= set(before.groups.labels)
@@ -121,7 +123,11 @@ def _has_same_scope(cpd: Cpd, schema: Schema) -> bool:
         return design is earlier_design
     known = earlier_design.categories
     has_known_labels = all(set(labels) <= set(known.get(name, ())) for name, labels in design.categories.items())
-    return design.formula == earlier_design.formula and has_known_labels
+    return has_known_labels and frame is not None and design.can_express(earlier_design, frame)
+
+
+def _members(owner: Hashable) -> Sequence[Hashable]:
+    return owner.members if isinstance(owner, Joint) else [owner]
 
 
 def _given_tables(cpds: Cpds, schema: Schema) -> dict[Hashable, Floats]:
@@ -133,53 +139,60 @@ def _given_tables(cpds: Cpds, schema: Schema) -> dict[Hashable, Floats]:
         if not isinstance(owner, Joint):
             tables[owner] = _read_tables(cpds[owner], owner, schema)
             continue
-        members = [cpds.get(member) for member in owner.members]
-        first = members[0]
-        is_whole = all(cpd is not None for cpd in members)
-        if is_whole and isinstance(first, NodeDistribution) and owner in first.fit.schema.number:
-            tables[owner] = _read_tables(first, owner, schema)
-        else:  # The items start out independent.
-            margins = [
-                np.ones((1, 1, len(schema.states[member]))) if cpd is None else _read_tables(cpd, member, schema)
-                for member, cpd in zip(owner.members, members, strict=True)
-            ]
-            tables[owner] = _normalized(reduce(_outer_product, margins))
+        tables[owner] = _read_joint_tables(cpds, owner, schema)
     return tables
 
 
+def _read_joint_tables(cpds: Cpds, joint: Joint, schema: Schema) -> Floats:
+    """Return those of a set of dependent items. The items that had no joint distribution start out independent."""
+    axis_of = {member: 2 + place for place, member in enumerate(joint.members)}  # after the group and the class
+    by_source: dict[Hashable, list[Hashable]] = defaultdict(list)
+    for member in filter(cpds.__contains__, joint.members):
+        cpd = cpds[member]
+        source = (cpd.fit, cpd.fit.schema.table_owner(member)) if isinstance(cpd, NodeDistribution) else member
+        by_source[source].append(member)
+    cells = np.ones((1, 1, *(len(schema.states[member]) for member in joint.members)))
+    for members in by_source.values():
+        factor = _read_cells(cpds[members[0]], members, schema)
+        cells = cells * np.expand_dims(factor, [axis for member, axis in axis_of.items() if member not in members])
+    return _normalized(cells.reshape(*cells.shape[:2], -1))
+
+
 def _read_tables(cpd: Cpd, node: Hashable, schema: Schema) -> Floats:
-    """Return those of the CPD's node, or of its joint node. An answer that is new gets the probability 0."""
+    return _normalized(_read_cells(cpd, [node], schema))
+
+
+def _read_cells(cpd: Cpd, nodes: Sequence[Hashable], schema: Schema) -> Floats:
+    """Return (group, parent state, *states) for the CPD's node and any companions. A new answer has probability 0."""
     if _is_numeric(cpd):  # Each class prefers the answers near its mean.
-        answers = np.array(schema.states[node], dtype=np.float64)
+        answers = np.array(schema.states[cpd.variable], dtype=np.float64)
         distances = (answers - _read_means(cpd, schema)[:, None]) / (answers.std() or 1.0)
         return np.asarray(softmax(-(distances**2), axis=1))[None]
     labels = read_states(cpd)
     if isinstance(cpd, NodeDistribution):
         before = cpd.fit.schema
-        tree = before.specification.tree
-        copies = before.copies_of(before.table_owner(node))
-        tables = np.array([tree.table(cpd.fit.tables, copies[group]) for group in _old_groups(before, schema)])
-        if before.table_owner(node) != node:
-            tables = tables @ before.specification.constants[before.number[node]]
-        labels[node] = list(before.states[node])
+        owner = before.table_owner(cpd.variable)
+        members = list(_members(owner))
+        labels |= {member: list(before.states[member]) for member in members}
+        copies = [before.copies_of(owner)[group] for group in _old_groups(before, schema)]
+        tables = np.array([before.specification.tree.table(cpd.fit.tables, copy) for copy in copies])
+        cells = tables.reshape(*tables.shape[:2], *(len(labels[member]) for member in members))
+        cells = np.einsum(cells, range(cells.ndim), [0, 1, *(2 + members.index(node) for node in nodes)])
     else:
-        tables = np.asarray(cpd.get_values(), dtype=np.float64).T[None]
+        cells = np.asarray(cpd.get_values(), dtype=np.float64).T[None]
     for parent in cpd.variables[1:]:
-        tables = tables[:, [labels[parent].index(state) for state in schema.states[parent]]]
-    place = {state: number for number, state in enumerate(labels[node])}
-    padded = np.concatenate([tables, np.zeros((*tables.shape[:2], 1))], axis=2)
-    return _normalized(padded[..., [place.get(state, -1) for state in schema.states[node]]])
+        cells = cells[:, [labels[parent].index(state) for state in schema.states[parent]]]
+    for axis, node in enumerate(nodes, start=2):
+        place = {state: number for number, state in enumerate(labels[node])}
+        padded = np.insert(cells, len(place), 0, axis=axis)
+        cells = padded.take([place.get(state, -1) for state in schema.states[node]], axis=axis)
+    return cells
 
 
 def _old_groups(before: Schema, schema: Schema) -> list[int]:
     """For each group, the earlier one with its label. A new group is compared with the first."""
     groups = list(before.groups.labels)
     return [groups.index(group) if group in groups else 0 for group in schema.groups.labels] or [0]
-
-
-def _outer_product(left: Floats, right: Floats) -> Floats:
-    product = left[..., :, None] * right[..., None, :]
-    return product.reshape(*product.shape[:2], -1)
 
 
 def _normalized(tables: Floats) -> Floats:
@@ -231,7 +244,8 @@ def _copy_parameters(
             changed.update(nodes)
             continue
         names = name_parameters(schema, block, sharer)
-        if set(names) != earlier.keys():
+        earlier = _in_order_of(names, earlier)
+        if not earlier.keys() <= set(names) or any(name not in earlier for name in names if name.kind != "covariance"):
             changed.update(nodes)
         # A table's logits make sense only all together, whereas a mean does without a covariance.
         if not len(block.tables) or all(name in earlier for name in names if name.kind != "effect"):
@@ -241,9 +255,27 @@ def _copy_parameters(
         values = np.mean(list(wanted_by_sharer.values()), axis=0)
         theta[block.coefficients] = block.family.from_natural(values, block.shape, block.units)
     for nodes, wanted in wanted_by_sharer.items():
-        if not np.allclose(block.natural(theta), wanted, rtol=_SAME, atol=_SAME * np.median(abs(wanted))):
+        if not _are_same(block, block.natural(theta), wanted):
             changed.update(nodes)
     return changed
+
+
+def _in_order_of(names: Sequence[QuantityName], values: Mapping[QuantityName, float]) -> dict[QuantityName, float]:
+    """Return the values, with the two columns of each covariance in the order that `names` has."""
+    known = set(names)
+    ordered = {}
+    for name, value in values.items():
+        is_reversed = name.kind == "covariance" and name not in known
+        ordered[name._replace(node=name.state, state=name.node) if is_reversed else name] = value
+    return ordered
+
+
+def _are_same(block: Block, values: Floats, wanted: Floats) -> bool:
+    """Return whether natural parameters differ only by rounding. Each kind has a unit, and so a size, of its own."""
+    kinds = np.array([parameter.kind for parameter in block.family.parameters(block.shape, block.units)])
+    size_of = {kind: np.median(abs(wanted[kinds == kind])) for kind in set(kinds)}
+    tolerances = _SAME * (abs(wanted) + [size_of[kind] for kind in kinds]) + _ROUNDING * abs(wanted).max()
+    return bool((abs(values - wanted) <= tolerances).all())
 
 
 def _means_as_parameters(cpd: Cpd, schema: Schema, target: Block) -> dict[QuantityName, float]:

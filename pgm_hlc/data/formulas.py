@@ -22,6 +22,8 @@ _FIELDS = ("formula", "names", "levels", "moments", "centre", "whitening")
 
 # Takes a function that gives weighted sums over some rows, and returns them for all rows, divided by the total weight.
 Average = Callable[[Callable[[pd.DataFrame, Floats], Floats]], Floats]
+_TRANSLATION_ERROR = 1e-6  # of a whitened covariate
+
 _ValuesOf = Callable[[pd.DataFrame], Floats]  # gives (column, row)
 _Product = tuple[tuple[int, int], ...]  # a column of the matrix: its factors, each with a place in that factor's block
 
@@ -142,6 +144,15 @@ class Covariates:
             if is_shared.any():
                 solution = np.linalg.lstsq(now[is_shared], before[is_shared], rcond=None)[0]
         return solution[:-1].T, solution[-1]
+
+    def can_express(self, earlier: "Covariates", frame: pd.DataFrame) -> bool:
+        """Return whether `translation_from` is exact in these rows, so that any earlier slopes have an equal here."""
+        if not set(columns_of(earlier.formula)) <= set(map(str, frame.columns)):
+            return False
+        factor, shift = self.translation_from(earlier, frame)
+        before = earlier._whiten(earlier.matrix(frame, reads_unseen_as_reference=True))
+        errors = before - factor @ self.whitened(frame) - shift[:, None]
+        return not (abs(errors) > _TRANSLATION_ERROR * (1 + abs(before))).any()
 
     def refined(self, frame: pd.DataFrame, weights: Floats, average: Average) -> Self:
         """Return the covariates of all rows, given that these were fitted to representatives with the same total."""

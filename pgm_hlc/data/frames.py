@@ -102,7 +102,7 @@ class StateChoice:
     given: States = field(default_factory=dict)  # by a table to start from; used whole if they cover the labels
     earlier: States = field(default_factory=dict)  # by the model's own tables, which lend their order and their steps
     ordinal: Collection[Hashable] = ()  # the columns whose order matters
-    earlier_scores: Mapping[Hashable, Sequence[int] | None] = field(default_factory=dict)  # of the states in `earlier`
+    earlier_scores: Mapping[Hashable, tuple[int, ...]] = field(default_factory=dict)  # of the states in `earlier`
 
     def __call__(self, name: Hashable, labels: list[Any]) -> list[Any]:
         given = self.given.get(name, ())

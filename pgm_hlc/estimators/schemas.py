@@ -1,19 +1,28 @@
 """The schema of a fit, from the network, the data and the states that the user gave."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
 
 from pgmpy.base import DAG
 
 from ..core.builder import BuiltSchema, build_schema
-from ..core.declarations import check_declarations
+from ..core.declarations import Declarations, check_declarations
 from ..core.entries import ORDERED
-from ..core.pgmpy_io import read_cardinalities, read_parents, read_scores, read_states
+from ..core.pgmpy_io import (
+    read_cardinalities,
+    read_distributions,
+    read_inherited,
+    read_parents,
+    read_scores,
+    read_states,
+)
+from ..core.schema import ordinal_columns
 from ..core.transfer import Cpds
 from ..data.frames import StateChoice
 from ..data.parts import Dataset
 from ..support.wording import listing
-from .given import agree_on_cards, read_state_names, split_cards, states_in
+from .given import StateLists, agree_on_cards, read_state_names, split_cards, states_in
 
 
 class KnownCpds(NamedTuple):
@@ -43,20 +52,32 @@ def learn_schema(state_names: Any, latent_card: Any, network: DAG, dataset: Data
     known = {node: states for node, states in inherited.items() if len(states) == cards.get(node)} | own | given | named
     classes = {node: known.get(node) or list(range(card)) for node, card in cards.items()}
 
-    # Text may have been merely sorted in the other model, which is no order for an ordinal column.
-    ordered = [
-        node
-        for node in cpds.inherited.keys() & declared.families.keys()
-        if network.nodes[node].get(ORDERED) or all(isinstance(label, Real) for label in inherited[node])
-    ]
-    earlier = {node: inherited[node] for node in ordered} | own
-    scores = {}
-    for node, cpd in {**cpds.inherited, **cpds.own, **cpds.given}.items():
-        if steps := read_scores(cpd):
-            scores[node] = steps
-            earlier[node] = read_states(cpd)[node]
-    built = build_schema(dataset, parents, classes, declared, StateChoice(named, given, earlier, earlier_scores=scores))
+    earlier = _ordered_states(network, cpds.inherited, declared) | own
+    choice = _with_steps(StateChoice(named, given, earlier), {**cpds.inherited, **cpds.own, **cpds.given})
+    built = build_schema(dataset, parents, classes, declared, choice)
     states = built.schema.states
     if wrong := [node for node, card in column_card.items() if node in declared.numeric or card != len(states[node])]:
         raise ValueError(f"latent_card names {listing(wrong)}, not latent and with another number of states.")
     return built
+
+
+def recall_scales(network: DAG, declared: Declarations) -> StateChoice:
+    """Return the choice of states in which the `declared` ordinal columns keep the scales that a network knows."""
+    cpds = read_inherited(network) | read_distributions(network)
+    return _with_steps(StateChoice(earlier=_ordered_states(network, cpds, declared)), cpds)
+
+
+def _ordered_states(network: DAG, cpds: Cpds, declared: Declarations) -> StateLists:
+    """Return those of the ordinal columns. Text that was merely sorted in the CPDs is no order for one."""
+    states = states_in(cpds)
+    return {
+        node: states[node]
+        for node in cpds.keys() & ordinal_columns(declared)
+        if network.nodes[node].get(ORDERED) or all(isinstance(label, Real) for label in states[node])
+    }
+
+
+def _with_steps(choice: StateChoice, cpds: Cpds) -> StateChoice:
+    scores = {node: steps for node, cpd in cpds.items() if (steps := read_scores(cpd))}
+    states = {node: read_states(cpds[node])[node] for node in scores}
+    return replace(choice, earlier={**choice.earlier, **states}, earlier_scores=scores)

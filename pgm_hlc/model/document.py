@@ -10,7 +10,7 @@ import networkx as nx
 import numpy as np
 from pgmpy.base import DAG
 
-from ..core.declarations import Declarations, check_declarations, declare, family_named
+from ..core.declarations import Declarations, check_declarations, declare, family_named, read_declarations
 from ..core.entries import AUXILIARY, ENTRY, LAYOUT, LEARNED, ORDERED
 from ..core.pgmpy_io import (
     LATENT_CARD,
@@ -19,7 +19,7 @@ from ..core.pgmpy_io import (
     read_cpds,
     read_fit,
     read_parents,
-    read_scores,
+    scale_as_cpd,
     write_cpds,
     write_tables,
 )
@@ -31,6 +31,7 @@ from ..data.formulas import Covariates
 from ..data.json_labels import Record, label_from_json, label_to_json, typed, with_known_fields
 from ..data.reader import NO_GROUPS, Groups
 from ..estimators.given import states_in
+from ..estimators.schemas import recall_scales
 from ..families.family import Family, Scale
 from ..support.arrays import Floats
 from ..support.limits import check_n_nodes
@@ -63,8 +64,9 @@ def write_document(model: DAG) -> Record:
         edges.sort(key=lambda edge: schema.number[edge[1]])  # It decides the order of the columns in a set.
     else:
         cpds = read_cpds(model)
-        scores = {node: read_scores(cpd) for node, cpd in cpds.items()}
-        column_of = {node: Labels(own, scores=scores.get(node)) for node, own in states_in(cpds).items()}
+        scales = recall_scales(model, read_declarations(model))  # An unfitted model may have inherited some.
+        states = {**scales.earlier, **states_in(cpds)}
+        column_of = {node: Labels(own, scores=scales.earlier_scores.get(node)) for node, own in states.items()}
         schema = Schema(read_parents(model), column_of, model.latents)
         tables = {node: read_cpd_table(cpd, schema, "the model") for node, cpd in cpds.items()}
 
@@ -101,6 +103,8 @@ def read_document(document: Record, model_class: Callable[..., Model]) -> Model:
         model.add_cpds(*write_cpds(fit, list(model)))
     else:
         model.add_cpds(*_as_cpds(schema, tables, provenances))
+        unfitted = ((node, column) for node, column in schema.column_of.items() if node not in tables)
+        model._inherited = {node: scale_as_cpd(node, own) for node, own in unfitted if own.is_ordered and own.states}
     return model
 
 

@@ -13,7 +13,7 @@ from pgmpy.base import DAG
 from ..core.declarations import DECLARATIONS, Declarations, read_declarations
 from ..core.entries import ORDERED
 from ..core.fit import Fit
-from ..core.pgmpy_io import read_fit, write_cpds
+from ..core.pgmpy_io import Cpd, NodeDistribution, read_fit, read_inherited, relabel_table, write_cpds
 from ..core.provenance import Provenance
 from ..core.schema import Schema
 from ..support.arrays import Ints
@@ -66,20 +66,33 @@ def rename_latents(model: Model, mapping: Mapping[Any, Hashable]) -> Model:
     new = _read_mapping(model, mapping, declared)
     graph = nx.relabel_nodes(nx.DiGraph(model), new)
     if declared.keywords:
-        declared = graph.graph[DECLARATIONS] = declared.renamed(new)
+        graph.graph[DECLARATIONS] = declared.renamed(new)
     renamed: Model = type(model)(graph, latents=[new.get(node, node) for node in model.latents])
     if model.cpds:
-        fit = read_fit(model)
-        schema = replace(
-            fit.schema,
-            parents={new.get(node, node): new.get(parent, parent) for node, parent in fit.schema.parents.items()},
-            column_of=_with_keys(fit.schema.column_of, new),
-            latents=renamed.latents,
-            declarations=declared,
-            designs=_with_keys(fit.schema.designs, new),
-        )
-        fit = replace(fit, schema=schema, provenances=_with_keys(fit.provenances, new))
-        renamed.add_cpds(*write_cpds(fit, list(renamed)))
+        renamed.add_cpds(*write_cpds(_with_names(read_fit(model), new), list(renamed)))
+    renamed._inherited = _rename_cpds(read_inherited(model), new)
+    return renamed
+
+
+def _with_names(fit: Fit, new: Mapping[Any, Hashable]) -> Fit:
+    schema = replace(
+        fit.schema,
+        parents={new.get(node, node): new.get(parent, parent) for node, parent in fit.schema.parents.items()},
+        column_of=_with_keys(fit.schema.column_of, new),
+        latents={new.get(node, node) for node in fit.schema.latents},
+        declarations=fit.schema.declarations.renamed(new),
+        designs=_with_keys(fit.schema.designs, new),
+    )
+    return replace(fit, schema=schema, provenances=_with_keys(fit.provenances, new))
+
+
+def _rename_cpds(cpds: Mapping[Hashable, Cpd], new: Mapping[Any, Hashable]) -> dict[Hashable, Cpd]:
+    fits = {cpd.fit for cpd in cpds.values() if isinstance(cpd, NodeDistribution)}
+    renamed_fits = {fit: _with_names(fit, new) for fit in fits}
+    renamed: dict[Hashable, Cpd] = {}
+    for node, cpd in _with_keys(cpds, new).items():
+        is_table = not isinstance(cpd, NodeDistribution)
+        renamed[node] = relabel_table(cpd, new, {}) if is_table else NodeDistribution(node, renamed_fits[cpd.fit])
     return renamed
 
 

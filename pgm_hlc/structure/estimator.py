@@ -28,6 +28,7 @@ from ..data.suspects import find_dummy_columns, refuse_suspect_columns, warn_of_
 from ..data.used_rows import UsedRows
 from ..data.weights import Weights, WeightType, unstated_type_error
 from ..estimators.global_search import UnreplicatedWarning
+from ..estimators.schemas import recall_scales
 from ..support.alerts import warn
 from ..support.arguments import Seed, read_amount, read_seed, recordable
 from ..support.clock import CLOCK
@@ -224,7 +225,8 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
             refuse_suspect_columns(UsedRows(data, columns).find_examples(()).frame[categorical])
         roots = dict.fromkeys(columns)
         trusted = () if self.columns is None else roots
-        return SearchColumns(build_schema(data, roots, {}, declared, StateChoice(), trusted).schema)
+        choice = recall_scales(self.start, declared) if isinstance(self.start, DAG) else StateChoice()
+        return SearchColumns(build_schema(data, roots, {}, declared, choice, trusted).schema)
 
 
 def _read_answers(data: Dataset, columns: SearchColumns) -> tuple[Answers, RowCounts]:

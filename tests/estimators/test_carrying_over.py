@@ -1,0 +1,142 @@
+"""What one fit passes on to a refit, a start or an analysis, where two features meet."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pgmpy.factors.discrete import TabularCPD
+
+from pgm_hlc import (
+    Gaussian,
+    LatentTreeModel,
+    LatentTreeSearch,
+    Sample,
+    SpecificationWarning,
+    TreeEM,
+    analysis,
+    log_likelihood,
+)
+
+from ..seams import ITEMS, WAVES, survey
+
+DATA = survey()
+
+
+def test_a_derived_model_keeps_the_steps_of_plain_numbers():
+    model = LatentTreeModel.latent_class([*ITEMS, "scale"], 2, families={"scale": "ordinal"}).fit(DATA)
+    rows = DATA[DATA["scale"] != 2]
+    declared = rows.astype({"scale": pd.CategoricalDtype([1, 2, 3, 4], ordered=True)})
+    expected = LatentTreeModel(model.edges, families={"scale": "ordinal"}).fit(declared)
+    derived = LatentTreeModel(model).fit(rows)
+    assert log_likelihood(derived, rows) == pytest.approx(log_likelihood(expected, rows), abs=0.01)
+
+
+def test_a_refit_names_the_classes_that_are_no_longer_what_they_were():
+    def model_of(profiles):
+        model = LatentTreeModel.latent_class(list("abcdef"), 2)
+        model.add_cpds(TabularCPD("Class", 2, [[0.5], [0.5]]))
+        table = [1 - np.array(profiles), profiles]
+        model.add_cpds(*(TabularCPD(name, 2, table, ["Class"], [2]) for name in "abcdef"))
+        return model
+
+    named = model_of([0.05, 0.95]).rename_classes(["never", "always"])
+    with pytest.warns(SpecificationWarning, match=r"their names: 'never' of 'Class'\. "):
+        named.copy().fit(model_of([0.65, 0.97]).simulate(4000, seed=0))
+    named.fit(model_of([0.2, 0.8]).simulate(4000, seed=0))
+
+
+def test_a_refit_says_that_it_drops_the_weights():
+    model = LatentTreeModel.latent_class(ITEMS, 2).fit(Sample(DATA, "wt", "sampling"))
+    model.copy().fit(survey(seed=1))
+    with pytest.warns(UserWarning, match="had weights, and this one has none.*'wt'"):
+        model.fit(DATA)
+
+
+@pytest.mark.filterwarnings("ignore::pgm_hlc.LeftOutWarning")
+def test_rows_of_weight_0_do_not_hide_forgotten_weights_or_clusters():
+    is_absent = DATA.index < 5
+    data = DATA.assign(wt=DATA["wt"].mask(is_absent, 0), x=DATA["x"].mask(is_absent))
+    model = LatentTreeModel.latent_class(ITEMS, 2, covariates="x")
+    model.fit(Sample(data, "wt", "sampling", clusters="school"))
+    for rows in data, data[~is_absent]:
+        with pytest.raises(ValueError, match="now they have none"):
+            analysis.fit_statistics(model, rows)
+        with pytest.raises(ValueError, match="clusters='school'"):
+            analysis.standard_errors(model, Sample(rows, "wt", "sampling"))
+
+
+def test_results_keep_their_rows_when_the_frame_changes():
+    data = DATA.copy()
+    model = LatentTreeModel.latent_class(ITEMS, 2).fit(data)
+    expected = analysis.distal_outcomes(model, data, outcomes="y").estimates
+    results = analysis.Results(model, data)
+    data["y"] = data["y"].to_numpy()[::-1]
+    pd.testing.assert_frame_equal(analysis.distal_outcomes(model, results, outcomes="y").estimates, expected)
+
+
+def test_invariance_over_waves_keeps_what_varies_by_group():
+    model = LatentTreeModel.latent_transition(WAVES, 2, group="sex", varying=["a"]).fit(DATA)
+    fits = analysis.invariance(model, DATA, over="waves").fits
+    # Freeing the three questions adds a table of 2 parameters for each, and for each sex's "a".
+    assert fits["n_parameters"]["free"] - fits["n_parameters"]["invariant"] == 8
+
+
+def test_a_loaded_model_with_dependent_items_can_be_reordered(tmp_path):
+    model = LatentTreeModel.latent_class([*ITEMS, "scale"], 2, dependent=[("a", "b")]).fit(DATA)
+    model.save(tmp_path / "m.json")
+    reordered = LatentTreeModel.load(tmp_path / "m.json").reorder_classes([1, 0])
+    expected = model.predict_probability(DATA).to_numpy()[:, ::-1]
+    assert reordered.predict_probability(DATA).to_numpy() == pytest.approx(expected)
+
+
+def cpds_of(model):
+    return {cpd.variable: cpd for cpd in model.cpds}
+
+
+@pytest.mark.parametrize("formula", ["center(x) + center(x):z", "I(scale(x) ** 2)", "I(scale(x) > 0)", "level"])
+def test_a_fixed_node_is_refused_if_its_covariates_now_mean_something_else(formula):
+    data = DATA.assign(level=DATA["school"] % 3)
+    model = LatentTreeModel.latent_class(ITEMS, 2, covariates=formula).fit(data.astype({"level": "category"}))
+    with pytest.raises(ValueError, match="'Class' cannot be fixed"):
+        LatentTreeModel(model).fit(data[data["x"] > -0.5], TreeEM(init_cpds=cpds_of(model), fixed=["Class"]))
+
+
+def test_fixed_variances_are_not_pooled_beside_a_large_mean():
+    data = DATA.assign(y=1e6 + DATA["y"] / 100)
+    model = LatentTreeModel.latent_class([*ITEMS, "y"], 2, families={"y": "gaussian"}).fit(data)
+    pooled = LatentTreeModel(model, families={"y": Gaussian(equal_variances=True)})
+    with pytest.raises(ValueError, match="'y' cannot be fixed"):
+        pooled.fit(data, TreeEM(init_cpds=cpds_of(model), fixed=["y"]))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"dependent": [("a", "scale")]}, {"dependent": [("scale", "a")]}),
+        ({"dependent": [("a", "scale")]}, {"dependent": [("a", "scale"), ("scale", "b")]}),
+        ({"joint": [("a", "scale"), ("b", "c")]}, {"joint": [("c", "scale", "b", "a")]}),
+        ({"joint": [("y", "z")]}, {"joint": [("z", "y")]}),
+        ({"joint": [("y", "z")]}, {"joint": [("z", "x", "y")]}),
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore")
+def test_dependence_is_kept_in_a_set_that_is_reordered_or_extended(before, after):
+    columns = [*ITEMS, "scale", "x", "y", "z"]
+    families = dict.fromkeys("xyz", "gaussian")
+    model = LatentTreeModel.latent_class(columns, 2, families=families, **before).fit(DATA, TreeEM(seed=0))
+    other = LatentTreeModel.latent_class(columns[::-1], 2, families=families, **after)
+    other.fit(DATA, TreeEM(init_cpds=cpds_of(model), fixed=list(model)))
+    assert log_likelihood(other, DATA) == pytest.approx(log_likelihood(model, DATA), abs=1e-6)
+
+
+def test_steps_and_names_outlast_all_that_can_be_done_before_a_refit(tmp_path):
+    rows = DATA.loc[DATA["scale"] != 2, [*ITEMS, "scale"]]
+    declared = rows.astype({"scale": pd.CategoricalDtype([1, 2, 3, 4], ordered=True)})
+    model = LatentTreeModel.latent_class(rows.columns, 2, families={"scale": "ordinal"}).fit(declared)
+    derived = LatentTreeModel(model.rename_classes(["few", "many"]))
+    derived.save(tmp_path / "m.json")
+    renamed = derived.rename_latents({"Class": "Type"}).fit(rows)
+    learned = LatentTreeSearch(start=model, families={"scale": "ordinal"}).fit(rows).model_
+    for refit in renamed, LatentTreeModel.load(tmp_path / "m.json").fit(rows), learned:
+        assert log_likelihood(refit, rows) == pytest.approx(log_likelihood(model, rows), abs=0.01)
+    assert renamed.states["Type"] == ["few", "many"]

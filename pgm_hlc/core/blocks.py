@@ -91,7 +91,8 @@ def lay_out_declared(schema: "Schema") -> Specification:
             design = schema.designs[first]
             whitening = Whitening(design.names, design.whitening.T, -design.centre @ design.whitening)
             by_class = first in declared.direct_effects_by_class
-            family = Logit.over(family, len(design.names), by_class, n_groups if varies else 1)
+            is_leaf = not schema.tree.children[schema.number[first]]
+            family = Logit.over(family, len(design.names), by_class, n_groups if varies else 1, is_leaf)
         blocks.append(
             Block(
                 family,

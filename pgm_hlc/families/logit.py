@@ -14,6 +14,7 @@ from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.special import log_softmax
 
 from ..engine.observations import Observations
 from ..engine.tree import FLOOR, NO_PARENT, Tree
@@ -115,13 +116,15 @@ class Logit(Family):
     n_covariates: int
     by_class: bool = False  # whether each state of the parent has its own slopes
     n_groups: int = 1  # that have their own table. All share the slopes.
+    is_leaf: bool = False  # whether the node has no children, so that each cell can have a factor of its own
 
     name: ClassVar[str] = "logit"
 
     @classmethod
-    def over(cls, family: Family, n_covariates: int, by_class: bool, n_groups: int) -> Logit:
+    def over(cls, family: Family, n_covariates: int, by_class: bool, n_groups: int, is_leaf: bool) -> Logit:
         """The family of a categorical or an ordinal node that covariates act on."""
-        return cls(family if isinstance(family, LogLinear) else _Unconstrained(), n_covariates, by_class, n_groups)
+        base = family if isinstance(family, LogLinear) else _Unconstrained()
+        return cls(base, n_covariates, by_class, n_groups, is_leaf)
 
     def contrasts(self, shape: Shape) -> Floats:
         """(state, contrast): an ordinal item has one slope, on its score, and any other node one for each state."""
@@ -190,12 +193,13 @@ class Logit(Family):
         Those are the numerators' factor on the floored table, which the kernel has, and the denominators Z.
         """
         of_tables, slopes = self.split(coefficients, shape)
-        at_centre = softmax(self.base.logits(of_tables[:, table], shape))
+        centre_logits = self.base.logits(of_tables[:, table], shape)
+        at_centre = softmax(centre_logits)
         logits = self.contrasts(shape) @ slopes @ inputs
         # A state that only distant covariates make likely is below the floor at the centre. Its factor makes that up.
-        peaks = at_centre.max(axis=1, keepdims=True)
-        if peaks.min() < FLOOR:
-            logits += np.log(np.clip(peaks, _TINY, FLOOR) / FLOOR)[..., None]
+        if at_centre.min() < FLOOR:
+            below_floor = np.minimum(log_softmax(centre_logits, axis=-1) - math.log(FLOOR), 0)
+            logits = logits + (below_floor if self.is_leaf else below_floor.max(axis=1, keepdims=True))[..., None]
         logits -= logits.max(axis=2, keepdims=True)
         tables = np.maximum(at_centre, FLOOR)[..., None] * np.exp(logits)
         totals = tables.sum(axis=2)

@@ -140,3 +140,11 @@ def test_steps_and_names_outlast_all_that_can_be_done_before_a_refit(tmp_path):
     for refit in renamed, LatentTreeModel.load(tmp_path / "m.json").fit(rows), learned:
         assert log_likelihood(refit, rows) == pytest.approx(log_likelihood(model, rows), abs=0.01)
     assert renamed.states["Type"] == ["few", "many"]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_direct_effect_is_kept_on_rows_at_whose_centre_an_answer_all_but_vanishes():
+    model = LatentTreeModel.latent_class(ITEMS, 2, direct_effects_by_class={"a": "x"}).fit(DATA)
+    far = DATA.assign(x=DATA["x"] + 2000)
+    started = LatentTreeModel(model).fit(far, TreeEM(init_cpds=cpds_of(model), max_iter=0))
+    assert log_likelihood(started, DATA) == pytest.approx(log_likelihood(model, DATA), abs=1e-6)

@@ -169,6 +169,8 @@ def test_an_ordinal_scale_keeps_its_declared_steps(draw):
         table = model.parameters()
         table = table[(table["node"] == items[0]) & (table.get("kind", "probability") == "probability")]
         logs = np.log(table["estimate"][table["state"].isin([0, 1, 3])].to_numpy()).reshape(-1, 3)
+        if logs[:2].min() < np.log(1e-11):  # The floor has hidden the size of a step.
+            continue
         first_step, second_step = np.diff(logs[1] - logs[0])
         assert second_step == pytest.approx(2 * first_step, abs=1e-4)
 

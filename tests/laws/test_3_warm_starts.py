@@ -40,11 +40,12 @@ def assert_refits_keep_names(draw, model, fixed):
         model = model.rename_classes([f"{latent} {letter}" for letter in "zyx"[:n_classes]], latent=latent)
     tables = {node: model.get_cpds(node) for node in fixed}
     n_compared = 0
-    for seed in range(4):
-        em = draw.em(init_cpds=tables or None, fixed=fixed)
-        refit = model.copy().fit(
-            draw.sample(), MultipleRestartEM(em, n_starts=8, initial_steps=15, seed=seed, n_jobs=1)
-        )
+    em = draw.em(init_cpds=tables or None, fixed=fixed)
+    restarts = [MultipleRestartEM(em, n_starts=8, initial_steps=15, seed=seed, n_jobs=1) for seed in range(4)]
+    for search in (*restarts, None):
+        if search is None and n_compared:  # The default search is for when a few starts miss the maximum.
+            break
+        refit = model.copy().fit(draw.sample(), search)
         if abs(log_likelihood(refit, draw.sample()) - log_likelihood(model, draw.sample())) < 1e-3:
             assert_same_classes(model, refit, draw.used, atol=0.05)
             n_compared += 1

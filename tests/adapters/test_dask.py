@@ -18,6 +18,7 @@ from pgm_hlc import (
     GlobalSearchEM,
     HLCModel,
     ImpossibleRowWarning,
+    LatentTreeModel,
     MultipleRestartEM,
     Sample,
     TreeEM,
@@ -35,6 +36,7 @@ from pgm_hlc_adapters import dask as adapter
 from pgm_hlc_adapters.dask import distribute
 
 from ..general import model_of, table
+from ..seams import ITEMS, survey
 
 TREE = HLCModel([("G", "H"), ("G", "a"), ("G", "b"), ("G", "c"), ("H", "d"), ("H", "e"), ("H", "f")])
 CUTS = [0, 150, 150, 400, 600]  # the second partition is empty
@@ -250,6 +252,16 @@ def test_a_general_model_fits_and_predicts_on_the_cluster(kind, client):
     assert local.keys() == read_fit(model).margins.keys()
     for nodes, cells in read_fit(model).margins.items():
         assert_allclose(cells, local[nodes])
+
+
+def test_a_multilevel_prediction_on_the_cluster_counts_the_rows(client):
+    rows = survey().sort_values("school", ignore_index=True)
+    model = LatentTreeModel.latent_class(ITEMS, 2, nested_in="school", upper_classes=2)
+    model.fit(Sample(rows, "copies", "frequency"), TreeEM(seed=0))
+    repeated = rows.loc[rows.index.repeat(rows["copies"])].drop(columns="copies")
+    data = distribute(dd.from_pandas(rows, npartitions=2), client, "copies", "frequency")
+    expected = model.predict_probability(repeated).groupby(level=0).first()
+    assert_allclose(data.predict_probability(model).compute(), expected, atol=1e-9)
 
 
 def test_a_fit_outlives_a_killed_worker(data, rows, client, monkeypatch):

@@ -10,6 +10,7 @@ from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM
 from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
 from pgm_hlc.core.pgmpy_io import read_distributions, read_scores, read_states
 from pgm_hlc.core.provenance import read_provenances
+from pgm_hlc.estimators.diagnostics import DROPPED_DESIGN
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing, suggestion
 
@@ -89,6 +90,8 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     _require_latents(args, tree.latents)
     saved = _declarations_to_keep(tree, args.without)
     _warn_of_freed_tables(args, tree)
+    if _design_of(tree).keys() & args.without:
+        warnings.filterwarnings("ignore", DROPPED_DESIGN)
     leaves = [node for node, n_children in tree.out_degree if n_children == 0]
     cells, codebook = open_like_the_first(args, tree)
     formulas = read_formulas(cells, args, saved)

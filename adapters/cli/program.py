@@ -29,6 +29,7 @@ _PIPE_CLOSED = 141
 _FLAGS = {
     "sample_weight": "--weight",
     "weights": "--weight",
+    "Sample": "--weight",
     "groups": "--siblings",
     "cardinalities": "--classes",
     "LatentTreeSearch": "pgm-hlc learn",

@@ -7,7 +7,6 @@ from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from pgm_hlc import LatentTreeModel, Sample
@@ -47,6 +46,7 @@ class ModelRows(NamedTuple):
     data: pd.DataFrame
     items: list[Hashable]
     evidence: pd.DataFrame | Sample  # `data`, with the rows' counts where the results depend on them
+    count_column: str | None = None
 
 
 def load_model(args: Namespace) -> LatentTreeModel:
@@ -73,8 +73,10 @@ def read_rows(args: Namespace, model: LatentTreeModel) -> ModelRows:
     if not (args.weight or codebook.named("weight")):
         codebook = remembered_weight(model, cells) | codebook
     counted_rows = build_sample(cells, with_weight(cells, codebook, args), data, items, own_roles(model))
-    counts = np.ones(len(data)) if counted_rows.weights is None else counted_rows.weights
-    return ModelRows(cells, data, items, Sample(data, counts, counted_rows.weight_type or "frequency"))
+    if counted_rows.weights is None:
+        return ModelRows(cells, data, items, data)
+    evidence = Sample(data, counted_rows.weights, counted_rows.weight_type or "frequency")
+    return ModelRows(cells, data, items, evidence, counted_rows.weight_column)
 
 
 def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bool = True) -> Sample:

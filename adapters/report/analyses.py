@@ -21,11 +21,12 @@ from pgm_hlc.core.assumptions import Assumptions
 from pgm_hlc.core.entries import LEARNED
 from pgm_hlc.core.pgmpy_io import read_latent_cardinalities
 from pgm_hlc.core.provenance import read_record
+from pgm_hlc.data.rows import are_same_rows
 from pgm_hlc.model.description import describe
 from pgm_hlc.support.arguments import Seed
 from pgm_hlc.support.arrays import Floats
 from pgm_hlc.support.options import option
-from pgm_hlc.support.wording import listing
+from pgm_hlc.support.wording import in_words, listing
 
 CONFIDENCE = 0.95
 _MOST_COLUMN_STATES = 5_000  # The residuals' memory grows with its square.
@@ -249,6 +250,18 @@ class Analyses:
             return find_varied(self.model, self.request.latent)
         except ValueError:
             return []
+
+    @property
+    def of_varied(self) -> str:
+        """The words that name the `varied` latents, which are none if the rows have no others."""
+        of_rows = self.latents[self.results.schema.declarations.nested_in is not None :]
+        return f" of {in_words(self.varied)}" if self.varied and set(self.varied) != set(of_rows) else ""
+
+    @property
+    def is_applied(self) -> bool:
+        """Whether the model is known to have been fitted to other rows than these."""
+        checksum = None if self.record is None else self.record.checksum
+        return checksum is not None and not are_same_rows(checksum, self.results.rows.checksum)
 
     @property
     def n_classes(self) -> int | None:

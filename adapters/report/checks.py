@@ -121,22 +121,28 @@ def _class_counts(analyses: Analyses) -> Iterator[ReportFinding]:
     harder = option("effort")
     # A given table may be about any of the latents, so the model's own row is known by its size.
     own = next((count for count, row in rows.items() if row["n_parameters"] == analyses.statistics["n_parameters"]), 0)
-    text = f"BIC is lowest at K = {best}."
+    text = f"BIC is lowest at K = {best}{' classes' * bool(analyses.of_varied)}{analyses.of_varied}."
     if is_open_ended := best == max(rows):
         text += f" That is the end of the range, so compare more with {option('cardinalities', range(1, best + 4))}."
     if is_other := own in rows and own != best:
-        text += f" This model has {own}. Refit it with {option('n_classes', best)}, or say why you prefer {own}."
+        remedy = f"{best} for that" if analyses.of_varied else option("n_classes", best)
+        text += f" This model has {own}. Refit it with {remedy}, or say why you prefer {own}."
     yield ReportFinding("Classes", text, is_open_ended or is_other)
 
-    if own in rows and (gain := rows[own]["log_likelihood"] - analyses.statistics["log_likelihood"]) > _SAME_MAXIMUM:
+    gain = rows[own]["log_likelihood"] - analyses.statistics["log_likelihood"] if own in rows else 0
+    if gain > _SAME_MAXIMUM and not analyses.is_applied:  # On other rows, any new fit is better.
         text = f"A new fit with {own} classes is better by {gain:,.2f} in log-likelihood. Refit with a higher {harder}."
         yield ReportFinding("Search", text, True)
     if unsure := [count for count, row in rows.items() if row.get("replicated") is False]:
-        text = f"With {in_words(unsure)} classes the maximum was not replicated. Fit those with a higher {harder}."
+        text = f"With {_classes(unsure)} the maximum was not replicated. Fit those with a higher {harder}."
         yield ReportFinding("Classes", text, True)
     if unidentified := [count for count, row in rows.items() if row.get("identified") is False]:
-        text = f"With {in_words(unidentified)} classes the model is not identified. Choose among the other numbers."
+        text = f"With {_classes(unidentified)} the model is not identified. Choose among the other numbers."
         yield ReportFinding("Classes", text, own in unidentified)
+
+
+def _classes(counts: list[int]) -> str:
+    return "1 class" if counts == [1] else f"{in_words(counts)} classes"
 
 
 def _residuals(analyses: Analyses) -> Iterator[ReportFinding]:
@@ -177,7 +183,7 @@ def _sizes(analyses: Analyses) -> Iterator[ReportFinding]:
 def _use_fewer(analyses: Analyses, condition: str = "") -> str:
     if analyses.is_learned:
         remedy = f"learn the tree again with a lower {option('max_states')}"
-    elif analyses.n_classes and analyses.n_classes > 1:
+    elif analyses.n_classes and analyses.n_classes > 1 and not analyses.of_varied:
         remedy = f"refit with {option('n_classes', analyses.n_classes - 1)}"
     else:
         remedy = "refit with fewer classes"

@@ -16,7 +16,6 @@ from pgm_hlc.core.fit import Fit
 from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.core.provenance import read_record
 from pgm_hlc.data.design import describe_design
-from pgm_hlc.data.rows import are_same_rows
 from pgm_hlc.support.wording import counted, in_words
 
 from .analyses import Analyses, Columns
@@ -150,7 +149,9 @@ def _describe_constraints(assumed: Assumptions) -> Iterator[str]:
 
 def _describe_groups(assumed: Assumptions) -> str:
     schema = assumed.schema
-    groups = f"the {counted(len(schema.groups.labels), 'group')} of {schema.declarations.group}"
+    if len(schema.groups.labels) == 1:
+        return f"All rows were in one group of {schema.declarations.group}."
+    groups = f"the {len(schema.groups.labels):,} groups of {schema.declarations.group}"
     latents = [node for node in assumed.varying if node in schema.latents]
     columns = [node for node in assumed.varying if node not in schema.latents]
     if not latents:
@@ -207,8 +208,7 @@ def _describe_search(fit: Fit, record: FitRecord, has_learned_tree: bool) -> Ite
 def _describe_analyses(analyses: Analyses) -> Iterator[str]:
     rows = analyses.results.rows
     request = analyses.request
-    checksum = analyses.record and analyses.record.checksum
-    if checksum and not are_same_rows(checksum, rows.checksum):
+    if analyses.is_applied:
         yield f"The model was then applied to other data, with {counted(len(rows), 'row')}."
     counts = analyses.class_counts
     if counts is not None:
@@ -216,7 +216,7 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
         if "p_value" in counts and counts["p_value"].notna().any():
             replicates = counted(request.n_replicates, "replicate")
             means += f", and by bootstrap likelihood-ratio tests (McLachlan and Peel 2000) with {replicates}"
-        yield f"Models with {in_words(counts.index)} classes were compared by {means}."
+        yield f"Models with {in_words(counts.index)} classes{analyses.of_varied} were compared by {means}."
     if analyses.invariance is not None:
         tests = f"{'scaled ' * (rows.has_design or rows.weight_type == 'sampling')}likelihood-ratio tests"
         yield f"Measurement invariance across {analyses.invariance_across} was examined by {tests} of nested models."

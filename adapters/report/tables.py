@@ -76,9 +76,10 @@ def _class_counts(analyses: Analyses) -> Table | None:
     table = analyses.class_counts
     if table is None:
         return None
+    varied = f", with that many classes{analyses.of_varied}" if analyses.of_varied else ""
     note = (
-        "Each row is a new fit. Smallest is the share of its smallest class. Replicated says whether independent "
-        "searches reached the same maximum."
+        f"Each row is a new fit{varied}. Smallest is the share of its smallest class. Replicated says whether "
+        "independent searches reached the same maximum."
     )
     if "p_value" in table:
         n_replicates = analyses.request.n_replicates

@@ -27,7 +27,7 @@ from ..core.record import reconcile
 from ..core.schema import Schema
 from ..data.sample import Sample, as_lasting_sample, as_sample
 from ..data.weights import Weights, WeightType
-from ..estimators.given import read_init_cpds
+from ..estimators.given import read_fixed, read_init_cpds
 from ..estimators.global_search import GlobalSearchEM, UnreplicatedWarning
 from ..estimators.schemas import KnownCpds, learn_schema
 from ..estimators.tree_em import TreeEM, remembered_em
@@ -227,7 +227,7 @@ def _check_rows(model: DAG, cards: dict[Hashable, int], sample: Sample, em: Tree
     own = {node: cpd for node, cpd in read_distributions(model).items() if node not in model.latents}
     initial = read_init_cpds(em.init_cpds, model)
     largest = LatentTreeModel(model, latent_card=cards)
-    known = KnownCpds(initial, initial, own, read_inherited(largest))
+    known = KnownCpds(initial, initial, own, read_inherited(largest), read_fixed(em.fixed, model))
     with warnings.catch_warnings(action="ignore", category=SpecificationWarning):  # Each fit gives its own.
         schema = learn_schema(None, cards, largest, sample, known).schema
     _ = schema.specification  # Raises if too large.

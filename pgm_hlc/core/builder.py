@@ -35,6 +35,7 @@ def build_schema(
     declared: Declarations,
     choice: StateChoice,
     trusted: Collection[Hashable] = (),
+    fixed: Collection[Hashable] = (),
 ) -> BuiltSchema:
     """Learn each column's codec, the groups and the covariates, and raise if the rows cannot support the model.
 
@@ -52,6 +53,8 @@ def build_schema(
         What the user and any earlier tables say about the columns' states.
     trusted
         The columns that may look like identifiers, besides those whose states `choice` lists.
+    fixed
+        The nodes whose distributions are given, so that they need no answers.
     """
     names = [node for node in parents if node not in classes]
     used = UsedRows(data, names, given_columns(declared))
@@ -75,7 +78,7 @@ def build_schema(
         groups = find_groups(declared.group, examples)
         designs = find_designs(declared, examples, used)
     schema = Schema.of_columns(parents, column_of, set(classes), declared, groups, designs)
-    largest_cluster = check_support(schema, data)
+    largest_cluster = check_support(schema, data, fixed)
     return BuiltSchema(schema, None if examples is None else examples.frame, largest_cluster)
 
 

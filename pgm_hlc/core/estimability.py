@@ -1,9 +1,10 @@
 """Whether the rows can support a model. A parameter that no answer bears on would keep its random start."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import partial
-from itertools import combinations
+from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -38,19 +39,25 @@ class _Support(NamedTuple):
     products: list[Floats]  # for each regression, (group, term, term): those of 1 and its covariates, where it is seen
 
 
-def check_support(schema: Schema, data: Dataset) -> int:
-    """Raise or warn if the rows cannot support the model, and return the size of the largest cluster."""
+def check_support(schema: Schema, data: Dataset, fixed: Collection[Hashable]) -> int:
+    """Raise or warn if the rows cannot support the model, and return the size of the largest cluster.
+
+    The `fixed` nodes, and those that are tied to them, need no support.
+    """
     cards = schema.tree.card  # The tree raises if it is past the limits, before any row is encoded.
-    sets = _list_associated(schema)
+    given = {tied for node in fixed for tied in schema.declarations.tie_of(node)}
+    sets = [members for members in _list_associated(schema) if given.isdisjoint(members)]
     places = [[schema.columns.index(name) for name in members] for members in sets]
-    regressions = {node: _find_regression(schema, node) for node in schema.designs}
+    regressions = {node: _find_regression(schema, node) for node in schema.designs if node not in given}
     n_groups = len(schema.groups.shares)
     parts = data.collect(partial(_measure_support, schema.reader, n_groups, places, list(regressions.values())))
     n_cases = round(sum(part.n_cases for part in parts))
     if not n_cases:  # Planning the rows says why.
         return 1
-    if schema.groups.labels:
-        _refuse_unanswered(schema, np.any([part.is_answered for part in parts], axis=0))
+    is_answered = np.logical_or.reduce([part.is_answered for part in parts])
+    if not is_answered.all():
+        _refuse_unanswered_columns(schema, is_answered, given)
+        _refuse_unanswered_latents(schema, is_answered, given)
     if sets:
         _refuse_split_ballots(schema, sets, np.any([part.is_answered_together for part in parts], axis=0))
     products = map(np.add.reduce, zip(*(part.products for part in parts), strict=True))
@@ -97,10 +104,12 @@ def _measure_support(
     is_answered = np.zeros((n_groups, len(reader.names)), dtype=bool)
     is_answered_together = np.zeros((n_groups, len(sets)), dtype=bool)
     products = [np.zeros((n_groups, 1 + len(each.inputs), 1 + len(each.inputs))) for each in regressions]
-    is_needed = len(rows) and (observations.groups is not None or sets or regressions)
-    for group, own in observations.by_group() if is_needed else ():
-        has_answer = rows.codes[:, own] != MISSING
-        is_answered[group] = has_answer.any(axis=1)
+    for group, own in observations.by_group() if len(rows) else ():
+        codes = rows.codes[:, own]
+        is_answered[group] = codes.max(axis=1) != MISSING
+        if not (sets or regressions):
+            continue
+        has_answer = codes != MISSING
         has_full_row = has_answer.all(axis=0).any()
         is_answered_together[group] = [has_full_row or has_answer[places].all(axis=0).any() for places in sets]
         for (columns, inputs), own_products in zip(regressions, products, strict=True):
@@ -130,29 +139,66 @@ def _find_varying(schema: Schema) -> set[Hashable]:
     return varying
 
 
-def _refuse_unanswered(schema: Schema, is_answered: Bools) -> None:
-    """Raise if a group has parameters of its own that none of its answers bears on."""
+def _refuse_unanswered_columns(schema: Schema, is_answered: Bools, given: Collection[Hashable]) -> None:
+    """Raise if a column has parameters that no answer bears on, in all rows or in a group that has its own."""
     declared = schema.declarations
     varying = _find_varying(schema)
-    for group, answered in zip(schema.groups.labels, is_answered, strict=True):
-        informed = {name for name, has_answers in zip(schema.columns, answered, strict=True) if has_answers}
-        silent_columns = [
-            name for name in schema.columns if name in varying and informed.isdisjoint(declared.tie_of(name))
-        ]
-        if silent_columns:
+    estimated = [name for name in schema.columns if name not in given and schema.has_parameters(name)]
+
+    def find_silent(answered: Bools) -> list[Hashable]:
+        informed = set(compress(schema.columns, answered))
+        return [name for name in estimated if informed.isdisjoint(declared.tie_of(name))]
+
+    if silent := find_silent(np.logical_or.reduce(is_answered)):
+        raise ValueError(f"{listing(silent)} has no answer in the rows used. Leave it out, or fix its table.")
+    for group, answered in zip(schema.groups.labels, is_answered, strict=False):
+        if silent := [name for name in find_silent(answered) if name in varying]:
             raise ValueError(
-                f"{listing(silent_columns)} varies by group, but has no answer in the group {group!r} of "
+                f"{listing(silent)} varies by group, but has no answer in the group {group!r} of "
                 f"{declared.group!r}. Leave it out of varying, or leave out or merge that group."
             )
-        for node in reversed(schema.nodes):
-            if node in informed:
-                informed.add(schema.parents[node])
-        latents = (node for node in schema.nodes if node in schema.latents)
-        if silent_latents := [node for node in latents if informed.isdisjoint(declared.tie_of(node))]:
+
+
+def _refuse_unanswered_latents(schema: Schema, is_answered: Bools, given: Collection[Hashable]) -> None:
+    """Raise if a group's answers cannot show a latent's distribution, as when a wave was not put to that group."""
+    for group, answered in zip(schema.groups.labels or [None], is_answered, strict=True):
+        unseen = _find_unseen_latents(schema, set(compress(schema.columns, answered)), given)
+        if unseen and schema.groups.labels:
             raise ValueError(
-                f"The classes of {listing(silent_latents)} have sizes of their own in each group, but no column below "
-                f"has an answer in the group {group!r} of {declared.group!r}. Leave out or merge that group."
+                f"The classes of {listing(unseen)} have sizes of their own in each group, but no column below "
+                f"has an answer in the group {group!r} of {schema.declarations.group!r}. Leave out or merge that group."
             )
+        if unseen:
+            raise ValueError(f"No column of {listing(unseen)} has an answer in the rows used. Leave that latent out.")
+
+
+def _find_unseen_latents(schema: Schema, answered: set[Hashable], given: Collection[Hashable]) -> list[Hashable]:
+    """Return the latents with no answer below them, and those that only hand one on from a single latent below.
+
+    The second kind's table and that latent's show only as their product, unless a tie or a fixed table gives either.
+    """
+    informed_children: dict[Hashable, list[Hashable]] = defaultdict(list)
+    for node in reversed(schema.nodes):
+        if node in answered or informed_children[node]:
+            informed_children[schema.parents[node]].append(node)
+    with_columns = {schema.parents[schema.table_owner(name)] for name in schema.columns}
+    latents = [node for node in schema.nodes if node in schema.latents and schema.has_parameters(node)]
+    only_child = {
+        node: informed_children[node][0]
+        for node in latents
+        if node in with_columns and len(informed_children[node]) == 1 and informed_children[node][0] in schema.latents
+    }
+    shown = {node for node in latents if informed_children[node]} - {*only_child, *only_child.values()}
+
+    def is_known(node: Hashable) -> bool:
+        return node in given or not shown.isdisjoint(schema.declarations.tie_of(node))
+
+    def is_unseen(node: Hashable) -> bool:
+        if node not in only_child:
+            return not informed_children[node] and not is_known(node)
+        return not is_known(node) and not is_known(only_child[node])
+
+    return list(filter(is_unseen, latents))
 
 
 def _refuse_split_ballots(schema: Schema, sets: Sequence[Nodes], is_answered_together: Bools) -> None:

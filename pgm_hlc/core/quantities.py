@@ -187,7 +187,8 @@ def name_parameters(schema: Schema, block: Block, sharer: int) -> list[QuantityN
         own = [columns[place] for place in parameter.columns]
         pairs = zip(own, parameter.states, strict=False)
         states = [None if state is None else schema.states[column][state] for column, state in pairs]
-        group = block.group if parameter.group is None else parameter.group
+        is_slope = parameter.term is not None  # All groups share one, even if there is just one group.
+        group = block.group if parameter.group is None and not is_slope else parameter.group
         is_association = len(states) > 1
         names.append(
             QuantityName(

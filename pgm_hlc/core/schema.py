@@ -145,6 +145,11 @@ class Schema:
         """Return whether they are other than 0, 1, 2, ..."""
         return list(self.states[node]) != list(range(len(self.states[node])))
 
+    def has_parameters(self, node: Hashable) -> bool:
+        """Return whether there is anything to a node's distribution. A single label leaves nothing to estimate."""
+        column = self.column_of[node]
+        return column.is_numeric or len(column.states) > 1
+
     def table_owner(self, node: Hashable) -> Hashable:
         """Return the node whose table holds its parameters: a dependent item's joint node, and else itself."""
         parent = self.parents[node]

@@ -65,7 +65,9 @@ class UsedRows:
                     "ordered categories."
                 )
             are_alike = all(len(found[name]) in (0, len(pooled)) for name in tie)
-            if not (are_alike or any(choice.is_stated(name, pooled) for name in tie) or self._share_categories(tie)):
+            is_declared = any(name in choice.declared for name in tie)
+            is_stated = is_declared or all(choice.is_stated(name, pooled) for name in tie)
+            if not (are_alike or is_stated or self._share_categories(tie)):
                 refuse_unlike_labels({name: self.count_labels(name) for name in tie})
             found |= dict.fromkeys(tie, pooled)
         columns = {}

@@ -12,7 +12,6 @@ from pgmpy.parameter_estimator import DiscreteParameterEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from ..core.pgmpy_io import write_cpds
-from ..core.provenance import read_record
 from ..core.record import FitRecord, installed_version
 from ..core.sources import weight_unit
 from ..data.parts import Data, as_dataset
@@ -24,7 +23,7 @@ from ..support.progress import start_workers
 from ..support.wording import listing
 from ..support.workers import Workers
 from .collapse import collapse_error, probe
-from .diagnostics import warn_of_dropped_weights, warn_of_separation, warn_of_spare_classes, warn_of_strayed_classes
+from .diagnostics import warn_of_dropped_design, warn_of_separation, warn_of_spare_classes, warn_of_strayed_classes
 from .estimation import Estimation, Settings, read_estimation
 
 
@@ -64,7 +63,7 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
         n_jobs = em.n_jobs if self.n_jobs is None else self.n_jobs
         with start_workers(n_jobs, em.show_progress, type(self).__name__) as workers:
             estimation = read_estimation(em, model, data, sample_weight, workers)
-            warn_of_dropped_weights(read_record(model), estimation.tally)
+            warn_of_dropped_design(model, estimation.tally, estimation.dataset)
             estimation, estimate, from_first_start = self._search_properly(estimation, read_seed(seed), workers)
             n_searches, n_agreeing = self._agreement()
             record = FitRecord(

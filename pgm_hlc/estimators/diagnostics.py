@@ -1,12 +1,15 @@
 """Checks that are cheap enough for every fit: spare classes, endless slopes, and what a refit has lost."""
 
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+from pgmpy.base import DAG
 from sklearn.exceptions import ConvergenceWarning
 
 from ..core.fit import Fit
-from ..core.record import FitRecord
+from ..core.pgmpy_io import read_distributions, read_inherited
+from ..data.parts import Dataset
 from ..data.rows import RowCounts, are_same_rows
 from ..families.drafts import drafts_of
 from ..families.states import class_sizes, find_strayed
@@ -15,6 +18,8 @@ from ..support.options import option
 from ..support.wording import listing
 from .estimation import Estimation
 from .identifiability import find_unidentified
+
+DROPPED_DESIGN = "The model's earlier fit"
 
 _EMPTY_ROWS = 0.5
 _DUPLICATE_LOSS = 0.001  # of log-likelihood, if two classes were merged
@@ -92,15 +97,25 @@ def warn_of_strayed_classes(estimation: Estimation, fit: Fit) -> None:
         )
 
 
-def warn_of_dropped_weights(earlier: FitRecord | None, rows: RowCounts) -> None:
-    if earlier is None or earlier.weighting == "none" or rows.weighting != "none":
+def warn_of_dropped_design(earlier: DAG, rows: RowCounts, data: Dataset) -> None:
+    """Warn if a model, or the one that it was built from, had weights or a design that this fit to such rows lacks."""
+    cpds = read_inherited(earlier) | read_distributions(earlier)
+    record = next((cpd.provenance.record for cpd in cpds.values() if hasattr(cpd, "provenance")), None)
+    if record is None:
         return
-    if are_same_rows(rows.checksum, earlier.checksum):
-        warn(
-            "The model's last fit to these rows had weights, and this one has none. To keep them, pass "
-            f"{option('sample_weight', earlier.weight_column)}.",
-            UserWarning,
-        )
+    parts = [
+        ("sample_weight", record.weight_column, record.weighting != "none" and rows.weighting == "none"),
+        ("strata", record.strata_column, record.n_strata and not rows.n_strata),
+        ("clusters", record.cluster_column, record.n_sampling_clusters and not rows.n_sampling_clusters),
+    ]
+    lost = {name: column for name, column, is_lost in parts if is_lost}
+    if not lost:
+        return
+    # Rows that were repeated by their frequencies may still have that column.
+    columns = data.collect(attrgetter("columns"))[0] if record.weighting != "frequency" else ()
+    if are_same_rows(rows.checksum, record.checksum) or any(column in columns for column in lost.values()):
+        options = " and ".join(option(name, column) for name, column in lost.items())
+        warn(f"{DROPPED_DESIGN} had {options}, which this one lacks. Pass the same sample to keep that.", UserWarning)
 
 
 def find_spare_classes(fit: Fit, n_rows: float) -> list[SpareClasses]:

@@ -134,7 +134,7 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
     user_cpds = {node: own_cpds[node] for node in fixed if node not in init_cpds} | init_cpds
 
     dataset = as_dataset(data, sample_weight)
-    cpds = KnownCpds(init_cpds, user_cpds, own_cpds, read_inherited(network))
+    cpds = KnownCpds(init_cpds, user_cpds, own_cpds, read_inherited(network), fixed)
     schema, frame, largest_cluster = learn_schema(em.state_names, em.latent_card, network, dataset, cpds)
     _check_tables(user_cpds, init_cpds, schema)
     start, found, changed = transfer(recall_meanings(network, cpds, schema) | user_cpds, schema, frame, kept=fixed)

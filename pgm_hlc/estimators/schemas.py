@@ -1,5 +1,6 @@
 """The schema of a fit, from the network, the data and the states that the user gave."""
 
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -32,6 +33,7 @@ class KnownCpds(NamedTuple):
     given: Cpds  # those, and the model's own for the other fixed nodes
     own: Cpds
     inherited: Cpds  # from the model that this one was built from
+    fixed: Collection[Hashable]  # those of the given nodes that the fit must keep
 
 
 def learn_schema(state_names: Any, latent_card: Any, network: DAG, dataset: Dataset, cpds: KnownCpds) -> BuiltSchema:
@@ -54,7 +56,7 @@ def learn_schema(state_names: Any, latent_card: Any, network: DAG, dataset: Data
 
     earlier = _ordered_states(network, cpds.inherited, declared) | own
     choice = _with_steps(StateChoice(named, given, earlier), {**cpds.inherited, **cpds.own, **cpds.given})
-    built = build_schema(dataset, parents, classes, declared, choice)
+    built = build_schema(dataset, parents, classes, declared, choice, fixed=cpds.fixed)
     states = built.schema.states
     if wrong := [node for node, card in column_card.items() if node in declared.numeric or card != len(states[node])]:
         raise ValueError(f"latent_card names {listing(wrong)}, not latent and with another number of states.")

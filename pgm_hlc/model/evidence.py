@@ -22,6 +22,7 @@ from ..families.specification import Specification
 from ..inference.distribution import Distribution
 from ..support.alerts import LeftOutWarning, warn
 from ..support.arrays import Bools, Codes, Floats, Scalar, has_answers
+from ..support.options import option
 from ..support.wording import counted, listing, plain
 
 Assignment = Mapping[Hashable, Any]
@@ -87,8 +88,7 @@ def _refuse_forgotten_counts(fit: Fit, frame: pd.DataFrame) -> None:
     if has_counts or are_same_rows(checksum, record.checksum):
         raise ValueError(
             "The model was fitted to rows that count several times, and the class of a cluster depends on those "
-            f"counts. Pass a Sample with them, as in Sample(data, {'counts' if column is None else repr(column)}, "
-            "'frequency'). If each row counts once, give it weights of 1."
+            f"counts. Give them with {option('Sample')}. If each row counts once, give it the weight 1."
         )
 
 

@@ -27,6 +27,7 @@ from ..data.sample import Sample
 from ..data.suspects import find_dummy_columns, refuse_suspect_columns, warn_of_dummies
 from ..data.used_rows import UsedRows
 from ..data.weights import Weights, WeightType, unstated_type_error
+from ..estimators.diagnostics import warn_of_dropped_design
 from ..estimators.global_search import UnreplicatedWarning
 from ..estimators.schemas import recall_scales
 from ..support.alerts import warn
@@ -169,7 +170,10 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
         with start_workers(self.n_jobs, self.show_progress, "Learning", deadline) as workers:
             settings = self.criterion, self.max_states, self.groups, workers, self._tuning
             goal = read_goal(columns, answers.total_weight, *settings)
-            start = None if self.start is None else read_start(self.start, goal)
+            start = None
+            if self.start is not None:
+                start = read_start(self.start, goal)
+                warn_of_dropped_design(self.start, tally, dataset)
             search = (PredictiveSearch if self.criterion == "holdout" else StructureSearch)(answers, goal, effort, rng)
             try:
                 search.run(start)

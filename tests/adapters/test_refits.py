@@ -39,6 +39,8 @@ def test_a_multilevel_prediction_counts_the_rows_as_the_fit_did(run):
     DATA.rename(columns={"copies": "n"}).to_csv("u.csv", index=False)
     written = pd.read_csv(StringIO(run("predict m.json u.csv --weight n").out))
     assert_allclose(written[expected.columns], expected, atol=1e-9)
+    assert pd.read_csv(StringIO(run("impute m.json u.csv --weight n").out))["n"].equals(DATA["copies"])
+    assert "Give them with --weight" in run("predict m.json u.csv", status=1).err
     for rows in DATA.head(50), DATA.drop(columns="copies"):
         with pytest.raises(ValueError, match="count several times"):
             model.classify(rows)
@@ -108,6 +110,18 @@ def test_a_learned_tree_is_called_so_after_a_refit():
     LatentTreeModel(learned, group="sex").fit(DATA).save("m.json")
     assert "comes from an earlier search" in methods_paragraph(LatentTreeModel.load("m.json"))
     assert "earlier search" not in methods_paragraph(classes().fit(DATA))
+
+
+def test_a_report_names_the_one_latent_whose_classes_it_compares():
+    model = LatentTreeModel([("A", "B"), *(("A", name) for name in "abc"), *(("B", f"{name}2") for name in "abc")])
+    report = Report(model.fit(DATA), DATA, latent="B", cardinalities=[1, 2], n_replicates=0)
+    assert "Models with 1 and 2 classes of B were compared" in report.methods
+    assert any("K = 2 classes of B." in finding.text for finding in report.findings)
+
+
+def test_a_report_on_other_rows_does_not_blame_the_search():
+    report = Report(classes().fit(DATA), survey(seed=1), cardinalities=[2], n_replicates=0)
+    assert not any("A new fit" in finding.text for finding in report.findings)
 
 
 def test_a_report_describes_its_model_as_it_was():

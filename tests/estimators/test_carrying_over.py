@@ -44,11 +44,30 @@ def test_a_refit_names_the_classes_that_are_no_longer_what_they_were():
     named.fit(model_of([0.2, 0.8]).simulate(4000, seed=0))
 
 
-def test_a_refit_says_that_it_drops_the_weights():
-    model = LatentTreeModel.latent_class(ITEMS, 2).fit(Sample(DATA, "wt", "sampling"))
-    model.copy().fit(survey(seed=1))
-    with pytest.warns(UserWarning, match="had weights, and this one has none.*'wt'"):
-        model.fit(DATA)
+def test_a_refit_says_that_it_drops_the_weights_or_the_design():
+    model = LatentTreeModel.latent_class(ITEMS, 2).fit(Sample(DATA, "wt", "sampling", clusters="school"))
+    model.copy().fit(survey(seed=1)[ITEMS])
+    for refit, rows in (model.copy(), DATA[ITEMS]), (LatentTreeModel(model, group="sex"), DATA.head(300)):
+        with pytest.warns(UserWarning, match="earlier fit had sample_weight='wt' and clusters='school', which"):
+            refit.fit(rows)
+    with pytest.warns(UserWarning, match="earlier fit had clusters='school', which"):
+        model.copy().fit(Sample(DATA, "wt", "sampling"))
+    with pytest.warns(UserWarning, match="earlier fit had sample_weight"):
+        LatentTreeSearch(start=model).fit(DATA[ITEMS])
+
+
+def test_slopes_are_kept_on_the_rows_of_a_single_group():
+    model = LatentTreeModel.latent_class(ITEMS, 2, group="sex", covariates="x").fit(DATA)
+    rows = DATA[DATA["sex"] == "male"]
+    kept = LatentTreeModel(model).fit(rows, TreeEM(init_cpds=cpds_of(model), fixed=list(model)))
+    assert log_likelihood(kept, rows) == pytest.approx(log_likelihood(model, rows), abs=1e-6)
+
+
+def test_an_earlier_scale_does_not_vouch_for_a_tie():
+    data = DATA.assign(short=DATA["a"] + 1, scale=DATA["scale"].where(DATA["x"] < 0, DATA["scale"].clip(lower=3)))
+    model = LatentTreeModel.latent_class(["scale", "short", *"bcd"], 2, families="ordinal").fit(data)
+    with pytest.raises(ValueError, match="coded differently"):
+        LatentTreeModel(model, tied=[("short", "scale")]).fit(data)
 
 
 @pytest.mark.filterwarnings("ignore::pgm_hlc.LeftOutWarning")

@@ -1,9 +1,10 @@
 """A fit refuses parameters that no answer bears on."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from pgm_hlc import LatentTreeModel, TreeEM, log_likelihood
+from pgm_hlc import LatentTreeModel, TreeEM, analysis, log_likelihood, n_parameters
 
 from ..seams import ITEMS, WAVES, survey
 
@@ -40,6 +41,39 @@ def asked(women=(), men=()):
 def test_a_parameter_that_no_answer_bears_on_is_refused(model, data, words):
     with pytest.raises(ValueError, match=words):
         model.fit(data)
+
+
+THREE_WAVES = [list("ab"), list("cd"), ["a2", "b2"]]
+FOUR_WAVES = [*THREE_WAVES, ["c2", "c3"]]
+
+
+@pytest.mark.parametrize("wave", range(3))
+def test_a_wave_that_nobody_or_no_man_answered_is_refused(wave):
+    with pytest.raises(ValueError, match=f"'Class{wave + 1}'.* in the group 'male'"):
+        LatentTreeModel.latent_transition(THREE_WAVES, 2, group="sex").fit(asked(THREE_WAVES[wave]))
+    with pytest.raises(ValueError, match=f"No column of 'Class{wave + 1}'"):
+        LatentTreeModel.latent_transition(THREE_WAVES, 2).fit(DATA.assign(**dict.fromkeys(THREE_WAVES[wave], np.nan)))
+
+
+@pytest.mark.parametrize("wave", range(4))
+def test_equal_transitions_bridge_such_a_wave(wave):
+    data = DATA.assign(c3=DATA["a2"].where(DATA["x"] > 0, DATA["b2"])).assign(**dict.fromkeys(FOUR_WAVES[wave], np.nan))
+    model = LatentTreeModel.latent_transition(FOUR_WAVES, 2, same_transitions=True).fit(data)
+    assert analysis.identification(model, data).identified
+
+
+def test_a_blank_column_is_refused_unless_it_is_fixed():
+    model = LatentTreeModel.latent_class(ITEMS, 2).fit(DATA)
+    blank = DATA.assign(a=np.nan)
+    with pytest.raises(ValueError, match="'a' has no answer in the rows used"):
+        model.copy().fit(blank)
+    assert n_parameters(model.fit(blank, TreeEM(fixed=["a"], seed=0))) == 7
+
+
+@pytest.mark.parametrize("keywords", [{"group": "sex", "varying": ["a"]}, {"dependent": [("a", "b")]}], ids=str)
+def test_fixed_nodes_need_no_answers(keywords):
+    model = LatentTreeModel.latent_class([*ITEMS, "scale"], 2, **keywords).fit(DATA)
+    assert n_parameters(model.fit(asked("a", "b"), TreeEM(fixed=[*ITEMS, "scale"], seed=0))) <= 2
 
 
 def test_a_tie_supplies_what_one_wave_does_not_show():

@@ -101,16 +101,17 @@ def test_the_command_line_fits_the_same_model(draw):
 def test_the_command_line_scores_and_predicts_as_python_does(draw):
     with files(draw, draw.frame) as paths:
         printed = run("score", *paths, *weight_options(draw))
-    statistics = analysis.fit_statistics(draw.model, draw.sample())
+    sample = draw.sample()
+    statistics = analysis.fit_statistics(draw.model, sample)
     for label, name in {"Log-likelihood": "log_likelihood", "BIC": "bic"}.items():
         assert float(re.search(rf"{label} (-?[\d.]+\d)", printed)[1]) == pytest.approx(statistics[name], abs=0.001)
 
     table = written("predict", draw, draw.frame)
-    for expected in (draw.model.predict_probability(draw.frame), draw.model.classify(draw.frame).astype(float)):
+    for expected in (draw.model.predict_probability(sample), draw.model.classify(sample).astype(float)):
         assert_allclose(table[expected.columns], expected, atol=1e-9)
 
     numbers = draw.frame[draw.blueprint.columns].select_dtypes(float).columns
-    assert_allclose(written("impute", draw, draw.frame)[numbers], draw.model.impute(draw.frame)[numbers], rtol=1e-5)
+    assert_allclose(written("impute", draw, draw.frame)[numbers], draw.model.impute(sample)[numbers], rtol=1e-5)
 
 
 @for_draws(lambda draw: "waves" in draw.blueprint.keywords)

@@ -47,7 +47,7 @@ def test_profiles_are_averages_over_the_people_in_a_class(draw):
 def test_a_class_that_has_rows_is_not_called_empty(draw):
     """The smallest class lies far out along the covariate, and so is all but impossible at the covariate's mean."""
     n_classes = draw.choices["n_classes"]
-    is_inside = draw.model.classify(draw.used)["Class1"] == n_classes - 1
+    is_inside = draw.model.classify(draw.sample(draw.used))["Class1"] == n_classes - 1
     rows = draw.used[~is_inside | (is_inside.cumsum() <= 40)]
     rows = rows.assign(x=draw.rng().normal(size=len(rows)) + 4 * is_inside[rows.index])
     with listening() as caught:

@@ -20,8 +20,10 @@ _DRAW = "Draw"
 def run(args: Namespace) -> None:
     check_csv_output(args)
     model = load_model(args)
-    cells, data, items, evidence = read_rows(args, model)
-    kept = read_as_typed(cells, args.keep)
+    cells, data, items, evidence, count_column = read_rows(args, model)
+    # Without their counts, the filled rows would be other data.
+    counts = [] if count_column is None or count_column in args.keep else [count_column]
+    kept = read_as_typed(cells, [*args.keep, *counts])
     numbering = [_DRAW] if args.draws else []
     if clashes := set(args.keep).intersection(map(str, data)):
         raise ValueError(f"--keep {listing(clashes)} is written anyway, as the model reads it. Leave it out.")

@@ -50,7 +50,8 @@ def run(args: Namespace) -> None:
     elif group is not None:
         notes.append(f"The unfinished tree was not fitted by {group}. Give it to fit --tree for that.")
     if dataset.roles.covariates:
-        notes.append("The covariates are kept for the report. For one step, pass them to fit --tree as --covariates.")
+        report = "pgm-hlc report --latent" if len(model.latents) > 1 else "the report"
+        notes.append(f"The covariates are kept for {report}. For one step, pass them to fit --tree as --covariates.")
 
     lines = [
         describe_sample(args.data, sample, model),

@@ -17,7 +17,7 @@ from ..saved_model import load_model, read_rows
 def run(args: Namespace) -> None:
     check_csv_output(args)
     model = load_model(args)
-    cells, data, items, evidence = read_rows(args, model)
+    cells, data, items, evidence, _ = read_rows(args, model)
     kept = read_as_typed(cells, args.keep)
     classes = model.classify(evidence)
     probabilities = model.predict_probability(evidence)

@@ -8,9 +8,9 @@ from typing import Any
 
 from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM
 from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
-from pgm_hlc.core.pgmpy_io import read_distributions, read_scores, read_states
 from pgm_hlc.core.provenance import read_provenances
 from pgm_hlc.estimators.diagnostics import DROPPED_DESIGN
+from pgm_hlc.model.inheritance import recall_ordinal_columns, warn_of_untied_waves
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing, suggestion
 
@@ -79,16 +79,16 @@ def _classes_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
 
 
 def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
-    if args.upper_classes or args.same_transitions or args.same_items is not None:
+    if args.upper_classes or args.same_items is not None:
         raise ValueError(
-            "--upper-classes, --same-transitions, --same-items and --no-same-items are for --classes. A tree gives its "
+            "--upper-classes, --same-items and --no-same-items are for --classes. A tree gives its "
             "latents' numbers of states itself, and --tied makes its nodes share parameters."
         )
     if args.columns:
         raise ValueError("The leaves of --tree are the columns. Leave out --columns, and edit the tree.")
     tree = read_tree(args.tree, args.name_prefix)
     _require_latents(args, tree.latents)
-    saved = _declarations_to_keep(tree, args.without)
+    saved = _declarations_to_keep(tree, args.without, has_other_group=bool(args.group))
     _warn_of_freed_tables(args, tree)
     if _design_of(tree).keys() & args.without:
         warnings.filterwarnings("ignore", DROPPED_DESIGN)
@@ -104,17 +104,25 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     of_rows = [node for node in tree.latents if tree.in_degree(node) or not dataset.roles.nested_in]
     keywords = read_keywords(args, dataset, formulas, saved, of_rows)
     waves = [latent for wave in args.wave for latent in wave] or saved.waves
+    if args.same_transitions:
+        if len(waves) < 2:
+            raise ValueError("--same-transitions is about waves. Name the tree's latents in order with --wave.")
+        keywords["tied"] = [*keywords.get("tied", ()), *([waves[1:]] if len(waves) > 2 else [])]
     # `keywords` has all that is to be kept, so the tree passes on only its shape, its entries and its classes.
     bare = LatentTreeModel(with_labels_of(dataset.sample.frame, tree), **dict.fromkeys(tree.declarations.keywords))
-    return LatentTreeModel(bare, waves=waves, **keywords), dataset
+    model = LatentTreeModel(bare, waves=waves, **keywords)
+    warn_of_untied_waves(saved, model.declarations)
+    return model, dataset
 
 
-def _declarations_to_keep(tree: LatentTreeModel, without: Collection[str]) -> Declarations:
+def _declarations_to_keep(tree: LatentTreeModel, without: Collection[str], has_other_group: bool) -> Declarations:
     keywords = tree.declarations.keywords
     by_flag = {option(keyword).removeprefix("--"): keyword for keyword in keywords}
     known = [*by_flag, *_design_of(tree)]
     if unknown := [flag for flag in without if flag not in known]:
         raise ValueError(f"--without names {listing(unknown)}, but the tree declares {listing(known) or 'nothing'}.")
+    if "group" in without and "varying" in by_flag and "varying" not in without and not has_other_group:
+        raise ValueError("The tree has columns that vary by its group. Write --without group varying.")
     return Declarations(**{keyword: keywords[keyword] for flag, keyword in by_flag.items() if flag not in without})
 
 
@@ -147,14 +155,12 @@ def _with_saved_entries(
 
 
 def _worded_scales(tree: LatentTreeModel) -> dict[str, list[Any]]:
-    """Return the scale of each fitted ordinal column of text. The points that nobody chose get stand-in labels."""
-    scales = {}
-    for name, cpd in read_distributions(tree).items():
-        labels = read_states(cpd)[name]
-        if tree.declarations.family_of(name).is_ordered and any(isinstance(label, str) for label in labels):
-            label_at = dict(zip(read_scores(cpd) or range(len(labels)), labels, strict=True))
-            scales[str(name)] = [label_at.get(place, f"(point {place})") for place in range(max(label_at) + 1)]
-    return scales
+    """Return the scale of each ordinal column of text. The points that nobody chose get stand-in labels."""
+    return {
+        str(name): column.whole_scale
+        for name, column in recall_ordinal_columns(tree).items()
+        if any(isinstance(label, str) for label in column.states)
+    }
 
 
 def _design_of(tree: LatentTreeModel) -> dict[Role, str]:

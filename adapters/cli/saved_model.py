@@ -79,6 +79,11 @@ def read_rows(args: Namespace, model: LatentTreeModel) -> ModelRows:
     return ModelRows(cells, data, items, evidence, counted_rows.weight_column)
 
 
+def describe_counts(count_column: str | None) -> list[str]:
+    """Return a note if the rows count several times, since the user may not have asked for it."""
+    return [] if count_column is None else [f"rows counted by {count_column!r}"]
+
+
 def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bool = True) -> Sample:
     """The rows of DATA that count, with their design. `auxiliary_of(sample)` names its covariates and outcomes.
 

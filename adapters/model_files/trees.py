@@ -54,7 +54,7 @@ def read_tree(path: Path, name_prefix: str = "") -> LatentTreeModel:
 
 def with_labels_of(data: pd.DataFrame, model: LatentTreeModel) -> LatentTreeModel:
     """Return the model, with the labels in its tables spelt as they are in `data`."""
-    if not isinstance(model, HLCModel):
+    if not isinstance(model, HLCModel) or not model.cpds:
         return model
     states = model.states
     columns = [name for name in states.keys() - model.latents if name in data.columns]

@@ -287,6 +287,8 @@ def _invariance(analyses: Analyses) -> Table | None:
         *_test_columns(fits, "Likelihood ratio"),
     ]
     meanings = "; ".join(f"{name}, {_FREED[name]}" for name in fits.index)
+    if "pooled" in fits.index and analyses.results.schema.declarations.waves:
+        meanings = meanings.replace("class sizes", "class sizes and transitions")
     note = f"Each model is tested against the one above. What differs across {analyses.invariance_across}: {meanings}."
     return Table(note, columns)
 

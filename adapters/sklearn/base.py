@@ -26,6 +26,7 @@ from pgm_hlc.data.frames import check_frame
 from pgm_hlc.data.sample import LocalData, as_sample
 from pgm_hlc.data.weights import WeightType
 from pgm_hlc.families.family import Family
+from pgm_hlc.model.inheritance import inherit_scales, recall_ordinal_columns
 from pgm_hlc.support.arguments import read_amount, read_count
 from pgm_hlc.support.arrays import Floats
 
@@ -242,14 +243,10 @@ def _with_families(
     return LatentTreeModel(_without_classes(model), model.latents, latent_card=n_states, families=by_column)
 
 
-def _without_classes(model: LatentTreeModel) -> nx.DiGraph[Hashable]:
-    """Return the model with numbers for its classes, in no chosen order. A fitted one still lends its scales."""
-    if len(model.cpds) < len(model):
-        return nx.DiGraph(model)
-    for latent, card in model.latent_card.items():
-        if model.states[latent] != list(range(card)):
-            model = model.rename_classes(range(card), latent)
-    model = model.copy()
+def _without_classes(model: LatentTreeModel) -> LatentTreeModel:
+    """Return the model with numbers for its classes, in no chosen order. Its ordinal columns keep their scales."""
+    bare = LatentTreeModel(nx.DiGraph(model), model.latents, latent_card=model.latent_card)
     for latent in model.latents:
-        model.nodes[latent].pop(ORDERED, None)
-    return model
+        bare.nodes[latent].pop(ORDERED, None)
+    inherit_scales(bare, recall_ordinal_columns(model))
+    return bare

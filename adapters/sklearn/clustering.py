@@ -21,6 +21,7 @@ from pgm_hlc.data.dtypes import standard_frame
 from pgm_hlc.data.weights import WeightType
 from pgm_hlc.support.arguments import read_count
 from pgm_hlc.support.arrays import Floats, Ints
+from pgm_hlc.support.wording import listing
 
 from .base import BaseLatentTree, TableLike, read_weights
 
@@ -308,6 +309,9 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
             The class of the chosen latent in each row.
         """
         check_is_fitted(self)
+        declared = self.model_.declarations
+        if needed := [name for name in declared.given_columns if name != declared.group]:
+            raise ValueError(f"The model is conditional on {listing(needed)}. Use model_.simulate(given=frame).")
         rows = self.model_.simulate(read_count("n_samples", n_samples), include_latents=True, seed=self._draw_seed())
         return rows[self._informative].reindex(columns=self._columns), rows[self.latent_].to_numpy(dtype=np.int64)
 

@@ -229,7 +229,7 @@ def _check_rows(model: DAG, cards: dict[Hashable, int], sample: Sample, em: Tree
     largest = LatentTreeModel(model, latent_card=cards)
     known = KnownCpds(initial, initial, own, read_inherited(largest), read_fixed(em.fixed, model))
     with warnings.catch_warnings(action="ignore", category=SpecificationWarning):  # Each fit gives its own.
-        schema = learn_schema(None, cards, largest, sample, known).schema
+        schema = learn_schema(None, cards, largest, sample, known, em.m_step_estimator).schema
     _ = schema.specification  # Raises if too large.
     em.state_names = {name: list(schema.states[name]) for name in own if name not in schema.declarations.numeric}
     rows = reconcile(sample.rows(schema.reader), read_record(model), needs_the_fit=False).with_known_type().announced()

@@ -14,6 +14,7 @@ from ..data.weights import Weights, WeightType
 from ..support.alerts import warn
 from ..support.arrays import Floats
 from ..support.blas import blas_threads_for
+from ..support.wording import listing
 from .nesting import check_comparable, check_nested
 from .rank import FLAT, generic_rank
 from .results import (
@@ -97,6 +98,7 @@ def likelihood_ratio_test(
 def compare_nested(null: Results, alternative: Results) -> NestedTest:
     check_comparable(null, alternative)
     check_nested(null, alternative)
+    _warn_of_borrowed(null, alternative)
     design_df = min(null.rows.design_df, alternative.rows.design_df)
     ratio = likelihood_ratio(null, alternative)
     df = generic_rank(alternative) - generic_rank(null)
@@ -113,6 +115,17 @@ def compare_nested(null: Results, alternative: Results) -> NestedTest:
         effects = _design_effects(null, alternative)
     scale = float(effects.mean())
     return NestedTest(ratio / scale, df, _second_order_p_value(ratio / scale, df, effects, design_df), scale)
+
+
+def _warn_of_borrowed(null: Results, alternative: Results) -> None:
+    """Warn if the test would take another sample's estimates for known values, and so reject far too often."""
+    held = {node for node, each in alternative.fit.provenances.items() if each.is_fixed}
+    if borrowed := [node for node, each in null.fit.provenances.items() if each.is_borrowed and node not in held]:
+        warn(
+            f"smaller holds {listing(borrowed)} at an earlier fit's estimates, and the test takes those for known "
+            "values, so it rejects too often. To compare two samples, stack them, and test group= against varying=.",
+            UncertaintyWarning,
+        )
 
 
 def likelihood_ratio(null: Results, alternative: Results) -> float:

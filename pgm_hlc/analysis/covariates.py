@@ -177,7 +177,8 @@ def _read_slopes(results: Results, method: ErrorMethod, node: Hashable) -> tuple
     by_class = node in schema.declarations.direct_effects_by_class
     layout = _lay_out(schema, node, block.varies, by_class)
 
-    scores = np.array(schema.declarations.family_of(node).scores_of(len(states)), dtype=np.float64)
+    family = schema.declarations.family_of(node).with_scores(schema.column_of[node].scores)
+    scores = np.array(family.scores_of(len(states)), dtype=np.float64)
     to_coefficients = np.zeros((len(states), len(layout.names), len(parameters)))
     for coordinate, parameter in enumerate(parameters):
         [state] = parameter.states

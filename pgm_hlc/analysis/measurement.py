@@ -112,7 +112,7 @@ def invariance(
     freed = freed if is_partial else []
     held = [item for item in items if item not in freed]
 
-    states = _common_states(results.schema, LatentTreeModel(model, **plans["invariant"]).declarations)
+    states = _common_states(results.schema, _vary(model, plans["invariant"]).declarations)
     em = TreeEM(state_names=states, show_progress=False)
 
     with (
@@ -122,7 +122,7 @@ def invariance(
 
         def fit(changes: Keywords) -> tuple[LatentTreeModel, Results]:
             workers.report()
-            variant = LatentTreeModel(model, **changes).fit(sample, GlobalSearchEM(em, seed=seed, n_jobs=n_jobs))
+            variant = _vary(model, changes).fit(sample, GlobalSearchEM(em, seed=seed, n_jobs=n_jobs))
             return variant, read_results(variant, sample, None, None)
 
         models, fits = zip(*map(fit, plans.values()), strict=True)
@@ -156,14 +156,14 @@ def _over_groups(fit: Fit) -> _Items:
 
 
 def _over_waves(fit: Fit) -> _Items:
-    """A question is the columns at one place in all waves. Questions that depend on each other are freed together."""
+    """A question is one column of each wave. Questions that depend on each other are freed together."""
     declared = fit.schema.declarations
     parents = fit.parents
     columns = [node for node in parents if node not in fit.schema.latents and parents[node] in declared.waves]
     waves = [[name for name in columns if parents[name] == wave] for wave in declared.waves]
     if len(waves) < 2 or not columns or len({len(wave) for wave in waves}) > 1:
         raise ValueError("invariance over waves needs the same questions in two or more waves, in the same order.")
-    questions: list[Item] = list(zip(*waves, strict=True))
+    questions = _match_questions(waves, declared)
     items = [each for each in join_sets((*questions, *declared.dependent, *declared.joint)) if each[0] in columns]
     untied = {name for each in questions if not set(each) <= set(declared.tie_of(each[0])) for name in each}
     # Ties within a wave, and among other nodes, stay as they are.
@@ -178,6 +178,30 @@ def _over_waves(fit: Fit) -> _Items:
         return {"tied": tied, "varying": varying}
 
     return _Items(items, [item for item in items if not untied.isdisjoint(item)], freeing)
+
+
+def _match_questions(waves: list[list[Hashable]], declared: Declarations) -> list[Item]:
+    """Match the columns that the model ties across waves, and the others by their order."""
+    questions: list[Item] = [(name,) for name in waves[0]]
+    for wave in waves[1:]:
+        left = list(wave)
+        tied = {}
+        for question in questions:
+            if partners := [name for name in left if not set(question).isdisjoint(declared.tie_of(name))]:
+                tied[question] = partners[0]
+                left.remove(partners[0])
+        questions = [(*question, tied[question] if question in tied else left.pop(0)) for question in questions]
+    for tie in declared.tied:
+        spanned = [question for question in questions if not set(question).isdisjoint(tie)]
+        if len(spanned) > 1 and all(len(set(wave).intersection(tie)) < 2 for wave in waves):
+            raise ValueError(f"The model ties {listing(tie)}, which are at other places in their waves. Reorder them.")
+    return questions
+
+
+def _vary(model: LatentTreeModel, changes: Keywords) -> LatentTreeModel:
+    """Return the model with other keywords. Its ties are taken off first, since replacing them would be warned of."""
+    untied = LatentTreeModel(model, tied=None) if "tied" in changes else model
+    return LatentTreeModel(untied, **changes)
 
 
 def _common_states(schema: Schema, invariant: Declarations) -> dict[Hashable, list[Any]]:

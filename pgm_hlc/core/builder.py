@@ -17,7 +17,7 @@ from ..data.used_rows import Examples, UsedRows
 from ..support.limits import MAX_GROUPS, check_limit
 from .blocks import Parents
 from .declarations import Declarations
-from .estimability import check_support
+from .estimability import PriorsOf, check_support
 from .schema import Schema, given_columns, numeric_families, ordinal_columns
 
 
@@ -36,6 +36,7 @@ def build_schema(
     choice: StateChoice,
     trusted: Collection[Hashable] = (),
     fixed: Collection[Hashable] = (),
+    priors_of: PriorsOf | None = None,
 ) -> BuiltSchema:
     """Learn each column's codec, the groups and the covariates, and raise if the rows cannot support the model.
 
@@ -55,6 +56,8 @@ def build_schema(
         The columns that may look like identifiers, besides those whose states `choice` lists.
     fixed
         The nodes whose distributions are given, so that they need no answers.
+    priors_of
+        Gives the nodes of a schema that have a prior, which stands in for the answers of a blank column.
     """
     names = [node for node in parents if node not in classes]
     used = UsedRows(data, names, given_columns(declared))
@@ -78,7 +81,7 @@ def build_schema(
         groups = find_groups(declared.group, examples)
         designs = find_designs(declared, examples, used)
     schema = Schema.of_columns(parents, column_of, set(classes), declared, groups, designs)
-    largest_cluster = check_support(schema, data, fixed)
+    largest_cluster = check_support(schema, data, fixed, priors_of)
     return BuiltSchema(schema, None if examples is None else examples.frame, largest_cluster)
 
 

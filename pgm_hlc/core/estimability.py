@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import partial
 from itertools import combinations, compress
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from .schema import Schema
 _COLLINEAR = 1e-10  # the least eigenvalue of a matrix of correlations
 
 Nodes = tuple[Hashable, ...]
+PriorsOf = Callable[[Schema], Collection[Hashable]]  # gives the nodes that have a prior
 
 
 class _Regression(NamedTuple):
@@ -39,10 +40,10 @@ class _Support(NamedTuple):
     products: list[Floats]  # for each regression, (group, term, term): those of 1 and its covariates, where it is seen
 
 
-def check_support(schema: Schema, data: Dataset, fixed: Collection[Hashable]) -> int:
+def check_support(schema: Schema, data: Dataset, fixed: Collection[Hashable], priors_of: PriorsOf | None) -> int:
     """Raise or warn if the rows cannot support the model, and return the size of the largest cluster.
 
-    The `fixed` nodes, and those that are tied to them, need no support.
+    The `fixed` nodes, and those that are tied to them, need no support. Nor does a blank column with a prior.
     """
     cards = schema.tree.card  # The tree raises if it is past the limits, before any row is encoded.
     given = {tied for node in fixed for tied in schema.declarations.tie_of(node)}
@@ -56,7 +57,7 @@ def check_support(schema: Schema, data: Dataset, fixed: Collection[Hashable]) ->
         return 1
     is_answered = np.logical_or.reduce([part.is_answered for part in parts])
     if not is_answered.all():
-        _refuse_unanswered_columns(schema, is_answered, given)
+        _refuse_unanswered_columns(schema, is_answered, given, priors_of(schema) if priors_of else ())
         _refuse_unanswered_latents(schema, is_answered, given)
     if sets:
         _refuse_split_ballots(schema, sets, np.any([part.is_answered_together for part in parts], axis=0))
@@ -139,7 +140,9 @@ def _find_varying(schema: Schema) -> set[Hashable]:
     return varying
 
 
-def _refuse_unanswered_columns(schema: Schema, is_answered: Bools, given: Collection[Hashable]) -> None:
+def _refuse_unanswered_columns(
+    schema: Schema, is_answered: Bools, given: Collection[Hashable], with_prior: Collection[Hashable]
+) -> None:
     """Raise if a column has parameters that no answer bears on, in all rows or in a group that has its own."""
     declared = schema.declarations
     varying = _find_varying(schema)
@@ -149,7 +152,8 @@ def _refuse_unanswered_columns(schema: Schema, is_answered: Bools, given: Collec
         informed = set(compress(schema.columns, answered))
         return [name for name in estimated if informed.isdisjoint(declared.tie_of(name))]
 
-    if silent := find_silent(np.logical_or.reduce(is_answered)):
+    blank = find_silent(np.logical_or.reduce(is_answered))
+    if silent := [name for name in blank if name not in with_prior or name in declared.numeric]:
         raise ValueError(f"{listing(silent)} has no answer in the rows used. Leave it out, or fix its table.")
     for group, answered in zip(schema.groups.labels, is_answered, strict=False):
         if silent := [name for name in find_silent(answered) if name in varying]:

@@ -29,6 +29,12 @@ class Provenance(NamedTuple):
     is_fixed: bool = False
     prior: Prior | None = None
     record: FitRecord | None = None
+    is_borrowed: bool = False  # whether it is fixed at an earlier fit's estimates, which are uncertain too
+
+    @property
+    def is_estimate(self) -> bool:
+        """Whether its numbers come from data, in this fit or in an earlier one."""
+        return self.is_borrowed or (self.record is not None and not self.is_fixed)
 
     @property
     def suits_one_shape(self) -> bool:

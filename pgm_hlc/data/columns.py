@@ -87,11 +87,15 @@ class Labels(Column):
         return labels.to_numpy().take(encoded) if isinstance(labels.dtype, np.dtype) else labels.array.take(encoded)
 
     def decode_draws(self, encoded: Codes) -> "pd.Categorical[Any]":
-        return pd.Categorical.from_codes(encoded, dtype=self._dtype, validate=False)
+        """Return a categorical. That of an ordinal column has its order and its steps, so that a fit finds them."""
+        if self.scores is not None:
+            places = np.subtract(self.scores, self.scores[0])
+            encoded = np.append(places, MISSING)[encoded]
+        return pd.Categorical.from_codes(encoded, dtype=self._dtype_of_draws, validate=False)
 
     def best_guess(self, posteriors: Floats, means: bool = False) -> Floats | Ints:
         """Return the mean if it is asked for and exists, the median of ordered states, and else the mode."""
-        if means and all(isinstance(state, Real) and not isinstance(state, bool) for state in self.states):
+        if means and self._has_numbers:
             return posteriors @ np.array(self.states, dtype=np.float64)
         if self.is_ordered:
             return np.asarray((posteriors.cumsum(axis=1) < 0.5).sum(axis=1))
@@ -108,6 +112,28 @@ class Labels(Column):
     def to_json(self) -> Record:
         record = {"states": list(map(label_to_json, self.states))}
         return record if self.scores is None else record | {"scores": list(self.scores)}
+
+    @cached_property
+    def whole_scale(self) -> list[Any]:
+        """The states, and a stand-in for each point between them that nobody chose: a number, if one fits in."""
+        if self.scores is None:
+            return list(self.states)
+        label_at = dict(zip(self.scores, self.states, strict=True))
+        places = range(self.scores[0], self.scores[-1] + 1)
+        if self._has_numbers:
+            between = np.interp(places, self.scores, self.states).tolist()
+            numbers = [int(number) if number.is_integer() else number for number in between]
+            if len(set(numbers)) == len(numbers):
+                return [label_at.get(place, number) for place, number in zip(places, numbers, strict=True)]
+        return [label_at.get(place, f"(point {place})") for place in places]
+
+    @property
+    def _has_numbers(self) -> bool:
+        return all(isinstance(state, Real) and not isinstance(state, bool) for state in self.states)
+
+    @cached_property
+    def _dtype_of_draws(self) -> pd.CategoricalDtype:
+        return pd.CategoricalDtype(plain_index(*self.whole_scale), ordered=True) if self.is_ordered else self._dtype
 
     @cached_property
     def _dtype(self) -> pd.CategoricalDtype:

@@ -56,6 +56,11 @@ class Fences(NamedTuple):
         distances = np.where(is_inside, matrix - self.median, 0)
         return np.array([weights @ is_inside, weights @ distances, weights @ distances**2])
 
+    def deviations_inside(self, matrix: Floats, weights: Floats) -> Floats:
+        """Return each column's standard deviation between the fences."""
+        total, first, second = self.sum_inside(matrix, weights)
+        return np.asarray(np.sqrt(np.maximum(second / total - (first / total) ** 2, 0)))
+
     def recentre(self, means: Floats, whitening: Floats, inside: Floats) -> tuple[Floats, Floats]:
         """Return the means without wild values, and the whitening of all rows about that point.
 

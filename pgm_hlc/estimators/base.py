@@ -90,7 +90,7 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
         self._warn_of_search()
         if estimate.converged:
             warn_of_spare_classes(estimation, fit)
-            warn_of_separation(fit)
+            warn_of_separation(estimation, fit)
             warn_of_strayed_classes(estimation, fit)
         else:
             warn(f"EM reached max_iter={em.max_iter} before it converged. Raise max_iter.", ConvergenceWarning)

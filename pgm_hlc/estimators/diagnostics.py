@@ -1,5 +1,6 @@
 """Checks that are cheap enough for every fit: spare classes, endless slopes, and what a refit has lost."""
 
+from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from ..core.fit import Fit
 from ..core.pgmpy_io import read_distributions, read_inherited
 from ..data.parts import Dataset
 from ..data.rows import RowCounts, are_same_rows
+from ..data.whitening import Fences
 from ..families.drafts import drafts_of
 from ..families.states import class_sizes, find_strayed
 from ..support.alerts import SpecificationWarning, warn
@@ -68,10 +70,15 @@ def warn_of_spare_classes(estimation: Estimation, fit: Fit) -> None:
             warn(f"EM stopped with {fault} of {listing(latents)}. {advice}", ConvergenceWarning)
 
 
-def warn_of_separation(fit: Fit) -> None:
+def warn_of_separation(estimation: Estimation, fit: Fit) -> None:
     for block in fit.specification.terms:
-        endless = block.family.find_endless(fit.theta[block.coefficients], block.shape, block.units)
-        if endless and not block.is_fixed:
+        find_endless = partial(block.family.find_endless, fit.theta[block.coefficients], block.shape, block.units)
+        if block.is_fixed or estimation.examples is None or not find_endless(np.inf):
+            continue
+        # One wild value inflates a covariate's standard deviation, so that an ordinary slope looks steep.
+        matrix = fit.schema.designs[block.nodes[0]].matrix(estimation.examples)
+        once_each = np.ones(len(matrix))
+        if endless := find_endless(Fences.around(matrix, once_each).deviations_inside(matrix, once_each)):
             warn(
                 f"{listing(endless)} all but separates the states of {block.nodes[0]!r}, so its slopes may have no "
                 "finite estimate. Merge rare categories, or leave the covariate out.",

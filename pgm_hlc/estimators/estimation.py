@@ -135,7 +135,9 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
 
     dataset = as_dataset(data, sample_weight)
     cpds = KnownCpds(init_cpds, user_cpds, own_cpds, read_inherited(network), fixed)
-    schema, frame, largest_cluster = learn_schema(em.state_names, em.latent_card, network, dataset, cpds)
+    schema, frame, largest_cluster = learn_schema(
+        em.state_names, em.latent_card, network, dataset, cpds, em.m_step_estimator
+    )
     _check_tables(user_cpds, init_cpds, schema)
     start, found, changed = transfer(recall_meanings(network, cpds, schema) | user_cpds, schema, frame, kept=fixed)
     _check_start(user_cpds, fixed, found, changed, schema)
@@ -143,7 +145,8 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
 
     priors = read_priors(em.m_step_estimator, schema)
     held = set(fixed)
-    provenances = {node: Provenance(node in held, priors.get(node)) for node in network}
+    borrowed = {node for node in held if getattr(user_cpds[node], "provenance", Provenance()).is_estimate}
+    provenances = {node: Provenance(node in held, priors.get(node), is_borrowed=node in borrowed) for node in network}
     specification = specify(schema, provenances)
     schema = drop_unmatched_names(schema, specification, cpds, found, stated=em.state_names or ())
     zeros = _find_zeros(start, fixed, specification)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from ..data.frames import StateChoice
 from ..data.parts import Dataset
 from ..support.wording import listing
 from .given import StateLists, agree_on_cards, read_state_names, split_cards, states_in
+from .priors import read_priors
 
 
 class KnownCpds(NamedTuple):
@@ -36,7 +38,9 @@ class KnownCpds(NamedTuple):
     fixed: Collection[Hashable]  # those of the given nodes that the fit must keep
 
 
-def learn_schema(state_names: Any, latent_card: Any, network: DAG, dataset: Dataset, cpds: KnownCpds) -> BuiltSchema:
+def learn_schema(
+    state_names: Any, latent_card: Any, network: DAG, dataset: Dataset, cpds: KnownCpds, m_step_estimator: Any
+) -> BuiltSchema:
     """Return the schema of a fit, and the rows that it was learnt from.
 
     The states in `cpds` lend their names and their order. An ordinal column also keeps the steps that it had.
@@ -56,7 +60,8 @@ def learn_schema(state_names: Any, latent_card: Any, network: DAG, dataset: Data
 
     earlier = _ordered_states(network, cpds.inherited, declared) | own
     choice = _with_steps(StateChoice(named, given, earlier), {**cpds.inherited, **cpds.own, **cpds.given})
-    built = build_schema(dataset, parents, classes, declared, choice, fixed=cpds.fixed)
+    priors_of = partial(read_priors, m_step_estimator)
+    built = build_schema(dataset, parents, classes, declared, choice, fixed=cpds.fixed, priors_of=priors_of)
     states = built.schema.states
     if wrong := [node for node, card in column_card.items() if node in declared.numeric or card != len(states[node])]:
         raise ValueError(f"latent_card names {listing(wrong)}, not latent and with another number of states.")

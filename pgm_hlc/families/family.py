@@ -246,8 +246,8 @@ class Family(ABC):
         """The scale on which an interval for this kind of natural parameter is symmetric."""
         return "identity"
 
-    def find_endless(self, coefficients: Floats, shape: Shape, units: Units) -> list[str]:
-        """The covariates whose slopes seem to be on their way to infinity."""
+    def find_endless(self, coefficients: Floats, shape: Shape, units: Units, widest: Floats | float) -> list[str]:
+        """The covariates whose slopes seem to be on their way to infinity. `widest` caps their standard deviations."""
         return []
 
 

@@ -317,14 +317,14 @@ class Logit(Family):
         """(..., 1, parent state or 1, state): what the slopes add to each group's logits at one point."""
         return np.asarray(self.contrasts(shape) @ slopes @ covariates)[..., None, :, :]
 
-    def find_endless(self, coefficients: Floats, shape: Shape, units: Units) -> list[str]:
+    def find_endless(self, coefficients: Floats, shape: Shape, units: Units, widest: Floats | float) -> list[str]:
         whitening = _whitening_of(units)
         slopes = self.contrasts(shape) @ self.split(coefficients, shape)[1] @ whitening.matrix
         inverse = np.linalg.inv(whitening.matrix)
         centre = -inverse @ whitening.offset
         variances = np.square(inverse).sum(axis=1)
         is_indicator = np.isclose(variances, centre * (1 - centre))
-        reach = np.ptp(slopes, axis=1).max(axis=0) * np.where(is_indicator, 1, np.sqrt(variances))
+        reach = np.ptp(slopes, axis=1).max(axis=0) * np.where(is_indicator, 1, np.minimum(np.sqrt(variances), widest))
         return [name for name, own in zip(whitening.names, reach, strict=True) if own > _ENDLESS_SLOPE]
 
 

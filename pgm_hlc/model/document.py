@@ -19,7 +19,6 @@ from ..core.pgmpy_io import (
     read_cpds,
     read_fit,
     read_parents,
-    scale_as_cpd,
     write_cpds,
     write_tables,
 )
@@ -36,8 +35,9 @@ from ..families.family import Family, Scale
 from ..support.arrays import Floats
 from ..support.limits import check_n_nodes
 from .estimates import Tables, estimates_to_json, find_node_tables, fit_from_json
+from .inheritance import inherit_scales
 
-PROVENANCE_FIELDS = ("fixed", "pseudo_counts", "equivalent_sample_size")
+PROVENANCE_FIELDS = ("fixed", "borrowed", "pseudo_counts", "equivalent_sample_size")
 _COLUMN_FIELDS = ("states", "scores", "scale", "equal_variances")
 _NODE_FIELDS = {"name", "latent", LATENT_CARD, "table", ORDERED, ENTRY, *_COLUMN_FIELDS, *PROVENANCE_FIELDS}
 _COLUMNS_OF_RECORD = ("weight_column", "strata_column", "cluster_column")
@@ -104,7 +104,7 @@ def read_document(document: Record, model_class: Callable[..., Model]) -> Model:
     else:
         model.add_cpds(*_as_cpds(schema, tables, provenances))
         unfitted = ((node, column) for node, column in schema.column_of.items() if node not in tables)
-        model._inherited = {node: scale_as_cpd(node, own) for node, own in unfitted if own.is_ordered and own.states}
+        inherit_scales(model, {node: own for node, own in unfitted if own.is_ordered and own.states})
     return model
 
 
@@ -323,6 +323,8 @@ def _provenance_to_json(provenance: Provenance | None) -> Record:
     if provenance is None:
         return {}
     record: Record = {"fixed": True} if provenance.is_fixed else {}
+    if provenance.is_borrowed:
+        record["borrowed"] = True
     prior = provenance.prior
     if prior is not None:
         record["equivalent_sample_size" if prior.is_total else "pseudo_counts"] = np.asarray(prior.amount).tolist()
@@ -336,7 +338,8 @@ def _read_provenances(document: Record, schema: Schema) -> dict[Hashable, Proven
         if of_fit is not None or not record.keys().isdisjoint(PROVENANCE_FIELDS):
             number = schema.number[node]
             prior = _read_prior(record, (schema.tree.parent_card[number], schema.tree.card[number]))
-            provenances[node] = Provenance(typed(record.get("fixed", False), bool, "fixed"), prior, of_fit)
+            is_fixed, is_borrowed = (typed(record.get(name, False), bool, name) for name in ("fixed", "borrowed"))
+            provenances[node] = Provenance(is_fixed, prior, of_fit, is_borrowed)
     return provenances
 
 

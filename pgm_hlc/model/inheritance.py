@@ -1,12 +1,25 @@
 """What a model takes over from the fitted one that it was built from: the meaning of its classes and its scales."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from pgmpy.base import DAG
 
+from ..core.declarations import Declarations, read_declarations
 from ..core.entries import ORDERED
-from ..core.pgmpy_io import Cpd, read_distributions, read_inherited, read_latent_cardinalities, read_states
+from ..core.pgmpy_io import (
+    Cpd,
+    read_distributions,
+    read_inherited,
+    read_latent_cardinalities,
+    read_states,
+    scale_as_cpd,
+)
+from ..data.columns import Column, Labels
+from ..estimators.schemas import recall_scales
+from ..support.alerts import SpecificationWarning, warn
+from ..support.options import option
+from ..support.wording import listing
 
 
 def inherit(model: DAG, source: Any) -> dict[Hashable, Cpd]:
@@ -18,3 +31,25 @@ def inherit(model: DAG, source: Any) -> dict[Hashable, Cpd]:
         if latent in cpds and len(read_states(cpds[latent])[latent]) != card:
             model.nodes[latent].pop(ORDERED, None)
     return {node: cpd.copy() for node, cpd in cpds.items()}
+
+
+def recall_ordinal_columns(network: DAG) -> dict[Hashable, Labels]:
+    """Return the states and the steps of each ordinal column whose scale a network knows, fitted or not."""
+    scales = recall_scales(network, read_declarations(network))
+    return {node: Labels(states, True, scales.earlier_scores.get(node)) for node, states in scales.earlier.items()}
+
+
+def inherit_scales(model: Any, columns: Mapping[Hashable, Column]) -> None:
+    """Let the first fit of `model` keep the scales of some ordinal columns."""
+    model._inherited = {node: scale_as_cpd(node, column) for node, column in columns.items()}
+
+
+def warn_of_untied_waves(before: Declarations, after: Declarations) -> None:
+    """Warn if new ties replace those of a transition model, which its builder made and its user never listed."""
+    lost = [tie for tie in before.tied if not set(tie) <= set(after.tie_of(tie[0]))] if before.waves else []
+    if lost:
+        warn(
+            f"{option('tied')} replaces the model's ties, so the waves no longer share "
+            f"{listing([tie[0] for tie in lost])}. To keep those ties, list them too.",
+            SpecificationWarning,
+        )

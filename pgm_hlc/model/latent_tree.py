@@ -147,6 +147,8 @@ class LatentTreeModel(DependenceGraph):
             waves=waves,
         )
         declarations = declare(self, self.latents, **keywords)
+        if tied is not None:
+            inheritance.warn_of_untied_waves(self.declarations, declarations)
         self.graph.pop(DECLARATIONS, None)
         if declarations.keywords:
             self.graph[DECLARATIONS] = declarations

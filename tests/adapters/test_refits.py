@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from pgm_hlc import LatentTreeModel, LatentTreeSearch, Sample, TreeEM, analysis, log_likelihood
+from pgm_hlc import LatentTreeModel, LatentTreeSearch, Sample, SpecificationWarning, TreeEM, analysis, log_likelihood
 from pgm_hlc_adapters import LatentTreeClustering, LatentTreeImputer
 from pgm_hlc_adapters.report import Report, methods_paragraph
 
@@ -40,6 +40,7 @@ def test_a_multilevel_prediction_counts_the_rows_as_the_fit_did(run):
     written = pd.read_csv(StringIO(run("predict m.json u.csv --weight n").out))
     assert_allclose(written[expected.columns], expected, atol=1e-9)
     assert pd.read_csv(StringIO(run("impute m.json u.csv --weight n").out))["n"].equals(DATA["copies"])
+    assert "rows counted by 'copies'" in run("predict m.json t.csv").err
     assert "Give them with --weight" in run("predict m.json u.csv", status=1).err
     for rows in DATA.head(50), DATA.drop(columns="copies"):
         with pytest.raises(ValueError, match="count several times"):
@@ -57,6 +58,18 @@ def test_a_refit_keeps_the_weight_and_the_design(run):
     assert log_likelihood(refit, sample) == pytest.approx(log_likelihood(expected, sample), abs=0.01)
     run(f"{REFIT} --without weight strata clusters")
     assert LatentTreeModel.load("n.json").fit_record.weighting == "none"
+
+
+@pytest.mark.filterwarnings("default")
+def test_equal_transitions_are_added_to_the_ties_of_a_saved_chain(run):
+    waves = [["a", "b"], ["c", "d"], ["a2", "b2"]]
+    chain = LatentTreeModel.latent_transition(waves, 2)
+    chain.fit(DATA).save("m.json")
+    run(f"{REFIT} --same-transitions")
+    assert LatentTreeModel.load("n.json") == LatentTreeModel.latent_transition(waves, 2, same_transitions=True)
+    assert "the waves no longer share 'a', 'b'" in run(f"{REFIT} --tied Class2 Class3").err
+    with pytest.warns(SpecificationWarning, match="the waves no longer share 'a', 'b'"):
+        LatentTreeModel(chain, tied=[("Class2", "Class3")])
 
 
 def test_a_refit_keeps_the_covariates_of_the_report_out_of_the_model(run):
@@ -168,3 +181,18 @@ def test_a_plugin_with_a_wrong_gradient_is_refused(run):
     wrong = PLUGIN.replace("gradient=total * np.exp(-coefficients) - count", "gradient=total * np.exp(-coefficients)")
     Path("wrong.py").write_text(wrong, "utf-8")
     assert "gives the gradient" in run("fit t.csv --classes 2 --plugin wrong.py --family exponential", status=1).err
+
+
+@pytest.mark.parametrize("labels", [[1, 2, 3, 4], ["never", "seldom", "often", "always"]])
+def test_an_unfitted_model_passes_on_the_steps_of_its_scale(run, labels):
+    points = pd.Categorical.from_codes(DATA["scale"] - 1, labels, ordered=True)
+    declared = DATA[ITEMS].assign(scale=points)[DATA["scale"] != 2]
+    fitted = classes([*ITEMS, "scale"], families={"scale": "ordinal"}).fit(declared)
+    expected = log_likelihood(fitted, declared)
+    declared.to_csv("t.csv", index=False)
+    LatentTreeModel(fitted).save("m.json")
+    run(REFIT)
+    rows = pd.read_csv("t.csv")
+    assert log_likelihood(LatentTreeModel.load("n.json"), rows) == pytest.approx(expected, abs=0.001)
+    clustering = LatentTreeClustering(tree=LatentTreeModel(fitted), pseudo_count=0, random_state=0).fit(rows)
+    assert clustering.log_likelihood_ == pytest.approx(expected, abs=0.001)

@@ -11,7 +11,7 @@ from scipy.special import expit, logit, softmax
 from statsmodels.tools.numdiff import approx_hess3
 
 from pgm_hlc import LatentTreeModel, TreeEM, convergence_report, log_likelihood
-from pgm_hlc.analysis import covariance_matrix, likelihood_ratio_test, standard_errors
+from pgm_hlc.analysis import UncertaintyWarning, covariance_matrix, likelihood_ratio_test, standard_errors
 from pgm_hlc_adapters.report import paper_tables
 
 N_ROWS = 600
@@ -129,7 +129,8 @@ def test_fixed_blocks_have_no_errors_and_add_nothing_to_the_others():
 def test_blocks_that_are_fixed_to_other_values_are_not_nested():
     keywords = {"families": {"y": "gaussian"}}
     larger = with_fixed(fit("abcy", **keywords), ["y"])
-    assert likelihood_ratio_test(with_fixed(larger, ["y", "a"]), larger, DATA).df == 2
+    with pytest.warns(UncertaintyWarning, match="holds 'a' at an earlier fit's estimates"):
+        assert likelihood_ratio_test(with_fixed(larger, ["y", "a"]), larger, DATA).df == 2
     elsewhere = with_fixed(fit("abcy", DATA[:300], **keywords), ["y", "a"])
     with pytest.raises(ValueError, match="does not fix them to the same values"):
         likelihood_ratio_test(elsewhere, larger, DATA)

@@ -56,6 +56,14 @@ def test_a_refit_says_that_it_drops_the_weights_or_the_design():
         LatentTreeSearch(start=model).fit(DATA[ITEMS])
 
 
+def test_a_test_of_another_samples_estimates_is_warned_of(tmp_path):
+    earlier = LatentTreeModel.latent_class(ITEMS, 2).fit(survey(seed=1))
+    earlier.fit(DATA, TreeEM(fixed=ITEMS, seed=0)).save(tmp_path / "m.json")
+    free = LatentTreeModel.latent_class(ITEMS, 2).fit(DATA)
+    with pytest.warns(analysis.UncertaintyWarning, match="rejects too often"):
+        analysis.likelihood_ratio_test(LatentTreeModel.load(tmp_path / "m.json").fit(DATA), free, DATA)
+
+
 def test_slopes_are_kept_on_the_rows_of_a_single_group():
     model = LatentTreeModel.latent_class(ITEMS, 2, group="sex", covariates="x").fit(DATA)
     rows = DATA[DATA["sex"] == "male"]
@@ -167,3 +175,64 @@ def test_a_direct_effect_is_kept_on_rows_at_whose_centre_an_answer_all_but_vanis
     far = DATA.assign(x=DATA["x"] + 2000)
     started = LatentTreeModel(model).fit(far, TreeEM(init_cpds=cpds_of(model), max_iter=0))
     assert log_likelihood(started, DATA) == pytest.approx(log_likelihood(model, DATA), abs=1e-6)
+
+
+def with_a_hole(labels):
+    """Return rows in which nobody chose the second of four points, and their fit."""
+    points = pd.Categorical.from_codes(DATA["scale"] - 1, labels, ordered=True)
+    rows = DATA.assign(scale=points)[DATA["scale"] != 2]
+    return rows, LatentTreeModel.latent_class([*ITEMS, "scale"], 2, families={"scale": "ordinal"}).fit(rows)
+
+
+@pytest.mark.parametrize(
+    ("labels", "categories"),
+    [([1, 2, 3, 4], [1, 2, 3, 4]), (["never", "seldom", "often", "always"], ["never", "(point 1)", "often", "always"])],
+)
+def test_simulated_rows_have_the_scale_of_an_ordinal_item(labels, categories):
+    _, model = with_a_hole(labels)
+    draws = model.simulate(4000, seed=0)
+    assert draws["scale"].dtype == pd.CategoricalDtype(categories, ordered=True)
+    table = model.get_cpds("scale").values @ model.get_cpds("Class").values
+    assert draws["scale"].value_counts(normalize=True, sort=False).tolist() == pytest.approx(
+        np.insert(table, 1, 0), abs=0.03
+    )
+    again = LatentTreeModel(model.edges, families={"scale": "ordinal"}).fit(draws)
+    steps = np.diff(np.log(again.get_cpds("scale").values), axis=1).ravel()
+    assert steps[1] - steps[0] == pytest.approx(2 * (steps[2] - steps[1]))
+
+
+def test_the_direct_effect_on_an_ordinal_item_counts_its_steps():
+    rows, plain = with_a_hole([1, 2, 3, 4])
+    model = LatentTreeModel(plain, covariates="x", direct_effects={"scale": "x"}).fit(rows)
+    slopes = analysis.covariate_effects(model, rows).direct_effects["scale"].coefficients
+    asked = rows[ITEMS].head(2).assign(x=[0.0, 1.0], Class=0)
+    logits = np.log(model.predict_probability(asked).filter(like="scale").to_numpy())
+    expected = np.diff(logits - logits[:, :1], axis=0).ravel()[1:]
+    assert expected[1] == pytest.approx(1.5 * expected[0])
+    assert slopes.xs("x", level=-1)["estimate"].tolist() == pytest.approx(expected)
+
+
+def test_invariance_over_waves_follows_the_ties_and_not_the_order_of_the_columns():
+    model = LatentTreeModel.latent_transition(WAVES, 2).fit(DATA)
+    edges = [
+        ("Class1", "Class2"),
+        *(("Class1", name) for name in WAVES[0]),
+        *(("Class2", name) for name in WAVES[1][::-1]),
+    ]
+    shuffled = LatentTreeModel(edges, tied=model.declarations.tied, waves=["Class1", "Class2"]).fit(DATA)
+    found = analysis.invariance(shuffled, DATA)
+    assert set(found.items.index) == set(zip(*WAVES, strict=True))
+    assert found.fits["log_likelihood"].iloc[0] == pytest.approx(log_likelihood(model, DATA), abs=0.01)
+
+
+def test_one_wild_covariate_is_no_separation():
+    rows = DATA.assign(x=DATA["x"].mask(DATA.index == DATA["y"].idxmax(), 9999))
+    model = LatentTreeModel.latent_class(ITEMS, 2, covariates="x").fit(rows)  # A warning would fail the test.
+    assert abs(model.parameters().query("kind == 'slope'")["estimate"].item()) < 1
+
+
+def test_invariance_refuses_ties_that_cross_the_questions():
+    chain = LatentTreeModel.latent_transition([["a", "b"], ["c", "d"], ["a2", "b2"]], 2)
+    model = LatentTreeModel(LatentTreeModel(chain, tied=None), tied=[("a", "a2"), ("c", "b2")]).fit(DATA)
+    with pytest.raises(ValueError, match="'c', 'b2', which are at other places"):
+        analysis.invariance(model, DATA)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from pgmpy.parameter_estimator import DiscreteBayesianEstimator
 
 from pgm_hlc import LatentTreeModel, TreeEM, analysis, log_likelihood, n_parameters
 
@@ -92,3 +93,14 @@ def test_tied_ordinal_columns_must_have_one_scale(other_scale):
     model = LatentTreeModel.latent_class(["one", "other", *ITEMS], 2, families="ordinal", tied=[("one", "other")])
     with pytest.raises(ValueError, match="their scales differ"):
         model.fit(data)
+
+
+def test_a_prior_stands_in_for_the_answers_of_a_blank_column():
+    def fit(pseudo_counts):
+        prior = DiscreteBayesianEstimator(prior_type="dirichlet", pseudo_counts=pseudo_counts)
+        em = TreeEM(state_names={"d": [0, 1]}, m_step_estimator=prior, seed=0)
+        return LatentTreeModel.latent_class(ITEMS, 2).fit(DATA.assign(d=np.nan), em)
+
+    assert fit({"d": [[1, 1], [3, 3]]}).get_cpds("d").values[1] == pytest.approx([0.75, 0.75], abs=0.001)
+    with pytest.raises(ValueError, match="'d' has no answer"):
+        fit({"a": 1})

@@ -34,7 +34,7 @@ def test_a_warm_start_on_other_rows_is_the_same_model(draw):
         assert_same_model(draw, draw.model, model.fit(draw.sample(rows), warm_start(draw.model, max_iter=0)))
 
 
-def assert_refits_keep_names(draw, model, fixed):
+def assert_refits_keep_names(draw, model, fixed, may_climb=True):
     """Only a refit that finds the same maximum has the same classes."""
     for latent, n_classes in model.latent_card.items():
         model = model.rename_classes([f"{latent} {letter}" for letter in "zyx"[:n_classes]], latent=latent)
@@ -49,7 +49,11 @@ def assert_refits_keep_names(draw, model, fixed):
         if abs(log_likelihood(refit, draw.sample()) - log_likelihood(model, draw.sample())) < 1e-3:
             assert_same_classes(model, refit, draw.used, atol=0.05)
             n_compared += 1
-    assert n_compared
+    if not n_compared and may_climb:  # The model's few starts missed the maximum that the default search finds.
+        assert log_likelihood(refit, draw.sample()) > log_likelihood(model, draw.sample())
+        assert_refits_keep_names(draw, refit, fixed, may_climb=False)
+    else:
+        assert n_compared
 
 
 @for_draws(at_most=2)

@@ -19,6 +19,9 @@ from pgm_hlc_adapters.report import Report
 from .checks import for_draws
 from .enumeration import enumerate_fit
 
+# A drawn count or covariate may look like a code for no answer, which a command would ask about.
+REAL_VALUES = ["--not-missing", -2, 7, 8, 9]
+
 
 @contextmanager
 def files(draw, rows):
@@ -39,7 +42,8 @@ def run(*arguments):
 
 def written(command, draw, rows):
     with files(draw, rows) as paths:
-        return pd.read_csv(io.StringIO(run(command, *paths)), skip_blank_lines=False).set_axis(rows.index)
+        text = run(command, *paths, *REAL_VALUES)
+    return pd.read_csv(io.StringIO(text), skip_blank_lines=False).set_axis(rows.index)
 
 
 def weight_options(draw):
@@ -100,7 +104,7 @@ def test_the_command_line_fits_the_same_model(draw):
 @for_draws(at_most=3)
 def test_the_command_line_scores_and_predicts_as_python_does(draw):
     with files(draw, draw.frame) as paths:
-        printed = run("score", *paths, *weight_options(draw))
+        printed = run("score", *paths, *REAL_VALUES, *weight_options(draw))
     sample = draw.sample()
     statistics = analysis.fit_statistics(draw.model, sample)
     for label, name in {"Log-likelihood": "log_likelihood", "BIC": "bic"}.items():

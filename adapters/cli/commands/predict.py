@@ -11,13 +11,13 @@ from pgm_hlc.support.wording import counted, listing
 from ...report.text import describe_data
 from ...tables.evidence import read_as_typed
 from ..csv_output import check_csv_output, label_cells, probability_cells, write_csv
-from ..saved_model import load_model, read_rows
+from ..saved_model import describe_counts, load_model, read_rows
 
 
 def run(args: Namespace) -> None:
     check_csv_output(args)
     model = load_model(args)
-    cells, data, items, evidence, _ = read_rows(args, model)
+    cells, data, items, evidence, count_column = read_rows(args, model)
     kept = read_as_typed(cells, args.keep)
     classes = model.classify(evidence)
     probabilities = model.predict_probability(evidence)
@@ -33,7 +33,7 @@ def run(args: Namespace) -> None:
         "with no group, cluster or covariate, given no prediction": (~is_complete).sum(),
     }
     notes = (f"{counted(int(count), 'row')} {reason}" for reason, count in reasons.items() if count)
-    print(describe_data(args.data, data[items]), *notes, sep="; ", file=sys.stderr)
+    print(describe_data(args.data, data[items]), *describe_counts(count_column), *notes, sep="; ", file=sys.stderr)
     texts = [label_cells(column) for _, column in labels.items()]
     numbers = [probability_cells(column) for _, column in probabilities.items()]
     write_csv(args.out, [*labels, *probabilities], zip(*texts, *numbers, strict=True))

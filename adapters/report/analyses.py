@@ -89,9 +89,14 @@ class Analyses:
         return self.record is not None and self.record.estimator == "LatentTreeSearch"
 
     @property
+    def tree_search(self) -> FitRecord | None:
+        """The record of the search that chose the tree, be it this fit or an earlier one."""
+        search: FitRecord | None = self.model.graph.get(LEARNED)
+        return search
+
+    @property
     def has_learned_tree(self) -> bool:
-        """Whether a search chose the tree, be it in this fit or in an earlier one."""
-        return bool(self.model.graph.get(LEARNED))
+        return self.tree_search is not None
 
     @cached_property
     def latents(self) -> list[Hashable]:

@@ -30,8 +30,27 @@ class ReportFinding(NamedTuple):
 
 
 def check(analyses: Analyses) -> Iterator[ReportFinding]:
-    for judge in _search, _variances, _estimates, _convergence, _class_counts, _residuals, _separation, _sizes:
+    for judge in (
+        _earlier_search,
+        _search,
+        _variances,
+        _estimates,
+        _convergence,
+        _class_counts,
+        _residuals,
+        _separation,
+        _sizes,
+    ):
         yield from judge(analyses)
+
+
+def _earlier_search(analyses: Analyses) -> Iterator[ReportFinding]:
+    """A refit that replicates its maximum says nothing of the search that chose its tree."""
+    search = analyses.tree_search
+    if search is not None and not analyses.is_learned and not (search.finished and (search.n_agreeing or 1) > 1):
+        fault = "did not replicate it" if search.finished else "was stopped"
+        text = f"The search that chose the tree {fault}, so a better tree may exist."
+        yield ReportFinding("Search", text, True)
 
 
 def _search(analyses: Analyses) -> Iterator[ReportFinding]:

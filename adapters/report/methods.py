@@ -16,6 +16,7 @@ from pgm_hlc.core.fit import Fit
 from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.core.provenance import read_record
 from pgm_hlc.data.design import describe_design
+from pgm_hlc.data.rows import are_same_rows
 from pgm_hlc.support.wording import counted, in_words
 
 from .analyses import Analyses, Columns
@@ -81,7 +82,7 @@ def _compose(model: DAG, fit: Fit, of_analyses: Iterable[str]) -> str:
     if record is None:
         sentences.append("The model came with no record of its fit, so its rows and its search are not described here.")
     else:
-        sentences += [*_describe_rows(record), *_describe_search(fit, record, bool(model.graph.get(LEARNED)))]
+        sentences += [*_describe_rows(record), *_describe_search(fit, record, model.graph.get(LEARNED))]
     version = metadata.version("pgm-hlc") if record is None else record.version
     seed = "" if record is None or record.seed is None else f", with the seed {record.seed} for the fit"
     sentences += [*of_analyses, f"We used pgm-hlc {version}, a plugin for pgmpy (Ankan and Textor 2024){seed}."]
@@ -159,8 +160,10 @@ def _describe_groups(assumed: Assumptions) -> str:
         return f"Class sizes were the same in {groups}, {profiles}."
     if len(latents) < len(schema.latents):
         sizes = f"The class probabilities of {in_words(latents)}"
+    elif schema.declarations.waves:
+        sizes = "Class sizes and transitions"
     else:
-        sizes = "Class sizes and transitions" if schema.declarations.waves else "Class sizes"
+        sizes = "Class sizes" + " and the links between latent variables" * (len(latents) > 1)
     profiles = f"and so could the profiles of {in_words(columns)}" if columns else "but profiles could not"
     return f"{sizes} could differ between {groups}, {profiles}."
 
@@ -185,12 +188,12 @@ def _describe_rows(record: FitRecord) -> Iterator[str]:
         yield f"The survey design had {design}."
 
 
-def _describe_search(fit: Fit, record: FitRecord, has_learned_tree: bool) -> Iterator[str]:
+def _describe_search(fit: Fit, record: FitRecord, tree_search: FitRecord | None) -> Iterator[str]:
     is_learned = record.estimator == "LatentTreeSearch"
     if is_learned:
         yield "The tree, its latent variables and their numbers of classes were learned from the same data."
-    elif has_learned_tree:
-        yield "The tree was not specified in advance, but comes from an earlier search."
+    elif tree_search is not None:
+        yield from _describe_earlier_search(tree_search, record)
     target = f"{'pseudo-' * (record.weighting == 'sampling')}likelihood"
     target += ", with pseudo-counts as a prior," * bool(np.any(fit.specification.prior))
     yield f"The {target} was maximised by the EM algorithm (Dempster, Laird and Rubin 1977)."
@@ -203,6 +206,15 @@ def _describe_search(fit: Fit, record: FitRecord, has_learned_tree: bool) -> Ite
         yield f"The result comes from one {'search' if is_learned or record.n_searches else 'start'}."
     if not record.finished:
         yield "The search was stopped before it finished."
+
+
+def _describe_earlier_search(search: FitRecord, record: FitRecord) -> Iterator[str]:
+    data = " of the same data" * are_same_rows(search.checksum, record.checksum)
+    yield f"The tree was not specified in advance, but comes from an earlier search{data}."
+    if not search.finished:
+        yield "That search was stopped before it finished."
+    elif (search.n_searches or 1) > 1:
+        yield f"Of its {search.n_searches:,} independent runs, {search.n_agreeing} reached the best tree."
 
 
 def _describe_analyses(analyses: Analyses) -> Iterator[str]:

@@ -96,8 +96,9 @@ def _class_sizes(analyses: Analyses) -> Table:
     found = analyses.separations.values()
     shares = analyses.estimates.shares
     shares = shares[shares["group"].isna()]
+    counts = "sums the weights of" if analyses.results.rows.is_weighted else "counts"
     note = (
-        f"{_intervals(analyses)}Assigned counts the rows for which the class is the most probable. At a relative "
+        f"{_intervals(analyses)}Assigned {counts} the rows for which the class is the most probable. At a relative "
         "entropy of 1, every row's class is certain."
     )
     declared = analyses.results.schema.declarations
@@ -287,8 +288,9 @@ def _invariance(analyses: Analyses) -> Table | None:
         *_test_columns(fits, "Likelihood ratio"),
     ]
     meanings = "; ".join(f"{name}, {_FREED[name]}" for name in fits.index)
-    if "pooled" in fits.index and analyses.results.schema.declarations.waves:
-        meanings = meanings.replace("class sizes", "class sizes and transitions")
+    if "pooled" in fits.index and len(analyses.latents) > 1:
+        links = "transitions" if analyses.results.schema.declarations.waves else "links between latents"
+        meanings = meanings.replace("class sizes", f"class sizes and {links}")
     note = f"Each model is tested against the one above. What differs across {analyses.invariance_across}: {meanings}."
     return Table(note, columns)
 

@@ -98,7 +98,7 @@ def likelihood_ratio_test(
 def compare_nested(null: Results, alternative: Results) -> NestedTest:
     check_comparable(null, alternative)
     check_nested(null, alternative)
-    _warn_of_borrowed(null, alternative)
+    warn_of_borrowed(null, alternative)
     design_df = min(null.rows.design_df, alternative.rows.design_df)
     ratio = likelihood_ratio(null, alternative)
     df = generic_rank(alternative) - generic_rank(null)
@@ -117,7 +117,7 @@ def compare_nested(null: Results, alternative: Results) -> NestedTest:
     return NestedTest(ratio / scale, df, _second_order_p_value(ratio / scale, df, effects, design_df), scale)
 
 
-def _warn_of_borrowed(null: Results, alternative: Results) -> None:
+def warn_of_borrowed(null: Results, alternative: Results) -> None:
     """Warn if the test would take another sample's estimates for known values, and so reject far too often."""
     held = {node for node, each in alternative.fit.provenances.items() if each.is_fixed}
     if borrowed := [node for node, each in null.fit.provenances.items() if each.is_borrowed and node not in held]:

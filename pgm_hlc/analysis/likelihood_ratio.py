@@ -20,7 +20,7 @@ from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import Floats
 from ..support.progress import start_workers
 from ..support.workers import Workers
-from .constraints import PRECISION, likelihood_ratio
+from .constraints import PRECISION, likelihood_ratio, warn_of_borrowed
 from .nesting import check_comparable
 from .replicates import Merged, simulate_for, spread
 from .results import AnalysisData, Results, read_results
@@ -111,6 +111,7 @@ def bootstrap_lr_test(
         results.rows.require_independent(
             "bootstrap_lr_test", "Use likelihood_ratio_test for constraints, and the BIC for numbers of classes."
         )
+    warn_of_borrowed(null, alternative)
     *rngs, own_rng = read_seed(seed).spawn(read_count("n_replicates", n_replicates) + 1)
     statistic = likelihood_ratio(null, alternative)
 

@@ -19,7 +19,7 @@ LAYOUT = "layout"
 ORDERED = "ordered"
 # The graph attribute for the columns that are no nodes: their `entries`, and which are `covariates` and `outcomes`.
 AUXILIARY = "auxiliary"
-# The graph attribute which says that a search chose the tree. It outlasts refits and added declarations.
+# The graph attribute for the record of the search that chose the tree. It outlasts refits and added declarations.
 LEARNED = "learned"
 # The key in a frame's `attrs`. Its value is one JSON text, since pandas deep-copies `attrs` at most operations.
 _CODEBOOK = "codebook"

@@ -112,7 +112,15 @@ def read_scores(cpd: Cpd) -> tuple[int, ...] | None:
     if places is None:
         return None
     states = read_states(cpd)[cpd.variable]
-    return tuple(places.values()) if states == list(places) else None  # The user may have edited the states.
+    is_edited = states != list(places)
+    return None if is_edited or list(places.values()) == list(range(len(states))) else tuple(places.values())
+
+
+def has_order(cpd: Cpd) -> bool:
+    """Return whether it is that of an ordinal column. Any other lists its states in an order that means nothing."""
+    if isinstance(cpd, NodeDistribution):
+        return cpd.fit.schema.column_of[cpd.variable].is_ordered
+    return getattr(cpd, "places", None) is not None
 
 
 def read_cardinalities(network: DAG) -> dict[Hashable, int]:
@@ -239,13 +247,13 @@ def write_tables(
         parent = schema.parents[node]
         evidence = {} if parent is None else {"evidence": [parent], "evidence_card": [len(table)]}
         names = {variable: list(schema.states[variable]) for variable in (node, parent) if variable is not None}
-        scores = schema.column_of[node].scores
-        kind = FittedCPD if node in provenances or scores else TabularCPD
+        column = schema.column_of[node]
+        kind = FittedCPD if node in provenances or column.is_ordered else TabularCPD
         cpd = kind(node, table.shape[1], table.T, state_names=names, **evidence)
         if node in provenances:
             cpd.provenance = provenances[node]
-        if scores:
-            cpd.places = dict(zip(names[node], scores, strict=True))
+        if column.is_ordered:
+            cpd.places = dict(zip(names[node], column.scores or range(len(names[node])), strict=True))
         cpds.append(cpd)
     return cpds
 

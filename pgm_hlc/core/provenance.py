@@ -46,7 +46,7 @@ class FittedCPD(TabularCPD):  # type: ignore[misc]
     """A `TabularCPD` that comes from a fit."""
 
     provenance = Provenance()
-    places: Mapping[Any, int] | None = None  # of an ordinal column's answers on its scale, if not one step apart
+    places: Mapping[Any, int] | None = None  # of an ordinal column's answers on its scale
 
     def copy(self) -> Self:
         copied = super().copy()

@@ -25,6 +25,7 @@ from .schema import Schema
 
 _SAME = 1e-7  # relative for a natural parameter, and absolute for a probability
 _ROUNDING = 1e-14  # of a distribution's sum
+_NEGLIGIBLE = 1e-5  # of a row's probability
 
 Cpds = Mapping[Hashable, Cpd]
 
@@ -49,6 +50,7 @@ def transfer(cpds: Cpds, schema: Schema, frame: pd.DataFrame | None, kept: Colle
     changed = {node for node, cpd in cpds.items() if not _has_same_scope(cpd, schema, frame)}
     for block in specification.terms:  # The other blocks are whole with their tables.
         changed |= _copy_parameters(cpds, schema, frame, block, theta)
+        changed.update(_find_floored(schema, frame, block, theta, kept))
 
     fit = Fit(schema, theta)
     as_tables = {
@@ -258,6 +260,21 @@ def _copy_parameters(
         if not _are_same(block, block.natural(theta), wanted):
             changed.update(nodes)
     return changed
+
+
+def _find_floored(
+    schema: Schema, frame: pd.DataFrame | None, block: Block, theta: Floats, kept: Collection[Hashable]
+) -> list[Hashable]:
+    """Return the kept nodes that the floor distorts, because it applies at the centre of these rows' covariates."""
+    return [
+        node
+        for node in block.nodes
+        if frame is not None
+        and node in kept
+        and node in schema.designs
+        and block.family.effect_of_floor(theta[block.coefficients], block.shape, schema.designs[node].whitened(frame))
+        > _NEGLIGIBLE
+    ]
 
 
 def _in_order_of(names: Sequence[QuantityName], values: Mapping[QuantityName, float]) -> dict[QuantityName, float]:

@@ -110,8 +110,8 @@ class StateChoice:
         present = set(labels)
         if name in self.declared:
             states = list(self.declared[name])
-        elif given and present <= set(given):
-            states = list(given)
+        elif given and present <= set(given) and (arranged := self._arrange(name, given, labels)):
+            states = arranged
         elif isinstance(labels, OrderedLabels) and labels:
             states = list(labels)
         elif present <= set(earlier):
@@ -125,6 +125,19 @@ class StateChoice:
             states = sort_labels(labels)
         _check_states(name, labels, states)
         return states
+
+    def _arrange(self, name: Hashable, given: Sequence[Any], labels: list[Any]) -> list[Any] | None:
+        """Return the states of a start, in the order of the column's scale if it is ordinal. None if that lacks one."""
+        if name not in self.ordinal:
+            return list(given)
+        scales = [self.earlier.get(name, ())]
+        if all(isinstance(state, Real) for state in given):
+            scales.append(sorted(given))
+        if isinstance(labels, OrderedLabels):
+            agreeing = [scale for scale in scales if [state for state in scale if state in labels] == labels]
+            scales = [labels.scale, *agreeing]
+        covering = [scale for scale in scales if set(given) <= set(scale)]
+        return [state for state in covering[0] if state in given] if covering else None
 
     def for_ordinal(self, names: Collection[Hashable]) -> Self:
         return replace(self, ordinal=names)
@@ -146,11 +159,12 @@ class StateChoice:
             return None
         else:
             place_of = dict(zip(earlier, earlier_scores or range(len(earlier)), strict=True))
-            if earlier_scores:
-                place_of = _with_other_points(place_of, states)
+            place_of = _with_other_points(place_of, states)
         if not place_of.keys() >= set(states):
             return None
         scores = tuple(place_of[state] for state in states)
+        if scores and scores[0] > scores[-1]:  # A scale has the same steps from either end.
+            scores = tuple(max(place_of.values()) - score for score in scores)
         steps = {after - before for before, after in pairwise(scores)}
         return scores if steps - {1} and min(steps) > 0 else None
 
@@ -159,8 +173,11 @@ def _with_other_points(place_of: dict[Any, int], states: list[Any]) -> dict[Any,
     """Add the places of new answers, if the scale's labels are whole numbers that count its steps."""
     if not all(isinstance(label, int | float) and label % 1 == 0 for label in (*place_of, *states)):
         return place_of
-    offset, *others = {place - int(label) for label, place in place_of.items()}
-    return place_of if others else {state: int(state) + offset for state in states}
+    for direction in (1, -1):
+        offsets = {place - direction * int(label) for label, place in place_of.items()}
+        if len(offsets) == 1:
+            return {state: direction * int(state) + min(offsets) for state in states}
+    return place_of
 
 
 def factorize(column: "pd.Series[Any]") -> Factorized:

@@ -11,8 +11,15 @@ from pgmpy.base import DAG
 
 from ..core.declarations import join_sets
 from ..core.fit import Fit, specify
-from ..core.pgmpy_io import NodeDistribution, read_cpd_table, read_distributions, read_inherited, read_parents
-from ..core.provenance import Provenance, Provenances
+from ..core.pgmpy_io import (
+    NodeDistribution,
+    read_cpd_table,
+    read_distributions,
+    read_inherited,
+    read_parents,
+    read_states,
+)
+from ..core.provenance import FittedCPD, Provenance, Provenances
 from ..core.record import FitRecord
 from ..core.schema import Schema
 from ..core.sources import FixedZeros, plan
@@ -88,7 +95,9 @@ class Estimation:
 
     def finish(self, theta: Floats, from_first_start: bool, record: FitRecord, workers: Workers) -> Fit:
         """Return the fit, with its classes in the order of the user's distributions, or else largest first."""
-        theta = self._order_states(theta, from_first_start)
+        theta = self._order_states(theta, from_first_start).copy()
+        for block in (block for block in self.specification.terms if not block.is_fixed):
+            theta[block.coefficients] = block.family.above_floor(theta[block.coefficients], block.shape)
         provenances = {node: each._replace(record=record) for node, each in self.provenances.items()}
         return with_margins(Fit(self.schema, theta, provenances), self.dataset)
 
@@ -178,9 +187,10 @@ def _check_tables(user_cpds: Cpds, init_cpds: Cpds, schema: Schema) -> None:
         if schema.declarations.family_of(node).is_numeric:
             raise ValueError(f"No table can be given or fixed for {node!r}, which is numeric. Give the CPD of a fit.")
         parent = schema.parents[schema.table_owner(node)]
-        scope = Schema.of_states(
-            {node: parent}, {each: schema.states[each] for each in (node, parent) if each is not None}, ()
-        )
+        states = {each: schema.states[each] for each in (node, parent) if each is not None}
+        if isinstance(cpd, FittedCPD) and node not in schema.latents:  # Its rows may have had other answers.
+            states[node] = read_states(cpd)[node]
+        scope = Schema.of_states({node: parent}, states, ())
         read_cpd_table(cpd, scope, "init_cpds" if node in init_cpds else "the model")
 
 

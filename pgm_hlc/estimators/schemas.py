@@ -12,6 +12,7 @@ from ..core.builder import BuiltSchema, build_schema
 from ..core.declarations import Declarations, check_declarations
 from ..core.entries import ORDERED
 from ..core.pgmpy_io import (
+    has_order,
     read_cardinalities,
     read_distributions,
     read_inherited,
@@ -58,8 +59,12 @@ def learn_schema(
     known = {node: states for node, states in inherited.items() if len(states) == cards.get(node)} | own | given | named
     classes = {node: known.get(node) or list(range(card)) for node, card in cards.items()}
 
-    earlier = _ordered_states(network, cpds.inherited, declared) | own
-    choice = _with_steps(StateChoice(named, given, earlier), {**cpds.inherited, **cpds.own, **cpds.given})
+    # A start that was not ordinal itself says nothing of a scale.
+    scaled = {
+        node: cpds.given[node] for node in cpds.given.keys() & ordinal_columns(declared) if has_order(cpds.given[node])
+    }
+    earlier = _ordered_states(network, cpds.inherited, declared) | own | {node: given[node] for node in scaled}
+    choice = _with_steps(StateChoice(named, given, earlier), {**cpds.inherited, **cpds.own, **scaled})
     priors_of = partial(read_priors, m_step_estimator)
     built = build_schema(dataset, parents, classes, declared, choice, fixed=cpds.fixed, priors_of=priors_of)
     states = built.schema.states
@@ -77,11 +82,13 @@ def recall_scales(network: DAG, declared: Declarations) -> StateChoice:
 def _ordered_states(network: DAG, cpds: Cpds, declared: Declarations) -> StateLists:
     """Return those of the ordinal columns. Text that was merely sorted in the CPDs is no order for one."""
     states = states_in(cpds)
-    return {
-        node: states[node]
-        for node in cpds.keys() & ordinal_columns(declared)
-        if network.nodes[node].get(ORDERED) or all(isinstance(label, Real) for label in states[node])
-    }
+    ordered = {}
+    for node in cpds.keys() & ordinal_columns(declared):
+        if has_order(cpds[node]) or network.nodes[node].get(ORDERED):
+            ordered[node] = states[node]
+        elif all(isinstance(label, Real) for label in states[node]):
+            ordered[node] = sorted(states[node])
+    return ordered
 
 
 def _with_steps(choice: StateChoice, cpds: Cpds) -> StateChoice:

@@ -246,6 +246,14 @@ class Family(ABC):
         """The scale on which an interval for this kind of natural parameter is symmetric."""
         return "identity"
 
+    def above_floor(self, coefficients: Floats, shape: Shape) -> Floats:
+        """The coefficients that give the same likelihood, with no help from the floor on the engine's tables."""
+        return coefficients
+
+    def effect_of_floor(self, coefficients: Floats, shape: Shape, inputs: Floats) -> float:
+        """The most that this floor changes a probability, in rows with these (input, row) covariates."""
+        return 0.0
+
     def find_endless(self, coefficients: Floats, shape: Shape, units: Units, widest: Floats | float) -> list[str]:
         """The covariates whose slopes seem to be on their way to infinity. `widest` caps their standard deviations."""
         return []

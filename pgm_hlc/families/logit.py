@@ -206,6 +206,21 @@ class Logit(Family):
         tables /= totals[:, :, None]
         return tables, logits, np.log(totals)
 
+    def above_floor(self, coefficients: Floats, shape: Shape) -> Floats:
+        """EM can leave a logit far below the floor, where it no longer says what the likelihood is."""
+        of_tables, slopes = self.split(coefficients, shape)
+        logs = log_softmax(self.base.logits(of_tables, shape), axis=-1)
+        if self.is_leaf or logs.min() >= math.log(FLOOR):
+            return coefficients
+        made_up = np.minimum(logs - math.log(FLOOR), 0).max(axis=-2, keepdims=True)
+        return self._join(self.base.from_logits(np.maximum(logs, math.log(FLOOR)) + made_up), slopes)
+
+    def effect_of_floor(self, coefficients: Floats, shape: Shape, inputs: Floats) -> float:
+        of_tables, slopes = self.split(coefficients, shape)
+        logits = self.base.logits(of_tables, shape)[..., None] + self.contrasts(shape) @ slopes @ inputs
+        floored = [self.row_tables(coefficients, shape, table, inputs) for table in range(self.n_groups)]
+        return float(abs(floored - np.exp(log_softmax(logits, axis=-2))).max())
+
     def sums_shape(self, shape: Shape) -> tuple[int, ...]:
         return (self.n_groups * math.prod(shape) + 2 * math.prod(self.slopes_shape(shape)),)
 

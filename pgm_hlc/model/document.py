@@ -80,7 +80,10 @@ def write_document(model: DAG) -> Record:
         LAYOUT: model.graph.get(LAYOUT),
         "fit": _record_to_json(read_record(model)),
     }
-    document |= {name: model.graph[name] for name in (AUXILIARY, LEARNED) if name in model.graph}
+    if AUXILIARY in model.graph:
+        document[AUXILIARY] = model.graph[AUXILIARY]
+    if LEARNED in model.graph:
+        document[LEARNED] = _record_to_json(model.graph[LEARNED])
     if declared := _declarations_to_json(check_declarations(model)):
         document["declarations"] = declared
     return document | of_fit
@@ -188,8 +191,8 @@ def _read_graph(document: Record, records: Mapping[Hashable, Record]) -> "nx.DiG
     for name in (LAYOUT, AUXILIARY):
         if document.get(name) is not None:
             graph.graph[name] = typed(document[name], dict, f"the field {name}")
-    if typed(document.get(LEARNED, False), bool, LEARNED):
-        graph.graph[LEARNED] = True
+    if LEARNED in document:
+        graph.graph[LEARNED] = _read_record(document[LEARNED])
     edges = [typed(edge, list, "an edge") for edge in typed(document["edges"], list, "edges")]
     graph.add_edges_from((label_from_json(parent), label_from_json(child)) for parent, child in edges)
     if not len(graph) == len(records) == len(document["nodes"]):

@@ -195,6 +195,7 @@ class HLCModel(LatentTreeModel, DiscreteBayesianNetwork):  # type: ignore[misc]
             show_progress=show_progress,
             return_full=return_full,
         )
+        simulation.restore_scales(self, samples, kept=() if partial_samples is None else list(partial_samples))
         added = sorted((name for name in samples if name not in self), key=str)
         samples = samples[[node for node in self if node in samples] + added]
         return samples if given is None else samples.set_axis(as_frame(given).index)

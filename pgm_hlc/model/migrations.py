@@ -36,7 +36,7 @@ def from_version_2(document: Record) -> Record:
         [name] = typed(given["nodes"], list, "a block's nodes")
         nodes[label_from_json(name)] |= {field: given[field] for field in PROVENANCE_FIELDS if field in given}
     if document["fit"] and document["fit"]["estimator"] == "LatentTreeSearch":
-        document[LEARNED] = True
+        document[LEARNED] = document["fit"]
     if "estimates" not in document:
         return document
 

@@ -1,6 +1,6 @@
 """Rows drawn from a fitted model."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,14 @@ def count_rows(n_samples: int | None, given: LocalData | None) -> int:
     if n_samples not in (None, len(given)):
         raise ValueError(f"A row is drawn for each of the {len(given):,} rows of given. Leave out n_samples.")
     return len(given)
+
+
+def restore_scales(model: DAG, samples: pd.DataFrame, kept: Collection[Hashable]) -> None:
+    """Give the ordinal items that pgmpy's sampler drew their order and their steps. The `kept` ones were not drawn."""
+    for node, column in read_fit(model).schema.column_of.items():
+        if column.is_ordered and node not in kept:
+            for name in filter(samples.__contains__, (node, f"{node}_full")):
+                samples[name] = column.decode_draws(column.encode(samples[name]))
 
 
 def _draw_from_tables(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Literal, Self
@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from ..core.builder import build_schema
-from ..core.declarations import Declarations, FamilyChoice, read_families
+from ..core.declarations import Declarations, FamilyChoice, read_declarations, read_families
 from ..core.entries import adopt_entries
 from ..core.record import FitRecord, installed_version
 from ..core.schema import Schema
@@ -77,7 +77,7 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
     families
         "categorical", "ordinal", "gaussian", "poisson", a `Gaussian` or a family of your own, for all columns or in a
         dict for some. Gaussian columns under one latent get a covariance matrix in each class where that pays, unless
-        they have equal variances.
+        they have equal variances. A column that is not named has its family in `start`, or else is categorical.
 
     Attributes
     ----------
@@ -223,7 +223,7 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
         if not columns:
             raise ValueError("There is no column to model.")
         check_limit("The data", len(columns), "columns", MAX_COLUMN_STATES, "Leave some out.")
-        declared = Declarations(read_families(self.families, columns))
+        declared = Declarations(read_families(self._with_families_of_start(columns), columns))
         categorical = [name for name in columns if name not in declared.families]
         if self.columns is None and isinstance(data, Sample):
             refuse_suspect_columns(UsedRows(data, columns).find_examples(()).frame[categorical])
@@ -231,6 +231,13 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
         trusted = () if self.columns is None else roots
         choice = recall_scales(self.start, declared) if isinstance(self.start, DAG) else StateChoice()
         return SearchColumns(build_schema(data, roots, {}, declared, choice, trusted).schema)
+
+    def _with_families_of_start(self, columns: list[Hashable]) -> FamilyChoice:
+        """Return `families`, in which a column that is not named has the family that it has in `start`."""
+        if not isinstance(self.start, DAG) or not (self.families is None or isinstance(self.families, Mapping)):
+            return self.families
+        of_start = read_declarations(self.start).families
+        return {**{name: of_start[name] for name in columns if name in of_start}, **(self.families or {})}
 
 
 def _read_answers(data: Dataset, columns: SearchColumns) -> tuple[Answers, RowCounts]:

@@ -157,7 +157,7 @@ def as_model(fit: Tabled, columns: SearchColumns, record: FitRecord) -> LatentTr
         **schema.declarations.keywords,
     )
     model.add_cpds(*write_cpds(Fit(schema, theta, provenances), schema.nodes))
-    model.graph[LEARNED] = True
+    model.graph[LEARNED] = record
     return model
 
 

@@ -1,5 +1,6 @@
 """What a saved or fitted model passes on to a refit or a prediction, in each interface."""
 
+import json
 from decimal import Decimal
 from io import StringIO
 from pathlib import Path
@@ -196,3 +197,30 @@ def test_an_unfitted_model_passes_on_the_steps_of_its_scale(run, labels):
     assert log_likelihood(LatentTreeModel.load("n.json"), rows) == pytest.approx(expected, abs=0.001)
     clustering = LatentTreeClustering(tree=LatentTreeModel(fitted), pseudo_count=0, random_state=0).fit(rows)
     assert clustering.log_likelihood_ == pytest.approx(expected, abs=0.001)
+
+
+def test_a_refit_does_not_vouch_for_the_search_that_chose_its_tree():
+    LatentTreeSearch(seed=0, columns=[*ITEMS, "a2", "b2", "c2"]).fit(DATA).model_.save("m.json")
+    document = json.loads(Path("m.json").read_text())
+    document["learned"] |= {"n_searches": 3, "n_agreeing": 1}
+    Path("m.json").write_text(json.dumps(document))
+    sample = Sample(DATA, "wt", "sampling")
+    model = LatentTreeModel(LatentTreeModel.load("m.json"), group="sex").fit(sample)
+    report = Report(model, sample, intervals=False)
+    assert "search of the same data. Of its 3 independent runs, 1 reached the best tree" in report.methods
+    assert "Class sizes and the links between latent variables could differ" in report.methods
+    report.write("r.html")
+    page = Path("r.html").read_text()
+    assert "The search that chose the tree did not replicate it" in page
+    assert "Assigned sums the weights of the rows" in page
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize("keywords", [{}, {"group": "sex"}])
+def test_learning_from_a_saved_model_keeps_its_families(run, keywords):
+    classes([*ITEMS, "scale"], families={"scale": "ordinal"}, **keywords).fit(DATA).save("m.json")
+    command = "learn t.csv --start m.json --columns a b c d scale --out n.json"
+    run(command)
+    assert list(LatentTreeModel.load("n.json").declarations.families) == ["scale"]
+    run(f"{command} --family categorical scale")
+    assert not LatentTreeModel.load("n.json").declarations.families

@@ -1,9 +1,13 @@
 """What one fit passes on to a refit, a start or an analysis, where two features meet."""
 
+import warnings
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from pgmpy.factors.discrete import TabularCPD
+from scipy.special import expit
 
 from pgm_hlc import (
     Gaussian,
@@ -15,6 +19,7 @@ from pgm_hlc import (
     analysis,
     log_likelihood,
 )
+from pgm_hlc.core.pgmpy_io import read_fit, write_cpds
 
 from ..seams import ITEMS, WAVES, survey
 
@@ -62,6 +67,8 @@ def test_a_test_of_another_samples_estimates_is_warned_of(tmp_path):
     free = LatentTreeModel.latent_class(ITEMS, 2).fit(DATA)
     with pytest.warns(analysis.UncertaintyWarning, match="rejects too often"):
         analysis.likelihood_ratio_test(LatentTreeModel.load(tmp_path / "m.json").fit(DATA), free, DATA)
+    with pytest.warns(analysis.UncertaintyWarning, match="rejects too often"):
+        analysis.bootstrap_lr_test(earlier, free, DATA, n_replicates=3)
 
 
 def test_slopes_are_kept_on_the_rows_of_a_single_group():
@@ -192,6 +199,9 @@ def test_simulated_rows_have_the_scale_of_an_ordinal_item(labels, categories):
     _, model = with_a_hole(labels)
     draws = model.simulate(4000, seed=0)
     assert draws["scale"].dtype == pd.CategoricalDtype(categories, ordered=True)
+    by_pgmpy = model.simulate(50, do={"scale": labels[2]}, include_latents=True, seed=0, show_progress=False)["scale"]
+    assert by_pgmpy.dtype == draws["scale"].dtype
+    assert (by_pgmpy == labels[2]).all()
     table = model.get_cpds("scale").values @ model.get_cpds("Class").values
     assert draws["scale"].value_counts(normalize=True, sort=False).tolist() == pytest.approx(
         np.insert(table, 1, 0), abs=0.03
@@ -236,3 +246,78 @@ def test_invariance_refuses_ties_that_cross_the_questions():
     model = LatentTreeModel(LatentTreeModel(chain, tied=None), tied=[("a", "a2"), ("c", "b2")]).fit(DATA)
     with pytest.raises(ValueError, match="'c', 'b2', which are at other places"):
         analysis.invariance(model, DATA)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"group": "sex"}])
+def test_a_start_does_not_change_the_order_of_an_ordinal_item(keywords):
+    labels = ["never", "seldom", "often", "always"]
+    ordered = DATA.assign(scale=pd.Categorical.from_codes(DATA["scale"] - 1, labels, ordered=True))
+    text = ordered.astype({"scale": str})
+    misordered = text.astype({"scale": pd.CategoricalDtype(sorted(labels), ordered=True)})
+    nominal = LatentTreeModel.latent_class([*ITEMS, "scale"], 2, **keywords).fit(text)
+
+    def ordinal(rows, start=None):
+        em = None if start is None else TreeEM(init_cpds={cpd.variable: cpd for cpd in start.cpds}, seed=0)
+        return LatentTreeModel(nominal.edges, families={"scale": "ordinal"}, **keywords).fit(rows, em)
+
+    right = ordinal(ordered)
+    for rows, start in (ordered, nominal), (ordered, ordinal(misordered)), (text, right):
+        model = ordinal(rows, start)
+        assert model.states["scale"] == labels
+        assert log_likelihood(model, rows) == pytest.approx(log_likelihood(right, ordered), abs=0.01)
+    with pytest.raises(ValueError, match=r"the order of .* is not known"):
+        ordinal(text, nominal)
+
+
+@pytest.mark.parametrize("family", ["categorical", "ordinal"])
+def test_a_start_suits_rows_with_a_new_answer(family):
+    def build():
+        return LatentTreeModel.latent_class([*ITEMS, "scale"], 2, families={"scale": family})
+
+    start = {cpd.variable: cpd for cpd in build().fit(DATA[DATA["scale"] < 4]).cpds}
+    model = build().fit(DATA, TreeEM(init_cpds=start))
+    assert log_likelihood(model, DATA) == pytest.approx(log_likelihood(build().fit(DATA), DATA), abs=0.01)
+    with pytest.raises(ValueError, match="'scale' cannot be fixed"):
+        build().fit(DATA, TreeEM(init_cpds=start, fixed=["scale"]))
+
+
+def test_the_steps_of_a_scale_hold_from_either_end_and_past_the_answers_seen():
+    rows, model = with_a_hole([1, 2, 3, 4])
+    expected = pytest.approx(log_likelihood(model, rows), abs=0.001)
+    reversed_scale = model.copy().fit(rows, TreeEM(state_names={"scale": [4, 3, 1]}, seed=0))
+    assert log_likelihood(reversed_scale, rows) == expected
+    for scale in [3, 4], [4, 3]:
+        upper = rows[rows["scale"] > 2].astype({"scale": pd.CategoricalDtype(scale, ordered=True)})
+        refit = LatentTreeModel(model.edges, families={"scale": "ordinal"}).fit(upper).fit(rows.astype({"scale": int}))
+        assert log_likelihood(refit, rows) == expected
+
+
+def test_a_search_keeps_the_families_of_its_start():
+    rows, model = with_a_hole([1, 2, 3, 4])
+    rows = rows[[*ITEMS, "scale"]]
+    assert LatentTreeSearch(start=model).fit(rows).score_ == pytest.approx(
+        -analysis.fit_statistics(model, rows)["bic"] / 2, abs=0.01
+    )
+    assert not LatentTreeSearch(start=model, families="categorical").fit(rows).model_.declarations.families
+
+
+def test_the_floor_under_a_transition_is_in_its_intercept_and_distorts_no_fixed_node():
+    def build():
+        return LatentTreeModel.latent_transition(WAVES, 2, covariates={"Class2": "x"})
+
+    # From class 0, the log odds of class 1 are -60 + 8 x. The floor lifts -60 to about -27.6.
+    fit = read_fit(build().fit(DATA))
+    [block] = fit.specification.terms
+    theta = fit.theta.copy()
+    theta[block.coefficients] = block.family.from_natural(np.array([-60.0, 0, 8]), block.shape, block.units)
+    start = {cpd.variable: cpd for cpd in write_cpds(replace(fit, theta=theta), list(fit.parents))}
+    with warnings.catch_warnings(action="ignore"):
+        model = build().fit(DATA, TreeEM(init_cpds=start, max_iter=0))
+    intercept, _, slope = model.parameters().query("kind != 'probability'")["estimate"]
+    assert model.to_network({"x": 3.0}).get_cpds("Class2").values[1, 0] == pytest.approx(expit(intercept + 3 * slope))
+
+    em = TreeEM(init_cpds={cpd.variable: cpd for cpd in model.cpds}, fixed=list(model))
+    higher = DATA.assign(x=DATA["x"] + 1)
+    assert log_likelihood(build().fit(higher, em), higher) == pytest.approx(log_likelihood(model, higher))
+    with pytest.raises(ValueError, match="'Class2' cannot be fixed"):
+        build().fit(DATA.assign(x=DATA["x"] - 1), em)

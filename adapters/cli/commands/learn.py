@@ -86,5 +86,5 @@ def _read_start(args: Namespace, dataset: ChosenData) -> LatentTreeModel:
     if lost:
         warnings.warn(f"The search starts from the tree of {args.start}, without its {', '.join(lost)}.", stacklevel=2)
     if len(model.cpds) < len(model) or (lost and not isinstance(model, HLCModel)):
-        return HLCModel(list(model.edges), latent_card=model.latent_card)
+        return LatentTreeModel(model, **dict.fromkeys(declared.keywords.keys() - {"families"}))
     return model

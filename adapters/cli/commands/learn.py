@@ -23,7 +23,9 @@ def run(args: Namespace) -> None:
     dataset = read_dataset(args, cells, choose(cells, codebook, args))
     group = dataset.roles.group
     _check_options(args, dataset)
-    families = read_families(args, dataset)
+    start = _read_start(args, dataset) if args.start else None
+    of_start = {} if start is None else start.declarations.families
+    families = {name: of_start[name] for name in dataset.items if name in of_start} | read_families(args, dataset)
     check_writable_as(args.out, dataset, LatentTreeModel.latent_class(dataset.items, 1, families=families, group=group))
     sample = dataset.sample
     search = LatentTreeSearch(
@@ -31,7 +33,7 @@ def run(args: Namespace) -> None:
         effort=args.effort,
         criterion=args.criterion,
         max_states=args.max_states,
-        start=args.start and _read_start(args, dataset),
+        start=start,
         groups=args.siblings,
         columns=dataset.items,
         time_limit=args.time_limit,

@@ -10,7 +10,7 @@ from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM
 from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
 from pgm_hlc.core.provenance import read_provenances
 from pgm_hlc.estimators.diagnostics import DROPPED_DESIGN
-from pgm_hlc.model.inheritance import recall_ordinal_columns, warn_of_untied_waves
+from pgm_hlc.model.inheritance import recall_categorical_covariates, recall_orders, warn_of_untied_waves
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing, suggestion
 
@@ -111,6 +111,7 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     # `keywords` has all that is to be kept, so the tree passes on only its shape, its entries and its classes.
     bare = LatentTreeModel(with_labels_of(dataset.sample.frame, tree), **dict.fromkeys(tree.declarations.keywords))
     model = LatentTreeModel(bare, waves=waves, **keywords)
+    _refuse_numbers_for_categories(args, model)
     warn_of_untied_waves(saved, model.declarations)
     return model, dataset
 
@@ -141,9 +142,9 @@ def _with_saved_entries(
         declared = [name for name in tree if name in saved.families or (tree.cpds and codebook[name].family)]
         families = {name: Entry(family=stated[name].family or saved.family_of(name).name) for name in declared}
         codebook |= Codebook(entries=families)
-        scales = _worded_scales(tree)
-        unordered = [name for name in scales if not codebook[name].order and not codebook[name].labels]
-        codebook |= Codebook(entries={name: Entry(order=scales[name]) for name in unordered})
+    scales = _scales_to_state(tree)
+    unordered = [name for name in scales if not codebook[name].order and not codebook[name].labels]
+    codebook |= Codebook(entries={name: Entry(order=scales[name]) for name in unordered})
     roles = Roles.of(codebook)
     outcomes = [name for name in remembered_roles(tree).outcomes if name in cells.texts]
     return replace(
@@ -154,13 +155,23 @@ def _with_saved_entries(
     ).stated_in(codebook)
 
 
-def _worded_scales(tree: LatentTreeModel) -> dict[str, list[Any]]:
-    """Return the scale of each ordinal column of text. The points that nobody chose get stand-in labels."""
+def _scales_to_state(tree: LatentTreeModel) -> dict[str, list[Any]]:
+    """Return the tree's orders of answers, except those of rising numbers, which the cells give by themselves."""
     return {
-        str(name): column.whole_scale
-        for name, column in recall_ordinal_columns(tree).items()
-        if any(isinstance(label, str) for label in column.states)
+        str(name): scale
+        for name, scale in recall_orders(tree).items()
+        if any(isinstance(label, str) for label in scale) or scale != sorted(scale)
     }
+
+
+def _refuse_numbers_for_categories(args: Namespace, model: LatentTreeModel) -> None:
+    """A refit keeps a covariate's categories, so it could not honour a codebook that calls them numbers."""
+    stated = as_codebook(args.codebook)
+    for name in (name for name in recall_categorical_covariates(model) if stated[name].is_numeric):
+        raise ValueError(
+            f"The codebook makes {name!r} a number, but {args.tree} has it as categories. For one slope, put it in "
+            "I() in the formula."
+        )
 
 
 def _design_of(tree: LatentTreeModel) -> dict[Role, str]:

@@ -367,8 +367,12 @@ def _odds_ratios(analyses: Analyses) -> Table | None:
     note = "Odds ratios from a multinomial logit, for one unit of each term, with 95% intervals."
     if found["term"].map(str).str.contains("[", regex=False).any():
         note += " A label in brackets is compared with its covariate's reference, the label that has no row."
-    if analyses.own_effects:
+    is_fixed = analyses.results.specification.fixed_nodes
+    fixed = [node for node in analyses.own_effects if is_fixed[analyses.results.schema.number[node]]]
+    if len(fixed) < len(analyses.own_effects):
         note += " One-step effects were fitted with the classes."
+    if fixed:
+        note += f" The effects on {in_words(fixed)} were fixed, and have no intervals."
     later = analyses.later_effects
     if later is not None:
         note += f" Two-step effects hold the classes as fit, with n = {later.n:,.0f}."

@@ -244,8 +244,8 @@ def _with_families(
 
 
 def _without_classes(model: LatentTreeModel) -> LatentTreeModel:
-    """Return the model with numbers for its classes, in no chosen order. Its ordinal columns keep their scales."""
-    bare = LatentTreeModel(nx.DiGraph(model), model.latents, latent_card=model.latent_card)
+    """Return the model with numbers for its classes, in no chosen order. Scales and covariates keep their coding."""
+    bare = LatentTreeModel(nx.DiGraph(LatentTreeModel(model)), model.latents, latent_card=model.latent_card)
     for latent in model.latents:
         bare.nodes[latent].pop(ORDERED, None)
     inherit_scales(bare, recall_ordinal_columns(model))

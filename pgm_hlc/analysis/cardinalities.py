@@ -40,7 +40,7 @@ from ..support.wording import listing
 from .classes import class_sizes, relative_entropy
 from .criteria import fit_statistics
 from .errors import identification
-from .results import AnalysisData, Results, choose_latent
+from .results import AnalysisData, Results, choose_latent, sample_as_fitted
 
 # Two fits of one maximum differ by less than this in log-likelihood.
 _SAME_MAXIMUM = 0.01
@@ -162,7 +162,9 @@ def fit_cardinalities(
     em = remembered_em(template, show_progress=show_progress)
     _check_nothing_is_tied_to_the_classes(template, varied)
     largest = read_latent_cardinalities(template) | read_latent_card(dict.fromkeys(varied, counts[-1]), varied)
-    sample = as_lasting_sample(data.sample if isinstance(data, Results) else data, sample_weight, weight_type)
+    if isinstance(data, Results):
+        data = sample_as_fitted(data) if data.describes(template) else data.sample
+    sample = as_lasting_sample(data, sample_weight, weight_type)
     sample = _check_rows(template, largest, sample, em)
     cards = {node: card for node, card in read_cardinalities(template).items() if node in template.latents}
 

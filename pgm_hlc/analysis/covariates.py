@@ -194,6 +194,8 @@ def _read_slopes(results: Results, method: ErrorMethod, node: Hashable) -> tuple
     point = block.natural(fit.theta)
     unbounded = (block.natural(results.chart.along_boundary()) - point)[:, None]
     covariance = results.covariance(block.natural, method)
+    if fit.specification.fixed_nodes[schema.number[node]]:
+        covariance[:] = np.nan
     return layout, Solution(point, covariance, results.rows.design_df, unbounded, to_coefficients)
 
 

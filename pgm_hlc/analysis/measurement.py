@@ -27,7 +27,7 @@ from ..support.progress import start_workers
 from ..support.wording import listing
 from ..support.workers import Workers
 from .constraints import compare_nested
-from .results import AnalysisData, Results, lending, read_results
+from .results import AnalysisData, Results, lending, read_results, sample_as_fitted
 
 Keywords = dict[str, Any]
 Item = tuple[Hashable, ...]  # the columns that vary together
@@ -100,7 +100,7 @@ def invariance(
     if results.specification.prior.any() or results.specification.fixed_nodes.any():
         raise ValueError("invariance takes no model with a prior or fixed tables. Fit and compare the models yourself.")
     _ = results.rows.units  # Raises if the design was forgotten, or has no variance.
-    sample = as_sample(results.sample, None, results.rows.weight_type)
+    sample = as_sample(sample_as_fitted(results), None, results.rows.weight_type)
     sample = sample.subset(results.schema.reader.find_complete(sample.frame))
     items, freed, freeing = (_over_groups if is_over_groups else _over_waves)(results.fit)
 

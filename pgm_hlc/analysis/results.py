@@ -18,11 +18,12 @@ from ..core.fit import Fit
 from ..core.pgmpy_io import read_fit
 from ..core.provenance import read_record
 from ..core.record import reconcile
-from ..core.schema import Schema
+from ..core.schema import Schema, ordinal_columns
 from ..data.columns import plain_index
+from ..data.formulas import columns_among
 from ..data.impossible import warn_of_impossible
 from ..data.rows import Rows
-from ..data.sample import LocalData, Sample, as_lasting_sample, as_sample
+from ..data.sample import LocalData, Sample, as_lasting_sample, as_sample, with_frame
 from ..data.weights import Weights, WeightType
 from ..engine.observations import Observations
 from ..families.specification import Specification
@@ -43,7 +44,7 @@ from ..support.wording import listing, suggestion
 from ..support.workers import Workers
 from .rank import Identification, identify
 from .resampling import Replicates, bootstrap, jackknife
-from .wald import interval, positive_interval, share_interval
+from .wald import interval, is_constant, positive_interval, share_interval
 
 Method = Literal["observed", "score_product", "sandwich", "bootstrap", "jackknife"]
 Function = Callable[[Floats], Floats]  # from (model, parameter) to (model, quantity)
@@ -443,16 +444,19 @@ class Results:
         Returns
         -------
         tuple of ndarray
-            The errors, the lower ends and the upper ends.
+            The errors, the lower ends and the upper ends. All are NaN for a quantity that no free parameter moves.
         """
         method = method or self.choose_method()
+        [estimates] = function(self.theta[None])
         errors = self.errors(function, method)
+        is_held = is_constant(estimates, errors)
+        errors[is_held] = np.nan
         df = self.rows.design_df
         if method.name == "bootstrap" and self.identification.identified and df == np.inf:
             tails = [(1 - confidence) / 2, (1 + confidence) / 2]
-            lower, upper = np.quantile(function(self._replicate(method).thetas), tails, axis=0)
+            ends = np.quantile(function(self._replicate(method).thetas), tails, axis=0)
+            lower, upper = np.where(is_held, np.nan, ends)
             return errors, lower, upper
-        [estimates] = function(self.theta[None])
         shares, positives, others = (
             each(estimates, errors, confidence, df) for each in (share_interval, positive_interval, interval)
         )
@@ -567,6 +571,15 @@ def read_results(
 def read_sample(data: AnalysisData, sample_weight: Weights = None, weight_type: WeightType = None) -> Sample:
     """Return the sample alone, for an analysis that fits other models to it."""
     return as_sample(data.sample if isinstance(data, Results) else data, sample_weight, weight_type)
+
+
+def sample_as_fitted(results: Results) -> Sample:
+    """Return the sample without the categoricals by which a refit would code a covariate or a scale anew."""
+    schema = results.schema
+    frame = results.sample.frame
+    covariates = [name for design in schema.designs.values() for name in columns_among(design.formula, frame.columns)]
+    coded = [name for name in {*covariates, *ordinal_columns(schema.declarations)} if frame[name].dtype == "category"]
+    return with_frame(results.sample, frame.astype(dict.fromkeys(coded, object))) if coded else results.sample
 
 
 def _read_rows(model: DAG, fit: Fit, sample: Sample, needs_n: bool, needs_the_fit: bool) -> Rows:

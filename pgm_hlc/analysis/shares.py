@@ -7,7 +7,7 @@ from ..core.population import PopulationView
 from ..inference.margins import Unit
 from ..support.arrays import Floats
 from .results import ErrorMethod, Results
-from .wald import share_interval
+from .wald import is_constant, share_interval
 
 
 def tabulate_shares(results: Results, method: ErrorMethod | None, confidence: float) -> pd.DataFrame:
@@ -43,5 +43,6 @@ def tabulate_shares(results: Results, method: ErrorMethod | None, confidence: fl
         return table.assign(estimate=estimates)
     averages = {unit: view.average(results.rows.observations, results.rows.weights) for unit, view in views.items()}
     errors = results.errors(lambda thetas: shares_in({unit: at(thetas) for unit, at in averages.items()}), method)
-    lower, upper = share_interval(estimates, np.where(errors > 0, errors, np.nan), confidence, results.rows.design_df)
+    errors[is_constant(estimates, errors)] = np.nan
+    lower, upper = share_interval(estimates, errors, confidence, results.rows.design_df)
     return table.assign(estimate=estimates, lower=lower, upper=upper)

@@ -8,13 +8,20 @@ import pandas as pd
 from scipy import stats
 from scipy.special import expit, logit
 
-from ..support.arrays import Floats
+from ..support.arrays import Bools, Floats
+
+_ROUNDING = 1e-12  # of an estimate
 
 
 def read_confidence(confidence: float) -> float:
     if not isinstance(confidence, Real) or not 0 < float(confidence) < 1:
         raise ValueError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence!r}.")
     return float(confidence)
+
+
+def is_constant(estimates: Floats, errors: Floats) -> Bools:
+    """Return which quantities no free parameter moves. They were not estimated, and so have no interval."""
+    return errors <= _ROUNDING * abs(estimates)
 
 
 def interval(estimates: Floats, errors: Floats, confidence: float, df: float = math.inf) -> tuple[Floats, Floats]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.columns import Column, Labels, Numbers, find_scale, read_numbers
-from ..data.formulas import Covariates
+from ..data.formulas import NO_LEVELS, Covariates, FactorLevels
 from ..data.frames import StateChoice, States, factorize, recode
 from ..data.parts import Dataset, check_clusters
 from ..data.reader import NO_GROUPS, Groups
@@ -37,6 +37,7 @@ def build_schema(
     trusted: Collection[Hashable] = (),
     fixed: Collection[Hashable] = (),
     priors_of: PriorsOf | None = None,
+    earlier_levels: FactorLevels = NO_LEVELS,
 ) -> BuiltSchema:
     """Learn each column's codec, the groups and the covariates, and raise if the rows cannot support the model.
 
@@ -58,6 +59,8 @@ def build_schema(
         The nodes whose distributions are given, so that they need no answers.
     priors_of
         Gives the nodes of a schema that have a prior, which stands in for the answers of a blank column.
+    earlier_levels
+        How an earlier fit coded the covariates.
     """
     names = [node for node in parents if node not in classes]
     used = UsedRows(data, names, given_columns(declared))
@@ -79,7 +82,7 @@ def build_schema(
             is_singled_out = n_of_family[declared.families[name]] == 1
             refuse_identifiers(name, column_of[name].encode(examples.frame[name]), used.count_labels, is_singled_out)
         groups = find_groups(declared.group, examples)
-        designs = find_designs(declared, examples, used)
+        designs = find_designs(declared, examples, used, earlier_levels)
     schema = Schema.of_columns(parents, column_of, set(classes), declared, groups, designs)
     largest_cluster = check_support(schema, data, fixed, priors_of)
     return BuiltSchema(schema, None if examples is None else examples.frame, largest_cluster)
@@ -117,11 +120,13 @@ def find_groups(name: Hashable | None, examples: Examples) -> Groups:
     return Groups(labels, (totals / examples.weights.sum()).tolist())
 
 
-def find_designs(declared: Declarations, examples: Examples, used: UsedRows) -> dict[Hashable, Covariates]:
+def find_designs(
+    declared: Declarations, examples: Examples, used: UsedRows, earlier_levels: FactorLevels
+) -> dict[Hashable, Covariates]:
     """Return the covariates of each node. Nodes with the same formula share them."""
     by_formula = {}
     for formula in dict.fromkeys(declared.formulas.values()):
-        design = Covariates.fit(formula, examples.frame, examples.weights)
+        design = Covariates.fit(formula, examples.frame, examples.weights, earlier_levels)
         if not examples.are_all_rows:
             design = design.refined(examples.frame, examples.weights, used.average)
         by_formula[formula] = design

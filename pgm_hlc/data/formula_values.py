@@ -8,9 +8,9 @@ import pandas as pd
 
 from ..support.arrays import UNSEEN, Floats
 from ..support.wording import listing, plain, suggestion
-from .dtypes import standard_column
+from .dtypes import standard_column, standard_label
 from .formula_syntax import Expression, Factor, columns_in
-from .frames import StateChoice, check_frame, find_labels, look_up
+from .frames import check_frame, find_labels, look_up, sort_labels
 
 MOST_CATEGORIES = 100
 
@@ -49,10 +49,12 @@ class Evaluator:
     def rows(self) -> "pd.Index[Any]":
         return next(iter(self.columns.values())).index
 
-    def find_levels(self, factor: Factor) -> Levels:
+    def find_levels(self, factor: Factor, earlier: Levels = None) -> Levels:
+        """The `earlier` levels of a refit stay categories and keep their order, unless a categorical has its own."""
         values = self._labels(factor.expression)
         name = factor.expression.text
-        if not factor.is_categorical and pd.api.types.is_any_real_numeric_dtype(values):
+        is_numeric = not factor.is_categorical and pd.api.types.is_any_real_numeric_dtype(values)
+        if is_numeric and (earlier is None or (look_up(values, earlier) == UNSEEN).all()):
             return None
         (levels,) = find_labels(values.to_frame(name), [name])
         if len(levels) > MOST_CATEGORIES:
@@ -63,7 +65,8 @@ class Evaluator:
         if len(levels) < 2:
             raise constant_error(factor.text)
         if not isinstance(values.dtype, pd.CategoricalDtype):
-            levels = StateChoice()(name, levels)
+            place_of = {standard_label(label): place for place, label in enumerate(earlier or ())}
+            levels = sorted(sort_labels(levels), key=lambda label: place_of.get(label, len(place_of)))
         if factor.reference is not None:
             if factor.reference not in levels:
                 raise ValueError(f"The reference in {factor.text} must be one of {listing(levels)}.")

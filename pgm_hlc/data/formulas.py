@@ -1,10 +1,11 @@
 """Covariates as right-hand-side formulas, and their design matrices."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import product
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,6 +24,9 @@ _FIELDS = ("formula", "names", "levels", "moments", "centre", "whitening")
 # Takes a function that gives weighted sums over some rows, and returns them for all rows, divided by the total weight.
 Average = Callable[[Callable[[pd.DataFrame, Floats], Floats]], Floats]
 _TRANSLATION_ERROR = 1e-6  # of a whitened covariate
+
+FactorLevels = Mapping[str, Levels]
+NO_LEVELS: FactorLevels = MappingProxyType({})
 
 _ValuesOf = Callable[[pd.DataFrame], Floats]  # gives (column, row)
 _Product = tuple[tuple[int, int], ...]  # a column of the matrix: its factors, each with a place in that factor's block
@@ -84,8 +88,11 @@ class Covariates:
     _polynomials: Polynomials
 
     @classmethod
-    def fit(cls, formula: str, frame: pd.DataFrame, weights: Floats) -> Self:
-        """Learn from the rows with no gap in the formula's columns. `weights` has an entry for every row."""
+    def fit(cls, formula: str, frame: pd.DataFrame, weights: Floats, earlier: FactorLevels = NO_LEVELS) -> Self:
+        """Learn from the rows with no gap in the formula's columns.
+
+        `weights` has an entry for every row. `earlier` has the `levels` of the fit that this one repeats.
+        """
         parsed = parse(formula)
         refuse_idle_operators(formula)
         columns, is_complete = complete_rows(frame, parsed.columns)
@@ -96,7 +103,7 @@ class Covariates:
             )
         evaluator = Evaluator(columns, {}, {}, weights)
         with np.errstate(all="ignore"):  # The evaluator reports what is not finite.
-            levels = [evaluator.find_levels(factor) for factor in parsed.factors]
+            levels = [evaluator.find_levels(factor, earlier.get(factor.text)) for factor in parsed.factors]
         names, terms, products = _lay_out(parsed, levels)
         matrix = _multiply(parsed, evaluator, levels, names, products).T
         means, whitening = find_whitening(matrix, weights, names)
@@ -123,6 +130,11 @@ class Covariates:
             for expression, levels in zip(expressions, self._levels, strict=True)
             if levels is not None and expression.operation == "column"
         }
+
+    @property
+    def levels(self) -> dict[str, Levels]:
+        """The categories of each factor of the formula, by its text."""
+        return {factor.text: levels for factor, levels in zip(parse(self.formula).factors, self._levels, strict=True)}
 
     def whitened(self, frame: pd.DataFrame) -> Floats:
         """Return (column, row), centred and whitened."""

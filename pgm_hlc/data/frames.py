@@ -116,11 +116,8 @@ class StateChoice:
             states = list(labels)
         elif present <= set(earlier):
             states = [state for state in earlier if state in present or not present]
-        elif name in self.ordinal and not all(isinstance(label, Real) for label in labels):
-            raise ValueError(
-                f"Column {name!r} is ordinal, but the order of {listing(labels)} is not known. Make it an ordered "
-                "categorical, use numbers, or list its answers in order in the codebook or in state_names."
-            )
+        elif name in self.ordinal:
+            states = _sort_scale(name, labels, earlier)
         else:
             states = sort_labels(labels)
         _check_states(name, labels, states)
@@ -167,6 +164,22 @@ class StateChoice:
             scores = tuple(max(place_of.values()) - score for score in scores)
         steps = {after - before for before, after in pairwise(scores)}
         return scores if steps - {1} and min(steps) > 0 else None
+
+
+def _sort_scale(name: Hashable, labels: list[Any], earlier: Sequence[Any]) -> list[Any]:
+    """Return an ordinal column's numbers in the direction of its `earlier` scale, which lacks some of them."""
+    if all(isinstance(label, Real) for label in labels):
+        known = [state for state in earlier if state in labels]
+        if len(known) > 1 and all(isinstance(state, Real) for state in earlier):
+            known = list(earlier)
+        for is_descending in (False, True):
+            if known == sorted(known, reverse=is_descending):
+                return sorted(labels, reverse=is_descending)
+    raise ValueError(
+        f"Column {name!r} is ordinal, but the order of {listing(labels)} is not known. Make it an ordered "
+        "categorical, use numbers in the order of the scale, or list its answers in order in the codebook or in "
+        "state_names."
+    )
 
 
 def _with_other_points(place_of: dict[Any, int], states: list[Any]) -> dict[Any, int]:

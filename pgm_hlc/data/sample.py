@@ -333,6 +333,11 @@ def as_lasting_sample(data: LocalData, sample_weight: Weights = None, weight_typ
     return as_sample(data if isinstance(data, Sample) else Sample(data).frame, sample_weight, weight_type)
 
 
+def with_frame(sample: Sample, frame: pd.DataFrame) -> Sample:
+    """Return a sample of the same rows, weights and design, in other columns or dtypes."""
+    return sample._like(frame, sample.weights, sample.weight_type, sample.design)
+
+
 def as_frame(data: LocalData) -> pd.DataFrame:
     """Return all rows, for results that come row by row and so need no weights."""
     return data.frame if isinstance(data, Sample) else data

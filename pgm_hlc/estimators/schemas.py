@@ -10,8 +10,9 @@ from pgmpy.base import DAG
 
 from ..core.builder import BuiltSchema, build_schema
 from ..core.declarations import Declarations, check_declarations
-from ..core.entries import ORDERED
+from ..core.entries import CATEGORIES, ORDERED
 from ..core.pgmpy_io import (
+    NodeDistribution,
     has_order,
     read_cardinalities,
     read_distributions,
@@ -22,6 +23,7 @@ from ..core.pgmpy_io import (
 )
 from ..core.schema import ordinal_columns
 from ..core.transfer import Cpds
+from ..data.formulas import NO_LEVELS, FactorLevels
 from ..data.frames import StateChoice
 from ..data.parts import Dataset
 from ..support.wording import listing
@@ -44,7 +46,8 @@ def learn_schema(
 ) -> BuiltSchema:
     """Return the schema of a fit, and the rows that it was learnt from.
 
-    The states in `cpds` lend their names and their order. An ordinal column also keeps the steps that it had.
+    The states in `cpds` lend their names and their order. An ordinal column also keeps the steps that it had,
+    and a covariate its categories.
     """
     parents = read_parents(network)
     declared = check_declarations(network)
@@ -66,7 +69,16 @@ def learn_schema(
     earlier = _ordered_states(network, cpds.inherited, declared) | own | {node: given[node] for node in scaled}
     choice = _with_steps(StateChoice(named, given, earlier), {**cpds.inherited, **cpds.own, **scaled})
     priors_of = partial(read_priors, m_step_estimator)
-    built = build_schema(dataset, parents, classes, declared, choice, fixed=cpds.fixed, priors_of=priors_of)
+    built = build_schema(
+        dataset,
+        parents,
+        classes,
+        declared,
+        choice,
+        fixed=cpds.fixed,
+        priors_of=priors_of,
+        earlier_levels=recall_levels(network, cpds.given) if declared.formulas else NO_LEVELS,
+    )
     states = built.schema.states
     if wrong := [node for node, card in column_card.items() if node in declared.numeric or card != len(states[node])]:
         raise ValueError(f"latent_card names {listing(wrong)}, not latent and with another number of states.")
@@ -77,6 +89,14 @@ def recall_scales(network: DAG, declared: Declarations) -> StateChoice:
     """Return the choice of states in which the `declared` ordinal columns keep the scales that a network knows."""
     cpds = read_inherited(network) | read_distributions(network)
     return _with_steps(StateChoice(earlier=_ordered_states(network, cpds, declared)), cpds)
+
+
+def recall_levels(network: DAG, start: Cpds) -> FactorLevels:
+    """Return how covariates were coded before. A start wins over the network's fit, and that over its source's."""
+    known = (*read_distributions(network).values(), *start.values())
+    designs = (cpd.fit.schema.designs.get(cpd.variable) for cpd in known if isinstance(cpd, NodeDistribution))
+    fitted = {text: levels for design in designs if design is not None for text, levels in design.levels.items()}
+    return {**network.graph.get(CATEGORIES, {}), **fitted}
 
 
 def _ordered_states(network: DAG, cpds: Cpds, declared: Declarations) -> StateLists:

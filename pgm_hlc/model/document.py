@@ -11,7 +11,7 @@ import numpy as np
 from pgmpy.base import DAG
 
 from ..core.declarations import Declarations, check_declarations, declare, family_named, read_declarations
-from ..core.entries import AUXILIARY, ENTRY, LAYOUT, LEARNED, ORDERED
+from ..core.entries import AUXILIARY, CATEGORIES, ENTRY, LAYOUT, LEARNED, ORDERED
 from ..core.pgmpy_io import (
     LATENT_CARD,
     find_beyond_tables,
@@ -84,6 +84,8 @@ def write_document(model: DAG) -> Record:
         document[AUXILIARY] = model.graph[AUXILIARY]
     if LEARNED in model.graph:
         document[LEARNED] = _record_to_json(model.graph[LEARNED])
+    if CATEGORIES in model.graph and not model.cpds:  # A fit has its own, in its designs.
+        document[CATEGORIES] = {text: list(map(label_to_json, own)) for text, own in model.graph[CATEGORIES].items()}
     if declared := _declarations_to_json(check_declarations(model)):
         document["declarations"] = declared
     return document | of_fit
@@ -193,6 +195,11 @@ def _read_graph(document: Record, records: Mapping[Hashable, Record]) -> "nx.DiG
             graph.graph[name] = typed(document[name], dict, f"the field {name}")
     if LEARNED in document:
         graph.graph[LEARNED] = _read_record(document[LEARNED])
+    if CATEGORIES in document:
+        graph.graph[CATEGORIES] = {
+            text: list(map(label_from_json, typed(labels, list, "a covariate's categories")))
+            for text, labels in typed(document[CATEGORIES], dict, CATEGORIES).items()
+        }
     edges = [typed(edge, list, "an edge") for edge in typed(document["edges"], list, "edges")]
     graph.add_edges_from((label_from_json(parent), label_from_json(child)) for parent, child in edges)
     if not len(graph) == len(records) == len(document["nodes"]):

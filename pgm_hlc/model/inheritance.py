@@ -6,7 +6,7 @@ from typing import Any
 from pgmpy.base import DAG
 
 from ..core.declarations import Declarations, read_declarations
-from ..core.entries import ORDERED
+from ..core.entries import CATEGORIES, ORDERED
 from ..core.pgmpy_io import (
     Cpd,
     read_distributions,
@@ -16,16 +16,20 @@ from ..core.pgmpy_io import (
     scale_as_cpd,
 )
 from ..data.columns import Column, Labels
-from ..estimators.schemas import recall_scales
+from ..data.formula_syntax import parse
+from ..estimators.schemas import recall_levels, recall_scales
 from ..support.alerts import SpecificationWarning, warn
 from ..support.options import option
 from ..support.wording import listing
 
 
 def inherit(model: DAG, source: Any) -> dict[Hashable, Cpd]:
-    """Return copies of the CPDs of `source` that the first fit of `model` will compare its own with."""
+    """Pass on the covariates' categories, and return copies of the CPDs for the first fit to compare with."""
     if not isinstance(source, DAG):
         return {}
+    model.graph.pop(CATEGORIES, None)
+    if categories := {text: levels for text, levels in recall_levels(source, {}).items() if levels}:
+        model.graph[CATEGORIES] = categories
     cpds = read_inherited(source) | read_distributions(source)
     for latent, card in read_latent_cardinalities(model).items() if cpds else ():
         if latent in cpds and len(read_states(cpds[latent])[latent]) != card:
@@ -37,6 +41,23 @@ def recall_ordinal_columns(network: DAG) -> dict[Hashable, Labels]:
     """Return the states and the steps of each ordinal column whose scale a network knows, fitted or not."""
     scales = recall_scales(network, read_declarations(network))
     return {node: Labels(states, True, scales.earlier_scores.get(node)) for node, states in scales.earlier.items()}
+
+
+def recall_orders(network: DAG) -> dict[Hashable, list[Any]]:
+    """Return the answers of each column whose order means something. Points that nobody chose get stand-in labels."""
+    marked = {
+        node: read_states(cpd)[node]
+        for node, cpd in read_distributions(network).items()
+        if network.nodes[node].get(ORDERED) and node not in network.latents
+    }
+    return marked | {node: column.whole_scale for node, column in recall_ordinal_columns(network).items()}
+
+
+def recall_categorical_covariates(model: DAG) -> list[str]:
+    """Return the factors of a model's formulas that its next fit will keep as categories."""
+    levels = recall_levels(model, {})
+    factors = (factor for formula in read_declarations(model).formulas.values() for factor in parse(formula).factors)
+    return [factor.text for factor in factors if levels.get(factor.text)]
 
 
 def inherit_scales(model: Any, columns: Mapping[Hashable, Column]) -> None:

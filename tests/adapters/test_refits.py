@@ -224,3 +224,96 @@ def test_learning_from_a_saved_model_keeps_its_families(run, keywords):
     assert list(LatentTreeModel.load("n.json").declarations.families) == ["scale"]
     run(f"{command} --family categorical scale")
     assert not LatentTreeModel.load("n.json").declarations.families
+
+
+BANDS = DATA[[*ITEMS, "sex"]].assign(band=np.digitize(DATA["x"], [-0.3, 0.8]) + 1)
+
+
+def terms_of(model):
+    return model.parameters().query("kind == 'slope'")["term"].tolist()
+
+
+def fit_to_bands(labels=(3, 1, 2), **keywords):
+    """Return a model with the bands as categories, and its rows as a file gives them."""
+    plain = BANDS.assign(band=BANDS["band"].map(dict(zip((3, 1, 2), labels, strict=True))))
+    rows = plain.assign(band=pd.Categorical(plain["band"], labels))
+    return classes(covariates="band", **keywords).fit(rows), plain
+
+
+@pytest.mark.parametrize("labels", [(3, 1, 2), ("young", "mid", "old")])
+def test_every_refit_keeps_the_categories_of_a_covariate_and_their_reference(run, labels):
+    model, plain = fit_to_bands(labels)
+    plain.to_csv("t.csv", index=False)
+    model.save("m.json")
+    run(REFIT)
+    LatentTreeModel(model, group="sex").save("unfitted.json")
+    start = TreeEM(init_cpds={cpd.variable: cpd for cpd in model.cpds})
+    refits = [
+        model.copy().fit(plain),
+        LatentTreeModel.load("n.json"),
+        LatentTreeModel.load("unfitted.json").fit(plain),
+        classes(covariates="band").fit(plain, start),
+        analysis.fit_cardinalities(model, plain, cardinalities=[2]).models[2],
+        LatentTreeClustering(tree=model, random_state=0, effort=0.1).fit(plain.drop(columns="sex")).model_,
+    ]
+    assert list(map(terms_of, refits)) == [[f"band[{label}]" for label in labels[1:]]] * len(refits)
+
+
+def test_a_refit_can_code_a_covariate_anew(run):
+    model, plain = fit_to_bands()
+    assert terms_of(LatentTreeModel(model, covariates="I(band)").fit(plain)) == ["I(band)"]
+    assert terms_of(model.copy().fit(plain.astype({"band": "category"}))) == ["band[2]", "band[3]"]
+    assert terms_of(model.copy().fit(plain.replace({"band": {2: 0}}))) == ["band[1]", "band[0]"]
+    assert terms_of(model.copy().fit(plain.assign(band=10 * plain["band"]))) == ["band"]
+
+    model.save("m.json")
+    plain.to_csv("t.csv", index=False)
+    Path("c.toml").write_text('[columns]\nband = {role = "covariate", family = "gaussian"}\n')
+    assert "has it as categories" in run(f"{REFIT} --codebook c.toml", status=1).err
+    run(f"{REFIT} --codebook c.toml --covariates I(band)")
+    assert terms_of(LatentTreeModel.load("n.json")) == ["I(band)"]
+
+
+@pytest.mark.parametrize("was_categorical", [True, False])
+def test_the_refits_of_a_report_code_a_covariate_as_its_model_does(was_categorical):
+    categorical = BANDS.astype({"band": "category"})
+    fitted, other = (categorical, BANDS) if was_categorical else (BANDS, categorical)
+    model = classes(covariates="band", group="sex").fit(fitted)
+    tables = Report(model, other, cardinalities=[2], invariance=True, intervals=False).tables(as_text=False)
+    expected = 8 + 2 + (2 if was_categorical else 1)  # for the items, the groups and the bands
+    assert tables["Number of classes"]["Parameters"].tolist() == [expected]
+    assert tables["Invariance"]["Parameters"].tolist()[1] == expected
+
+
+@pytest.mark.parametrize("labels", [[4, 3, 2, 1], [3, 4, 1, 2], ["never", "seldom", "often", "always"]])
+@pytest.mark.parametrize("family", ["ordinal", "categorical"])
+def test_a_saved_tree_passes_on_the_order_of_every_scale(run, labels, family):
+    rows = DATA[ITEMS].assign(scale=pd.Categorical.from_codes(DATA["scale"] - 1, labels, ordered=True))
+    rows.to_csv("t.csv", index=False)
+    classes([*ITEMS, "scale"], families={"scale": family}).fit(rows).save("m.json")
+    for options in "", "--family ordinal scale":
+        run(f"{REFIT} {options}")
+        assert LatentTreeModel.load("n.json").states["scale"] == labels
+
+
+def test_a_new_answer_joins_a_reversed_scale_and_is_refused_by_a_shuffled_one():
+    def refit(labels):
+        rows = DATA[ITEMS].assign(scale=pd.Categorical.from_codes(DATA["scale"] - 1, labels, ordered=True))
+        model = classes([*ITEMS, "scale"], families={"scale": "ordinal"}).fit(rows[DATA["scale"] < 4])
+        return model.fit(rows.astype({"scale": int}))
+
+    assert refit([4, 3, 2, 1]).states["scale"] == [4, 3, 2, 1]
+    with pytest.raises(ValueError, match="is ordinal, but the order"):
+        refit([3, 4, 1, 2])
+
+
+@pytest.mark.parametrize("method", ["observed", "bootstrap"])
+def test_fixed_slopes_have_no_errors(method):
+    model = classes(covariates="x", direct_effects={"a": "x"}).fit(DATA)
+    model.fit(DATA, TreeEM(init_cpds={cpd.variable: cpd for cpd in model.cpds}, fixed=["Class"]))
+    effects = analysis.covariate_effects(model, DATA, method=method, n_replicates=10)
+    for table in effects.coefficients, effects.predicted_shares(DATA.head(2)):
+        assert table["estimate"].notna().all()
+        assert table[["se", "lower", "upper"]].isna().all(axis=None)
+    assert (effects.direct_effects["a"].coefficients["se"] > 0).all()
+    assert "The effects on Class were fixed" in Report(model, DATA).notes["Odds ratios"]

@@ -129,9 +129,10 @@ def cpds_of(model):
 @pytest.mark.parametrize("formula", ["center(x) + center(x):z", "I(scale(x) ** 2)", "I(scale(x) > 0)", "level"])
 def test_a_fixed_node_is_refused_if_its_covariates_now_mean_something_else(formula):
     data = DATA.assign(level=DATA["school"] % 3)
-    model = LatentTreeModel.latent_class(ITEMS, 2, covariates=formula).fit(data.astype({"level": "category"}))
+    model = LatentTreeModel.latent_class(ITEMS, 2, covariates=formula).fit(data)
+    others = data[data["x"] > -0.5].astype({"level": "category"})
     with pytest.raises(ValueError, match="'Class' cannot be fixed"):
-        LatentTreeModel(model).fit(data[data["x"] > -0.5], TreeEM(init_cpds=cpds_of(model), fixed=["Class"]))
+        LatentTreeModel(model).fit(others, TreeEM(init_cpds=cpds_of(model), fixed=["Class"]))
 
 
 def test_fixed_variances_are_not_pooled_beside_a_large_mean():

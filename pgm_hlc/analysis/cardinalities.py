@@ -211,8 +211,7 @@ def find_varied(model: DAG, latent: Hashable | None) -> list[Hashable]:
     """Return the latent, and those that must have as many classes: other waves, and the ends of tied tables."""
     schema = Schema(read_parents(model), {}, model.latents)
     declared = read_declarations(model)
-    above = (tuple(schema.parents[node] for node in tie) for tie in declared.tied)
-    sets = join_sets(tuple(each for each in (declared.waves, *declared.tied, *above) if each))
+    sets = join_sets(tuple(each for each in (declared.waves, *declared.with_tied_states(schema.parents)) if each))
     alike = {node: members for members in sets for node in members}
     of_rows = [node for node in schema.nodes[declared.nested_in is not None :] if node in schema.latents]
     if latent is None and len({alike.get(node, node) for node in of_rows}) == 1:

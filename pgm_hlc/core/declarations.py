@@ -143,6 +143,11 @@ class Declarations:
         """Return the nodes that share this one's parameters, itself included."""
         return self._ties.get(node, (node,))
 
+    def with_tied_states(self, parents: Mapping[Hashable, Hashable | None]) -> NodeSets:
+        """Return the sets of nodes whose states ties make the same: the tied nodes, and their parents."""
+        above = (tuple(parents[node] for node in tie) for tie in self.tied)
+        return join_sets((*self.tied, *above)) if self.tied else ()
+
     @cached_property
     def _ties(self) -> dict[Hashable, tuple[Hashable, ...]]:
         return {node: tie for tie in self.tied for node in tie}

@@ -93,7 +93,7 @@ def warn_of_strayed_classes(estimation: Estimation, fit: Fit) -> None:
     for latent in schema.latents if estimation.meaningful.any() else ():
         if schema.has_named_states(latent):
             number = schema.number[latent]
-            places = find_strayed(fit.specification, fit.theta, number, estimation.given, estimation.meaningful)
+            places = find_strayed(fit.specification, fit.theta, number, *estimation.earlier_profiles(latent))
             strayed += [(latent, schema.states[latent][place]) for place in places]
     if strayed:
         classes = ", ".join(f"{name!r} of {latent!r}" for latent, name in sorted(strayed, key=str))

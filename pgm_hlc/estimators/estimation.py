@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -77,6 +78,7 @@ class Estimation:
     given: Floats  # a theta with the user's distributions, for the fixed nodes and those in the two masks
     initial: Bools  # for each node: whether the first start takes its distribution
     meaningful: Bools  # for each node: whether its distribution says what the classes of a latent mean
+    known: Cpds  # those distributions
     has_impossible_rows: bool
     dataset: Dataset
     examples: pd.DataFrame | None  # some of the rows, if the model reads more of them than labels
@@ -115,8 +117,21 @@ class Estimation:
         sizes = {n: class_sizes(specification, marginals, n, shares) for n in np.flatnonzero(is_sorted).tolist()}
         theta = sort_states(specification, theta, sizes)
         theta = match_states(specification, theta, np.flatnonzero(is_matched), self.given, self.meaningful)
-        unnamed = [pair for pair in self.schema.counterparts if is_sorted[specification.first_tied[pair[0]]]]
-        return align_states(specification, theta, unnamed)
+        is_unnamed = is_sorted[specification.first_tied]
+        waves = [self.schema.number[wave] for wave in self.schema.declarations.waves]
+        first_named = next((place for place, wave in enumerate(waves) if not is_unnamed[wave]), 0)
+        backwards = reversed(list(pairwise(waves[: first_named + 1])))
+        forwards = (pair for pair in self.schema.counterparts if is_unnamed[pair[0]])
+        return align_states(specification, theta, [*backwards, *forwards])
+
+    def earlier_profiles(self, latent: Hashable) -> tuple[Floats, Bools]:
+        """Return a theta that says what a latent's classes meant, and the nodes that do so in it."""
+        if not self.schema.declarations.tied:
+            return self.given, self.meaningful
+        # `given` has the mean of tied nodes, in which two latents' opposite meanings would cancel.
+        below = {node: cpd for node, cpd in self.known.items() if cpd.variables[1:] == [latent]}
+        start, found, _ = transfer(below, self.schema, self.examples)
+        return start.theta, _mask(self.schema, found)
 
     def with_equal_variances(self, columns: Sequence[Hashable], workers: Workers) -> Self:
         schema = replace(self.schema, equal_variances=[*self.schema.equal_variances, *columns])
@@ -148,7 +163,8 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
         em.state_names, em.latent_card, network, dataset, cpds, em.m_step_estimator
     )
     _check_tables(user_cpds, init_cpds, schema)
-    start, found, changed = transfer(recall_meanings(network, cpds, schema) | user_cpds, schema, frame, kept=fixed)
+    known = recall_meanings(network, cpds, schema) | user_cpds
+    start, found, changed = transfer(known, schema, frame, kept=fixed)
     _check_start(user_cpds, fixed, found, changed, schema)
     schema = start.schema
 
@@ -172,6 +188,7 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
         given=start.theta,
         initial=_mask(schema, network if em.init_cpds == "uniform" else user_cpds),
         meaningful=_mask(schema, found),
+        known=known,
         has_impossible_rows=has_impossible_rows,
         dataset=dataset,
         examples=frame,

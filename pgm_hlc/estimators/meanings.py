@@ -1,6 +1,6 @@
 """The names and the order of classes, which a fit takes over from the model's earlier distributions."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 
 import numpy as np
 from pgmpy.base import DAG
@@ -43,18 +43,17 @@ def drop_unmatched_names(
     earlier = {**cpds.inherited, **cpds.own}
     if not earlier:
         return schema
-    given = states_in(cpds.given)
+    tied = schema.declarations.with_tied_states(_model_parents(schema))
+    settled = _with_alike({*stated, *states_in(cpds.given)}, tied)
     named = [
         node
         for node in schema.nodes
-        if node in schema.latents and node not in stated and node not in given and schema.has_named_states(node)
+        if node in schema.latents and node not in settled and schema.has_named_states(node)
     ]
     if not named:
         return schema
     described = {parent for cpd in earlier.values() for parent in cpd.variables[1:]}
-    told = {schema.parents[schema.table_owner(node)] for node in found}
-    if not told.isdisjoint(schema.declarations.waves):
-        told.update(schema.declarations.waves)
+    told = _with_alike({schema.parents[schema.table_owner(node)] for node in found}, (*tied, schema.declarations.waves))
     # An uneven prior says itself which class is which, and another model's names know nothing of it.
     is_exchangeable = np.isin(specification.first_tied, specification.exchangeable_latents)
     lost = [
@@ -71,3 +70,11 @@ def drop_unmatched_names(
         SpecificationWarning,
     )
     return schema.with_states({node: list(range(len(schema.states[node]))) for node in lost})
+
+
+def _with_alike(nodes: set[Hashable], alike: Iterable[Collection[Hashable]]) -> set[Hashable]:
+    return nodes.union(*(each for each in alike if not nodes.isdisjoint(each)))
+
+
+def _model_parents(schema: Schema) -> dict[Hashable, Hashable | None]:
+    return {node: schema.parents[schema.table_owner(node)] for node in schema.nodes}

@@ -27,6 +27,7 @@ from ..data.formulas import NO_LEVELS, FactorLevels
 from ..data.frames import StateChoice
 from ..data.parts import Dataset
 from ..support.wording import listing
+from .class_names import ClassSources, choose_classes
 from .given import StateLists, agree_on_cards, read_state_names, split_cards, states_in
 from .priors import read_priors
 
@@ -59,8 +60,7 @@ def learn_schema(
 
     latent_card, column_card = split_cards(latent_card, parents.keys() - latents)
     cards = agree_on_cards(latents, latent_card, named, states_in(cpds.initial), read_cardinalities(network), own)
-    known = {node: states for node, states in inherited.items() if len(states) == cards.get(node)} | own | given | named
-    classes = {node: known.get(node) or list(range(card)) for node, card in cards.items()}
+    classes = choose_classes(cards, ClassSources(named, given, own, inherited), parents, declared)
 
     # A start that was not ordinal itself says nothing of a scale.
     scaled = {

@@ -100,13 +100,20 @@ def alike_latents(schema: Schema) -> list[list[Hashable]]:
     """Return the sets of latents whose classes mean the same: those that are tied, and those that are counterparts."""
     latents = [node for node in schema.nodes if node in schema.latents]
     tied = [(schema.number[node], schema.specification.first_tied[schema.number[node]]) for node in latents]
+    counterparts = [pair for pair in schema.counterparts if not _are_named_apart(schema, pair)]
     graph: nx.Graph[Hashable] = nx.Graph()
     graph.add_nodes_from(latents)
     graph.add_edges_from(
         (schema.nodes[one % len(schema.nodes)], schema.nodes[other % len(schema.nodes)])
-        for one, other in (*tied, *schema.counterparts)
+        for one, other in (*tied, *counterparts)
     )
     return [sorted(found, key=schema.number.__getitem__) for found in nx.connected_components(graph)]
+
+
+def _are_named_apart(schema: Schema, numbers: tuple[int, int]) -> bool:
+    """Waves with names of their own keep those in a refit, so their classes need not correspond by place."""
+    one, other = (schema.nodes[number % len(schema.nodes)] for number in numbers)
+    return list(schema.states[one]) != list(schema.states[other])
 
 
 def _choose_alike(schema: Schema, latent: Hashable | None) -> list[Hashable]:

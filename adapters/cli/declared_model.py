@@ -10,7 +10,7 @@ from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM
 from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
 from pgm_hlc.core.provenance import read_provenances
 from pgm_hlc.estimators.diagnostics import DROPPED_DESIGN
-from pgm_hlc.model.inheritance import recall_categorical_covariates, recall_orders, warn_of_untied_waves
+from pgm_hlc.model.inheritance import recall_categories, recall_orders, warn_of_untied_waves
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing, suggestion
 
@@ -143,6 +143,10 @@ def _with_saved_entries(
         families = {name: Entry(family=stated[name].family or saved.family_of(name).name) for name in declared}
         codebook |= Codebook(entries=families)
     scales = _scales_to_state(tree)
+    if args.two_step:  # The new model will not hold the covariates, and so not their categories.
+        numbers = [name for name, entry in as_codebook(args.codebook).entries.items() if entry.is_numeric]
+        categories = recall_categories(tree)
+        scales |= {name: categories[name] for name in categories if name in cells.texts and name not in numbers}
     unordered = [name for name in scales if not codebook[name].order and not codebook[name].labels]
     codebook |= Codebook(entries={name: Entry(order=scales[name]) for name in unordered})
     roles = Roles.of(codebook)
@@ -167,7 +171,7 @@ def _scales_to_state(tree: LatentTreeModel) -> dict[str, list[Any]]:
 def _refuse_numbers_for_categories(args: Namespace, model: LatentTreeModel) -> None:
     """A refit keeps a covariate's categories, so it could not honour a codebook that calls them numbers."""
     stated = as_codebook(args.codebook)
-    for name in (name for name in recall_categorical_covariates(model) if stated[name].is_numeric):
+    for name in (name for name in recall_categories(model) if stated[name].is_numeric):
         raise ValueError(
             f"The codebook makes {name!r} a number, but {args.tree} has it as categories. For one slope, put it in "
             "I() in the formula."
@@ -205,9 +209,16 @@ def _with_saved_design(args: Namespace, cells: TableCells, codebook: Codebook, t
 def _saved_second_step(
     args: Namespace, cells: TableCells, codebook: Codebook, tree: LatentTreeModel, formulas: FormulasByKeyword
 ) -> str | None:
-    """Return the covariates that the tree kept for a report, unless others are given or they enter the model."""
+    """Return the covariates that the tree kept for a report or `--two-step` takes out, unless others are given."""
+    if args.covariates or Roles.of(codebook).covariates:
+        return None
+    own = set(tree.declarations.covariates.values())
+    if args.two_step and own:
+        if len(own) > 1:
+            raise ValueError("The tree's latents have different covariates. Name those of --two-step in --covariates.")
+        return own.pop()
     formula = remembered_roles(tree).covariates
-    if formula is None or args.covariates or Roles.of(codebook).covariates:
+    if formula is None:
         return None
     columns = set(Roles(covariates=formula).by_column)
     in_a_model = {*own_roles(tree).in_formulas, *columns_in(formulas)}

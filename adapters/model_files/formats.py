@@ -75,7 +75,7 @@ def relabelled(
     model: LatentTreeModel, names: Mapping[Hashable, Hashable], states: Mapping[Hashable, Sequence[Any]]
 ) -> LatentTreeModel:
     """Return the model with other `names` and `states` for some nodes. Of its estimates, only tables are kept."""
-    graph = nx.relabel_nodes(nx.DiGraph(model), names)
+    graph = nx.relabel_nodes(nx.DiGraph(LatentTreeModel(model)), names)
     graph.graph[DECLARATIONS] = model.declarations.renamed(names)
     result = LatentTreeModel(graph)
     result.add_cpds(*(relabel_table(cpd, names, states) for cpd in model.cpds if isinstance(cpd, TabularCPD)))

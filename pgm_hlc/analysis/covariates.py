@@ -277,7 +277,7 @@ class _LatentLogit:
 
 def _in_two_steps(first: FirstStep, covariates: Hashable | Iterable[Hashable], confidence: float) -> CovariateEffects:
     design, weights = first.read_covariates(covariates)
-    terms = Terms.of([design, *first.conditions])
+    terms = first.terms_beside(design, weights)
     n_classes = len(first.classes)
     matrix, basis = terms.whitened(first.frame, weights)
     logit = _LatentLogit(matrix, np.exp(first.log_ratios, order="F"), weights)

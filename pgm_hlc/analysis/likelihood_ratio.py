@@ -171,6 +171,7 @@ def _only_adds_classes(null: Results, alternative: Results) -> bool:
         and list(smaller.columns) == list(larger.columns)
         and all(list(smaller.states[name]) == list(larger.states[name]) for name in smaller.columns)
         and smaller.declarations.keywords == larger.declarations.keywords
+        and all(design.names == larger.designs[node].names for node, design in smaller.designs.items())
     )
 
 

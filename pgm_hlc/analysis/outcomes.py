@@ -148,7 +148,7 @@ class _Correction:
 
     def __init__(self, first: FirstStep) -> None:
         self._first = first
-        self._conditions = Terms.of(first.conditions).whitened(first.frame, first.weights)[0]
+        self._conditions = first.terms_beside(None, first.weights).whitened(first.frame, first.weights)[0]
         self._regressors = self._expand(first.posterior)
         self._inverse = np.linalg.pinv((self._regressors.T * first.weights) @ self._regressors, hermitian=True)
         # (regressor, class): whether it is one of the class's.

@@ -1,6 +1,6 @@
 """What analyses of further columns share: the classes stay as fitted, and their uncertainty is carried along."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -12,15 +12,17 @@ from pandas.api.types import is_hashable
 from ..data.design import sum_by
 from ..data.formula_syntax import columns_in, parse
 from ..data.formula_values import MOST_CATEGORIES
-from ..data.formulas import Covariates, as_formula, columns_among
+from ..data.formulas import Covariates, FactorLevels, as_formula, columns_among, levels_of
 from ..data.frames import StateChoice, check_frame, encode
-from ..data.whitening import find_whitening
+from ..data.whitening import COLLINEAR, find_whitening
 from ..families.loglinear import softmax
 from ..inference.distribution import Distribution, without_answers
 from ..support.arrays import MISSING, Floats, Ints
 from ..support.options import option
 from ..support.wording import listing, suggestion
 from .results import Results, classes_of, supports_errors
+
+ColumnOf = tuple[Covariates, int]  # a design, and a place in its matrix
 
 
 class FirstStep:
@@ -120,7 +122,26 @@ class FirstStep:
             raise ValueError(f"No row has a value for all of the covariates {listing(names)}. Use fewer of them.")
         for name in names:
             check_varies(self.frame[name].loc[is_used])
-        return Covariates.fit(formula or as_formula(names), self.frame, self.weights), self.weights * is_used
+        design = Covariates.fit(formula or as_formula(names), self.frame, self.weights, self._levels)
+        return design, self.weights * is_used
+
+    def terms_beside(self, design: Covariates | None, weights: Floats) -> "Terms":
+        """The terms of a design, and then those of the `conditions` that it does not already hold."""
+        frame = self.frame.loc[weights > 0]
+        among_themselves = find_repeated(self.conditions, frame)
+        if design is None:
+            return Terms.of(self.conditions, among_themselves)
+        designs = [design, *self.conditions]
+        repeated = find_repeated(designs, frame)
+        for condition in self.conditions:
+            for term, places in condition.terms.items():
+                columns = {(condition, place) for place in places} - among_themselves
+                if columns & repeated and columns - repeated:  # The new slope would be an arbitrary contrast.
+                    raise ValueError(
+                        f"{option('covariates')} holds a part of the model's own term {term!r}, which stays in the "
+                        "regression. Write that term as it is, or leave it out."
+                    )
+        return Terms.of(designs, repeated)
 
     def influence(self, terms: Floats, slopes: Iterable[Floats], *, holds_sizes: bool) -> Floats:
         """(row, equation): how each row moves the units' weighted sum of `terms`, also through the fitted model.
@@ -146,6 +167,14 @@ class FirstStep:
         directions = by_tables @ self.results.root @ self.results.root.T
         through_tables = self.results.chart.project_scores(rows.observations, directions, rows.weights)
         return np.asarray((terms / np.bincount(units, self._counts)[:, None])[units] + through_tables)
+
+    @property
+    def _levels(self) -> FactorLevels:
+        """How the model codes its covariates and its group. Two groups are one term in any coding."""
+        schema = self.results.schema
+        groups = list(schema.groups.labels)
+        of_group = {str(schema.declarations.group): groups} if len(groups) > 2 else {}
+        return {**levels_of(schema.designs.values()), **of_group}
 
     def _by_unit(self, values: Floats) -> Floats:
         return sum_by(self._unit_of_row, len(self.weights), values, self._counts) if self._is_upper else values
@@ -175,21 +204,19 @@ class Terms(NamedTuple):
     places: dict[str, list[int]]  # of each term's columns
 
     @classmethod
-    def of(cls, designs: Iterable[Covariates]) -> Self:
-        """A term is left out if earlier designs read all its columns, as `sex` makes `C(sex)` needless."""
+    def of(cls, designs: Iterable[Covariates], needless: Collection[ColumnOf] = ()) -> Self:
+        """All the designs' columns but the `needless` ones."""
         terms = cls([], [], {})
-        read = set[str]()
         for design in designs:
-            parsed = parse(design.formula)
             kept: list[int] = []
-            for (term, own), factors in zip(design.terms.items(), parsed.terms, strict=True):
-                if not read >= {name for factor in factors for name in columns_in(parsed.factors[factor].expression)}:
-                    terms.places[term] = list(range(len(terms.names), len(terms.names) + len(own)))
+            for term, own in design.terms.items():
+                if own := [place for place in own if (design, place) not in needless]:
+                    places = range(len(terms.names), len(terms.names) + len(own))
+                    terms.places.setdefault(term, []).extend(places)
                     terms.names.extend(design.names[place] for place in own)
                     kept += own
             if kept:
                 terms.parts.append((design, kept))
-                read.update(parsed.columns)
         return terms
 
     def columns_in(self, columns: Sequence[Hashable]) -> list[Hashable]:
@@ -214,6 +241,28 @@ class Terms(NamedTuple):
             whitened[is_used, 1:] = (matrix - centre) @ whitening
             basis[:, 1:] = np.vstack([-centre @ whitening, whitening])
         return whitened, basis
+
+
+def find_repeated(designs: Sequence[Covariates], frame: pd.DataFrame) -> set[ColumnOf]:
+    """Return the columns that add nothing to earlier designs of the same covariates, as `C(sex)` does to `sex`."""
+    repeated: set[ColumnOf] = set()
+    basis = np.empty((len(frame), 0))
+    read: set[str] = set()
+    for design in designs if len(designs) > 1 else ():
+        parsed = parse(design.formula)
+        matrix = design.matrix(frame)
+        for places, factors in zip(design.terms.values(), parsed.terms, strict=True):
+            is_read = read >= {name for factor in factors for name in columns_in(parsed.factors[factor].expression)}
+            for place in places:
+                centred = matrix[:, place] - matrix[:, place].mean()
+                rest = centred - basis @ (centred @ basis)
+                rest -= basis @ (rest @ basis)  # The second pass removes the first one's rounding.
+                if np.linalg.norm(rest) > COLLINEAR * np.linalg.norm(centred):
+                    basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
+                elif is_read:
+                    repeated.add((design, place))
+        read.update(parsed.columns)
+    return repeated
 
 
 def softmax_slopes(shares: Floats, state: int) -> Floats:

@@ -21,7 +21,7 @@ ORDERED = "ordered"
 AUXILIARY = "auxiliary"
 # The graph attribute for the record of the search that chose the tree. It outlasts refits and added declarations.
 LEARNED = "learned"
-# The graph attribute for the covariates' categories in the fitted model that this one was built from, by factor.
+# The graph attribute of an unfitted model for the covariates' categories in the one that it was built from.
 CATEGORIES = "categories"
 # The key in a frame's `attrs`. Its value is one JSON text, since pandas deep-copies `attrs` at most operations.
 _CODEBOOK = "codebook"

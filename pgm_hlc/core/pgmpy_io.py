@@ -270,6 +270,18 @@ def relabel_table(cpd: TabularCPD, names: Mapping[Any, Hashable], states: Mappin
     return table
 
 
+def relabel_cpds(cpds: Mapping[Hashable, Cpd], classes: Mapping[Hashable, Sequence[Any]]) -> dict[Hashable, Cpd]:
+    """Return copies in which some latents have other names for their classes."""
+    fits = {cpd.fit for cpd in cpds.values() if isinstance(cpd, NodeDistribution)}
+    relabelled = {fit: replace(fit, schema=fit.schema.with_states(classes)) for fit in fits}
+    return {
+        node: NodeDistribution(node, relabelled[cpd.fit])
+        if isinstance(cpd, NodeDistribution)
+        else relabel_table(cpd, {}, classes)
+        for node, cpd in cpds.items()
+    }
+
+
 def scale_as_cpd(node: Hashable, column: Column) -> TabularCPD:
     """Return a uniform table with no parent, which says only what an ordinal column's scale is."""
     schema = Schema({node: None}, {node: column}, ())

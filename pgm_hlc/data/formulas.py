@@ -91,7 +91,7 @@ class Covariates:
     def fit(cls, formula: str, frame: pd.DataFrame, weights: Floats, earlier: FactorLevels = NO_LEVELS) -> Self:
         """Learn from the rows with no gap in the formula's columns.
 
-        `weights` has an entry for every row. `earlier` has the `levels` of the fit that this one repeats.
+        `weights` has an entry for every row. `earlier` is from `levels_of` an earlier fit.
         """
         parsed = parse(formula)
         refuse_idle_operators(formula)
@@ -103,7 +103,7 @@ class Covariates:
             )
         evaluator = Evaluator(columns, {}, {}, weights)
         with np.errstate(all="ignore"):  # The evaluator reports what is not finite.
-            levels = [evaluator.find_levels(factor, earlier.get(factor.text)) for factor in parsed.factors]
+            levels = [evaluator.find_levels(factor, _recall(factor, earlier)) for factor in parsed.factors]
         names, terms, products = _lay_out(parsed, levels)
         matrix = _multiply(parsed, evaluator, levels, names, products).T
         means, whitening = find_whitening(matrix, weights, names)
@@ -130,11 +130,6 @@ class Covariates:
             for expression, levels in zip(expressions, self._levels, strict=True)
             if levels is not None and expression.operation == "column"
         }
-
-    @property
-    def levels(self) -> dict[str, Levels]:
-        """The categories of each factor of the formula, by its text."""
-        return {factor.text: levels for factor, levels in zip(parse(self.formula).factors, self._levels, strict=True)}
 
     def whitened(self, frame: pd.DataFrame) -> Floats:
         """Return (column, row), centred and whitened."""
@@ -233,6 +228,20 @@ class Covariates:
         moments = _read_moments(parsed, record["moments"])
         polynomials = _read_polynomials(parsed, record)
         return cls(record["formula"], names, terms, centre, whitening, products, levels, moments, polynomials)
+
+
+def levels_of(designs: Iterable[Covariates]) -> FactorLevels:
+    """Return the categories of each factor of some designs, by its text. A later design wins."""
+    return {
+        factor.text: levels
+        for design in designs
+        for factor, levels in zip(parse(design.formula).factors, design._levels, strict=True)
+    }
+
+
+def _recall(factor: Factor, earlier: FactorLevels) -> Levels:
+    """`C(grade)` takes over from `grade`, but a change the other way asks for numbers."""
+    return earlier.get(factor.text) or earlier.get(factor.expression.text)
 
 
 def _mean_and_covariance(average: Average, values_of: _ValuesOf) -> tuple[Floats, Floats]:

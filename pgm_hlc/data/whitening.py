@@ -7,7 +7,7 @@ import numpy as np
 from ..support.arrays import Floats
 from .formula_values import constant_error
 
-_COLLINEAR = 1e-7  # of a term's spread
+COLLINEAR = 1e-7  # of a term's spread
 _ROUNDING = 1e-15  # of its size
 
 # Values are wild if they are few, lie many spans beyond the bulk of their column, and inflate its deviation.
@@ -27,7 +27,7 @@ def find_whitening(matrix: Floats, weights: Floats, names: list[str]) -> tuple[F
     if len(scaled) < len(names):
         scaled = np.pad(scaled, ((0, len(names)), (0, 0)))
     triangle = np.asarray(np.linalg.qr(scaled, mode="r"))
-    noise = _COLLINEAR * np.hypot.reduce(triangle, axis=0) + _ROUNDING * abs(means)
+    noise = COLLINEAR * np.hypot.reduce(triangle, axis=0) + _ROUNDING * abs(means)
     for name, column, own, floor in zip(names, matrix.T, abs(triangle.diagonal()), noise, strict=True):
         if np.ptp(column[shares > 0]) <= _ROUNDING * abs(column).max():
             raise constant_error(name)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..core.declarations import join_sets
+from ..core.declarations import join_sets, read_declarations
 from ..core.fit import Fit, specify
 from ..core.pgmpy_io import (
     NodeDistribution,
@@ -155,7 +155,10 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
     fixed = read_fixed(em.fixed, network)
     if absent := [node for node in fixed if node not in init_cpds and node not in own_cpds]:
         raise ValueError(f"fixed names {listing(absent)}, but neither init_cpds nor the model has a table to keep.")
-    user_cpds = {node: own_cpds[node] for node in fixed if node not in init_cpds} | init_cpds
+    tie_of = read_declarations(network).tie_of
+    held_by_ties = {tied for node in fixed for tied in tie_of(node)}.difference(fixed)
+    starts = {node: cpd for node, cpd in init_cpds.items() if node not in held_by_ties}
+    user_cpds = {node: own_cpds[node] for node in fixed if node not in init_cpds} | starts
 
     dataset = as_dataset(data, sample_weight)
     cpds = KnownCpds(init_cpds, user_cpds, own_cpds, read_inherited(network), fixed)
@@ -163,7 +166,8 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
         em.state_names, em.latent_card, network, dataset, cpds, em.m_step_estimator
     )
     _check_tables(user_cpds, init_cpds, schema)
-    known = recall_meanings(network, cpds, schema) | user_cpds
+    stated = em.state_names or ()
+    known = recall_meanings(network, cpds, schema, stated) | user_cpds
     start, found, changed = transfer(known, schema, frame, kept=fixed)
     _check_start(user_cpds, fixed, found, changed, schema)
     schema = start.schema
@@ -173,7 +177,7 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
     borrowed = {node for node in held if getattr(user_cpds[node], "provenance", Provenance()).is_estimate}
     provenances = {node: Provenance(node in held, priors.get(node), is_borrowed=node in borrowed) for node in network}
     specification = specify(schema, provenances)
-    schema = drop_unmatched_names(schema, specification, cpds, found, stated=em.state_names or ())
+    schema = drop_unmatched_names(schema, specification, cpds, found, stated)
     zeros = _find_zeros(start, fixed, specification)
     source, tally, has_impossible_rows = plan(dataset, schema, specification, zeros, workers)
     if tally.weighting == "unstated" and specification.prior.any():  # N decides how much the prior weighs

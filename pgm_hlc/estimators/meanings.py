@@ -1,12 +1,13 @@
 """The names and the order of classes, which a fit takes over from the model's earlier distributions."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from pgmpy.base import DAG
 
 from ..core.entries import ORDERED
-from ..core.pgmpy_io import Cpd
+from ..core.pgmpy_io import Cpd, relabel_cpds
 from ..core.schema import Schema
 from ..families.specification import Specification
 from ..support.alerts import SpecificationWarning, warn
@@ -15,18 +16,36 @@ from .given import states_in
 from .schemas import KnownCpds
 
 
-def recall_meanings(network: DAG, cpds: KnownCpds, schema: Schema) -> dict[Hashable, Cpd]:
-    """Return the earlier CPDs at and below the latents whose classes have names or a chosen order."""
+def recall_meanings(network: DAG, cpds: KnownCpds, schema: Schema, stated: Collection[Hashable]) -> dict[Hashable, Cpd]:
+    """Return the earlier CPDs at and below the latents whose classes have names or a chosen order.
+
+    The user has `stated` the names of some latents, which then replace their earlier ones.
+    """
     below: set[Hashable] = set()
     for node, parent in schema.parents.items():
         is_kept = node in schema.latents and (schema.has_named_states(node) or network.nodes[node].get(ORDERED))
         if is_kept or parent in below:
             below.add(node)
-    return {
+    meanings = {
         node: cpd
         for node, cpd in {**cpds.inherited, **cpds.own}.items()
         if node in below and not any(tied in cpds.given for tied in schema.declarations.tie_of(node))
     }
+    renamed = {
+        latent: _in_earlier_places(schema.states[latent], earlier)
+        for latent, earlier in (states_in(meanings) if stated else {}).items()
+        if latent in stated
+        and latent in schema.latents
+        and len(earlier) == len(schema.states[latent])
+        and (earlier != list(range(len(earlier))) or network.nodes[latent].get(ORDERED))
+    }
+    return relabel_cpds(meanings, renamed) if renamed else meanings
+
+
+def _in_earlier_places(names: Sequence[Any], earlier: Sequence[Any]) -> list[Any]:
+    """Return the new name of each earlier class. One that stays keeps its class, and the others go in order."""
+    new = (name for name in names if name not in earlier)
+    return [name if name in names else next(new) for name in earlier]
 
 
 def drop_unmatched_names(

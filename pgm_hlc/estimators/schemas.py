@@ -23,7 +23,7 @@ from ..core.pgmpy_io import (
 )
 from ..core.schema import ordinal_columns
 from ..core.transfer import Cpds
-from ..data.formulas import NO_LEVELS, FactorLevels
+from ..data.formulas import NO_LEVELS, FactorLevels, levels_of
 from ..data.frames import StateChoice
 from ..data.parts import Dataset
 from ..support.wording import listing
@@ -95,8 +95,7 @@ def recall_levels(network: DAG, start: Cpds) -> FactorLevels:
     """Return how covariates were coded before. A start wins over the network's fit, and that over its source's."""
     known = (*read_distributions(network).values(), *start.values())
     designs = (cpd.fit.schema.designs.get(cpd.variable) for cpd in known if isinstance(cpd, NodeDistribution))
-    fitted = {text: levels for design in designs if design is not None for text, levels in design.levels.items()}
-    return {**network.graph.get(CATEGORIES, {}), **fitted}
+    return {**network.graph.get(CATEGORIES, {}), **levels_of(filter(None, designs))}
 
 
 def _ordered_states(network: DAG, cpds: Cpds, declared: Declarations) -> StateLists:

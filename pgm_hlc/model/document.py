@@ -84,7 +84,7 @@ def write_document(model: DAG) -> Record:
         document[AUXILIARY] = model.graph[AUXILIARY]
     if LEARNED in model.graph:
         document[LEARNED] = _record_to_json(model.graph[LEARNED])
-    if CATEGORIES in model.graph and not model.cpds:  # A fit has its own, in its designs.
+    if CATEGORIES in model.graph:
         document[CATEGORIES] = {text: list(map(label_to_json, own)) for text, own in model.graph[CATEGORIES].items()}
     if declared := _declarations_to_json(check_declarations(model)):
         document["declarations"] = declared

@@ -53,11 +53,11 @@ def recall_orders(network: DAG) -> dict[Hashable, list[Any]]:
     return marked | {node: column.whole_scale for node, column in recall_ordinal_columns(network).items()}
 
 
-def recall_categorical_covariates(model: DAG) -> list[str]:
-    """Return the factors of a model's formulas that its next fit will keep as categories."""
+def recall_categories(model: DAG) -> dict[str, list[Any]]:
+    """Return the factors of a model's formulas that its next fit will keep as categories, with those."""
     levels = recall_levels(model, {})
     factors = (factor for formula in read_declarations(model).formulas.values() for factor in parse(formula).factors)
-    return [factor.text for factor in factors if levels.get(factor.text)]
+    return {factor.text: own for factor in factors if (own := levels.get(factor.text))}
 
 
 def inherit_scales(model: Any, columns: Mapping[Hashable, Column]) -> None:

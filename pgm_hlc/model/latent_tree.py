@@ -19,7 +19,7 @@ from ..core.declarations import (
     declare,
     read_declarations,
 )
-from ..core.entries import adopt_entries, copy_entries
+from ..core.entries import CATEGORIES, adopt_entries, copy_entries
 from ..core.pgmpy_io import (
     LATENT_CARD,
     Cpd,
@@ -356,6 +356,8 @@ class LatentTreeModel(DependenceGraph):
         self.cpds = list(by_node.values())
         graphs.note_latent_cards(self, cpds)
         self._inherited = {node: cpd for node, cpd in self._inherited.items() if node not in by_node}
+        if cpds:
+            self.graph.pop(CATEGORIES, None)
         self._choose_class()
 
     def get_cpds(self, node: Hashable | None = None) -> Any:

@@ -317,3 +317,55 @@ def test_fixed_slopes_have_no_errors(method):
         assert table[["se", "lower", "upper"]].isna().all(axis=None)
     assert (effects.direct_effects["a"].coefficients["se"] > 0).all()
     assert "The effects on Class were fixed" in Report(model, DATA).notes["Odds ratios"]
+
+
+def second_step(model, rows, formula):
+    return analysis.covariate_effects(model, rows, covariates=formula).coefficients.loc[1, "estimate"]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "short", "whole"),
+    [
+        ({"covariates": "x"}, "I(x ** 2)", "I(x ** 2) + x"),
+        ({"covariates": "x"}, "x:y", "x:y + x"),
+        ({"group": "band"}, "band + y", "C(band) + y"),
+        ({"group": "band"}, "I(band * y)", "I(band * y) + C(band)"),
+    ],
+)
+def test_a_second_step_keeps_the_terms_of_the_model_whose_columns_it_reads(keywords, short, whole):
+    rows = DATA.assign(band=BANDS["band"])
+    model = classes(**keywords).fit(rows)
+    found, expected = (np.sort(second_step(model, rows, formula)) for formula in (short, whole))
+    assert_allclose(found, expected, atol=1e-6)
+
+
+def test_a_second_step_refuses_a_part_of_a_term_of_the_model():
+    with pytest.raises(ValueError, match=r"a part of the model's own term 'poly\(x, 2\)'"):
+        second_step(classes(covariates="poly(x, 2)").fit(DATA), DATA, "x + y")
+
+
+def test_a_second_step_keeps_the_categories_of_the_model(run):
+    model, plain = fit_to_bands()
+    expected = ["band[1]", "band[2]"]
+    assert second_step(model, plain, "band + sex").index[1:3].tolist() == expected
+    assert terms_of(LatentTreeModel(model, covariates="C(band)").fit(plain)) == expected
+
+    model.save("m.json")
+    plain.to_csv("t.csv", index=False)
+    run(f"{REFIT} --two-step --report r.xlsx")
+    run("report n.json t.csv --out s.xlsx --replicates 0")
+    for name in "r.xlsx", "s.xlsx":
+        assert pd.read_excel(name, "Odds ratios", engine="openpyxl")["Term"].tolist() == expected
+
+
+def test_a_fit_without_a_covariate_forgets_its_categories_as_its_file_does():
+    model, plain = fit_to_bands()
+    without = LatentTreeModel(model, covariates=None).fit(plain)
+    assert terms_of(LatentTreeModel(without, covariates="band").fit(plain)) == ["band"]
+
+
+def test_a_bootstrap_tests_numbers_against_categories():
+    categories, plain = fit_to_bands()
+    numbers = classes(covariates="band").fit(plain)
+    expected = 2 * (log_likelihood(categories, plain) - log_likelihood(numbers, plain))
+    assert analysis.bootstrap_lr_test(numbers, categories, plain, n_replicates=3).statistic == pytest.approx(expected)

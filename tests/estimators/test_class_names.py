@@ -100,3 +100,21 @@ def test_two_stated_orders_of_the_same_classes_are_refused():
     em = TreeEM(state_names={"Class1": ["low", "high"], "Class2": ["high", "low"]})
     with pytest.raises(ValueError, match="in different orders"):
         LatentTreeModel.latent_transition(WAVES, 2).fit(DATA, em)
+
+
+@pytest.mark.parametrize("group", [None, "half"])
+@pytest.mark.parametrize("names", [["High", "Low"], ["high", "lower"], ["lower", "high"]])
+def test_new_state_names_replace_those_of_ordered_classes(names, group):
+    data = DATA.assign(half=DATA.index % 2)
+    ordered = LatentTreeModel.latent_class(WAVES[0], 2, group=group).fit(data).reorder_classes([1, 0])
+    models = [ordered.rename_classes(["high", "low"])] + [ordered] * (names == ["High", "Low"])
+    for model in models:
+        model.fit(data, GlobalSearchEM(TreeEM(state_names={"Class": names})))
+        assert analysis.class_profiles(model, columns=["a1"]).iloc[1].idxmax().lower() == "high"
+
+
+def test_a_fixed_node_wins_over_the_starts_of_those_that_are_tied_to_it():
+    free = LatentTreeModel.latent_transition(WAVES, 2, same_items=False).fit(DATA)
+    em = TreeEM(init_cpds={cpd.variable: cpd for cpd in free.cpds}, fixed=["a2"])
+    tied = LatentTreeModel.latent_transition(WAVES, 2).fit(DATA, em)
+    assert np.allclose(tied.get_cpds("a1").values, free.get_cpds("a2").values)

@@ -129,8 +129,8 @@ def test_a_start_for_a_larger_model_is_the_smaller_one(change):
     assert_allclose(row_log_likelihood(model, ROWS), row_log_likelihood(source, ROWS), atol=1e-6)
 
 
-@pytest.mark.parametrize(("node", "change"), [("c", CHANGES[4]), ("n", CHANGES[5]), ("c", CHANGES[5])], ids=str)
-def test_a_node_that_cannot_keep_its_distribution_cannot_be_fixed(node, change):
+@pytest.mark.parametrize(("nodes", "change"), [("cd", CHANGES[4]), ("n", CHANGES[5]), ("c", CHANGES[5])], ids=str)
+def test_a_node_that_cannot_keep_its_distribution_cannot_be_fixed(nodes, change):
     source = fitted("plain")
     with pytest.raises(ValueError, match="cannot be fixed"):
-        LatentTreeModel(source, **change).fit(ROWS, TreeEM(init_cpds=cpds_of(source), fixed=[node]))
+        LatentTreeModel(source, **change).fit(ROWS, TreeEM(init_cpds=cpds_of(source), fixed=list(nodes)))

@@ -94,7 +94,7 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
         warnings.filterwarnings("ignore", DROPPED_DESIGN)
     leaves = [node for node, n_children in tree.out_degree if n_children == 0]
     cells, codebook = open_like_the_first(args, tree)
-    formulas = read_formulas(cells, args, saved)
+    formulas = read_formulas(cells, args, saved, _upper_of(tree))
     codebook = _with_saved_entries(args, cells, codebook, tree, saved)
     args = _with_saved_design(args, cells, codebook, tree)
     second_step = _saved_second_step(args, cells, codebook, tree, formulas)
@@ -178,6 +178,10 @@ def _refuse_numbers_for_categories(args: Namespace, model: LatentTreeModel) -> N
         )
 
 
+def _upper_of(tree: LatentTreeModel) -> Hashable | None:
+    return None if tree.declarations.nested_in is None else tree.get_roots()[0]
+
+
 def _design_of(tree: LatentTreeModel) -> dict[Role, str]:
     """Return the columns of the weight, the strata and the clusters of its fit, by their flags."""
     record = tree.fit_record
@@ -212,7 +216,7 @@ def _saved_second_step(
     """Return the covariates that the tree kept for a report or `--two-step` takes out, unless others are given."""
     if args.covariates or Roles.of(codebook).covariates:
         return None
-    own = set(tree.declarations.covariates.values())
+    own = {formula for node, formula in tree.declarations.covariates.items() if node != _upper_of(tree)}
     if args.two_step and own:
         if len(own) > 1:
             raise ValueError("The tree's latents have different covariates. Name those of --two-step in --covariates.")

@@ -1,7 +1,7 @@
 """The flags of `fit` that declare a model, as the keywords of `LatentTreeModel`."""
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,8 +16,13 @@ from .data import ChosenData
 FormulasByKeyword = dict[str, dict[Any, str]]  # by keyword, and then by node
 
 
-def read_formulas(cells: TableCells, args: Namespace, saved: Declarations) -> FormulasByKeyword:
-    """Return the formulas of single nodes: those of the flags, and for other nodes those of the `saved` model."""
+def read_formulas(
+    cells: TableCells, args: Namespace, saved: Declarations, upper: Hashable | None = None
+) -> FormulasByKeyword:
+    """Return the formulas of single nodes: those of the flags, and for other nodes those of the `saved` model.
+
+    `--covariates` and `--two-step` are about the rows, so they leave the formula of its `upper` latent.
+    """
     flags = {
         "covariates": args.covariates_of,
         "direct_effects": args.direct_effects,
@@ -32,7 +37,7 @@ def read_formulas(cells: TableCells, args: Namespace, saved: Declarations) -> Fo
                 raise ValueError(f"{flag} names what the covariates act on. Add the covariates after it.")
             terms.setdefault(node, []).extend(own)
         is_replaced = keyword == "covariates" and (args.covariates or args.two_step)
-        inherited = {} if is_replaced else dict(getattr(saved, keyword))
+        inherited = {node: own for node, own in getattr(saved, keyword).items() if node == upper or not is_replaced}
         formulas[keyword] = inherited | {node: as_one_formula(cells, each) for node, each in terms.items()}
     return formulas
 

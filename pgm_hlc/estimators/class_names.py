@@ -38,7 +38,7 @@ def _rank(nodes: Sequence[Hashable], classes: StateLists, sources: ClassSources)
     """Return the latents among the nodes, with those first whose classes were stated, and then those with names."""
     return sorted(
         (node for node in nodes if node in classes),
-        key=lambda node: (node not in sources.named, node not in sources.given, not _are_names(classes[node])),
+        key=lambda node: (node not in sources.named, node not in sources.given, not are_names(classes[node])),
     )
 
 
@@ -57,7 +57,7 @@ def _spread_names(classes: StateLists, tied: list[Hashable], sources: ClassSourc
         and len(classes[node]) == len(classes[first])
         and set(classes[node]) != set(classes[first])
     ]
-    if lost := [node for node in renamed if _are_names(classes[node])]:
+    if lost := [node for node in renamed if are_names(classes[node])]:
         warn(
             f"The classes of {listing(lost)} lose their names, since ties make them those of {first!r}: "
             f"{listing(classes[first])}.",
@@ -79,5 +79,5 @@ def _share_order(classes: StateLists, alike: list[Hashable], sources: ClassSourc
         classes[node] = classes[first]
 
 
-def _are_names(classes: list[Any]) -> bool:
+def are_names(classes: list[Any]) -> bool:
     return classes != list(range(len(classes)))

@@ -42,7 +42,7 @@ from ..support.wording import listing
 from ..support.workers import Workers
 from .averaging import with_margins
 from .given import read_fixed, read_init_cpds
-from .meanings import drop_unmatched_names, recall_meanings
+from .meanings import drop_unmatched_names, recall_meanings, warn_of_lost_order
 from .priors import read_priors
 from .schemas import KnownCpds, learn_schema
 
@@ -177,6 +177,7 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
     borrowed = {node for node in held if getattr(user_cpds[node], "provenance", Provenance()).is_estimate}
     provenances = {node: Provenance(node in held, priors.get(node), is_borrowed=node in borrowed) for node in network}
     specification = specify(schema, provenances)
+    warn_of_lost_order(network, schema, cpds, found)
     schema = drop_unmatched_names(schema, specification, cpds, found, stated)
     zeros = _find_zeros(start, fixed, specification)
     source, tally, has_impossible_rows = plan(dataset, schema, specification, zeros, workers)

@@ -1,6 +1,7 @@
 """The names and the order of classes, which a fit takes over from the model's earlier distributions."""
 
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ from pgmpy.base import DAG
 from ..core.entries import ORDERED
 from ..core.pgmpy_io import Cpd, relabel_cpds
 from ..core.schema import Schema
+from ..core.transfer import Cpds
 from ..families.specification import Specification
 from ..support.alerts import SpecificationWarning, warn
 from ..support.wording import listing
+from .class_names import are_names
 from .given import states_in
 from .schemas import KnownCpds
 
@@ -37,13 +40,15 @@ def recall_meanings(network: DAG, cpds: KnownCpds, schema: Schema, stated: Colle
         if latent in stated
         and latent in schema.latents
         and len(earlier) == len(schema.states[latent])
-        and (earlier != list(range(len(earlier))) or network.nodes[latent].get(ORDERED))
+        and (are_names(earlier) or network.nodes[latent].get(ORDERED))
     }
     return relabel_cpds(meanings, renamed) if renamed else meanings
 
 
 def _in_earlier_places(names: Sequence[Any], earlier: Sequence[Any]) -> list[Any]:
     """Return the new name of each earlier class. One that stays keeps its class, and the others go in order."""
+    if set(names) != set(earlier) and all(isinstance(name, Real) for name in earlier):
+        return list(names)  # Numbers are only places, so 1 does not stay when the count starts from there.
     new = (name for name in names if name not in earlier)
     return [name if name in names else next(new) for name in earlier]
 
@@ -71,15 +76,13 @@ def drop_unmatched_names(
     ]
     if not named:
         return schema
-    described = {parent for cpd in earlier.values() for parent in cpd.variables[1:]}
-    told = _with_alike({schema.parents[schema.table_owner(node)] for node in found}, (*tied, schema.declarations.waves))
+    unmatched = _find_unmatched(schema, earlier, found)
     # An uneven prior says itself which class is which, and another model's names know nothing of it.
     is_exchangeable = np.isin(specification.first_tied, specification.exchangeable_latents)
     lost = [
         node
         for node in named
-        if (node in described and node not in told)
-        or (node not in cpds.own and not is_exchangeable[schema.number[node]])
+        if node in unmatched or (node not in cpds.own and not is_exchangeable[schema.number[node]])
     ]
     if not lost:
         return schema
@@ -89,6 +92,29 @@ def drop_unmatched_names(
         SpecificationWarning,
     )
     return schema.with_states({node: list(range(len(schema.states[node]))) for node in lost})
+
+
+def warn_of_lost_order(network: DAG, schema: Schema, cpds: KnownCpds, found: Collection[Hashable]) -> None:
+    """Warn of numbered classes that had a chosen order, if nothing tells which had which place."""
+    earlier = {**cpds.inherited, **cpds.own}
+    ordered = [node for node in schema.nodes if node in schema.latents and network.nodes[node].get(ORDERED)]
+    if not earlier or not ordered:
+        return
+    unmatched = _find_unmatched(schema, earlier, found) - states_in(cpds.given).keys()
+    before = states_in(earlier)
+    if lost := [node for node in ordered if node in unmatched and not are_names(before[node])]:
+        warn(
+            f"The classes of {listing(lost)} lose their order, since this fit has other answers than the one that had "
+            "it, so the classes cannot be matched. Order them again.",
+            SpecificationWarning,
+        )
+
+
+def _find_unmatched(schema: Schema, earlier: Cpds, found: Collection[Hashable]) -> set[Hashable]:
+    """Return the latents that the `earlier` CPDs describe, but none of those that were `found` to suit."""
+    described = {parent for cpd in earlier.values() for parent in cpd.variables[1:]}
+    alike = (*schema.declarations.with_tied_states(_model_parents(schema)), schema.declarations.waves)
+    return described - _with_alike({schema.parents[schema.table_owner(node)] for node in found}, alike)
 
 
 def _with_alike(nodes: set[Hashable], alike: Iterable[Collection[Hashable]]) -> set[Hashable]:

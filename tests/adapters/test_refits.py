@@ -369,3 +369,12 @@ def test_a_bootstrap_tests_numbers_against_categories():
     numbers = classes(covariates="band").fit(plain)
     expected = 2 * (log_likelihood(categories, plain) - log_likelihood(numbers, plain))
     assert analysis.bootstrap_lr_test(numbers, categories, plain, n_replicates=3).statistic == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("options", "of_rows"), [("--covariates y", {"Class": "y"}), ("--two-step", {})])
+def test_the_covariates_of_the_rows_leave_those_of_the_clusters(run, options, of_rows):
+    rows = DATA.assign(size=DATA["school"] // 2 % 3)
+    rows.to_csv("t.csv", index=False)
+    classes(nested_in="school", upper_classes=2, covariates={"Upper": "size", "Class": "x"}).fit(rows).save("m.json")
+    run(f"{REFIT} {options}")
+    assert LatentTreeModel.load("n.json").declarations.covariates == {"Upper": "size", **of_rows}

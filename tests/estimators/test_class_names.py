@@ -118,3 +118,15 @@ def test_a_fixed_node_wins_over_the_starts_of_those_that_are_tied_to_it():
     em = TreeEM(init_cpds={cpd.variable: cpd for cpd in free.cpds}, fixed=["a2"])
     tied = LatentTreeModel.latent_transition(WAVES, 2).fit(DATA, em)
     assert np.allclose(tied.get_cpds("a1").values, free.get_cpds("a2").values)
+
+
+def test_numbering_the_classes_from_1_keeps_their_order():
+    model = LatentTreeModel.latent_class(WAVES[0], 2).fit(DATA).reorder_classes([1, 0])
+    model.fit(DATA, GlobalSearchEM(TreeEM(state_names={"Class": [1, 2]})))
+    assert analysis.class_profiles(model, columns=["a1"]).iloc[1].idxmax() == 1
+
+
+def test_a_chosen_order_that_cannot_be_kept_is_warned_of():
+    model = LatentTreeModel.latent_class(WAVES[0], 2).fit(DATA).reorder_classes([1, 0])
+    with pytest.warns(SpecificationWarning, match="lose their order"):
+        model.fit(DATA.map(["no", "yes"].__getitem__))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from pgm_hlc.core.entries import LEARNED
 from pgm_hlc.core.pgmpy_io import read_latent_cardinalities
 from pgm_hlc.core.provenance import read_record
 from pgm_hlc.data.rows import are_same_rows
+from pgm_hlc.estimators.diagnostics import LOST_MEANINGS, describe_separation
 from pgm_hlc.model.description import describe
 from pgm_hlc.support.arguments import Seed
 from pgm_hlc.support.arrays import Floats
@@ -195,6 +197,7 @@ class Analyses:
             is_alike = set(tested.edges) == set(self.model.edges) and tested.declarations.group == declared.group
             if not is_alike or tested.latent_card != read_latent_cardinalities(self.model):
                 raise ValueError(f"{option('invariance')} is the result for another tree, other classes or groups.")
+            self._require_same_data("invariance", tested, wanted.fits["log_likelihood"]["invariant"])
             return wanted
         has: dict[Any, bool] = {"groups": declared.group is not None, "waves": bool(declared.waves)}
         possible = [name for name in has if has[name]]
@@ -205,6 +208,19 @@ class Analyses:
             raise ValueError(f"For this model, pass {' or '.join(option('invariance', name) for name in possible)}.")
         model = cast(LatentTreeModel, self.model)
         return analysis.invariance(model, self.results, over=chosen[0], seed=self.request.seed)
+
+    def _require_same_data(self, argument: str, model: DAG, log_likelihood: float) -> None:
+        """Raise unless a given fit has the report's columns, and its log-likelihood is that of the report's sample."""
+        is_same = set(model) - model.latents == set(self.results.schema.columns)
+        if is_same:
+            with warnings.catch_warnings(action="ignore", category=LeftOutWarning):
+                found = Results(model, self.results.sample, weight_type=self.results.rows.weight_type).log_likelihood
+            is_same = math.isclose(found, log_likelihood, rel_tol=1e-9)
+        if not is_same:
+            raise ValueError(
+                f"{option(argument)} is the result for other rows, weights or columns than the report's. Compute it "
+                "on the same sample."
+            )
 
     @property
     def invariance_across(self) -> str:
@@ -268,6 +284,11 @@ class Analyses:
         checksum = None if self.record is None else self.record.checksum
         return checksum is not None and not are_same_rows(checksum, self.results.rows.checksum)
 
+    @cached_property
+    def separating_covariates(self) -> list[str]:
+        """A sentence for each node whose slopes run off to infinity."""
+        return list(describe_separation(self.results.fit, self.results.rows.frame))
+
     @property
     def n_classes(self) -> int | None:
         return len(self.results.schema.states[self.varied[0]]) if self.varied else None
@@ -285,10 +306,14 @@ class Analyses:
             given = range(1, self.n_classes + 2) if self.n_classes and is_free and not self.is_learned else None
         if given is None or isinstance(given, pd.DataFrame):
             return given
-        if not isinstance(given, CardinalityFits):
+        if isinstance(given, CardinalityFits):
+            fewest = min(given.models)
+            self._require_same_data("cardinalities", given.models[fewest], given.table["log_likelihood"][fewest])
+        else:
             latent = self.varied[0] if self.varied else self.latent
             with warnings.catch_warnings(record=True, action="always") as caught:
                 warnings.simplefilter("ignore", LeftOutWarning)
+                warnings.filterwarnings("ignore", LOST_MEANINGS)  # The table shows no classes.
                 given = analysis.fit_cardinalities(
                     self.model, self.results, cardinalities=given, latent=latent, seed=seed
                 )

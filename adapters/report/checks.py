@@ -86,6 +86,8 @@ def _variances(analyses: Analyses) -> Iterator[ReportFinding]:
 
 def _estimates(analyses: Analyses) -> Iterator[ReportFinding]:
     found = analyses.estimates
+    for text in analyses.separating_covariates:
+        yield ReportFinding("Estimates", text, True)
     if analyses.has_intervals:
         text = "The model is identified, so its estimates have standard errors."
         if n_boundary := int(found.parameters["boundary"].sum()):
@@ -121,9 +123,10 @@ def _convergence(analyses: Analyses) -> Iterator[ReportFinding]:
     record = analyses.record
     is_own_data = record is not None and are_same_rows(record.checksum, analyses.results.rows.checksum)
     remedy = "Fit" if is_own_data else "Give the report the data and the weights of the fit, or fit"
+    off_the_ridge = "A separating covariate does that." if analyses.separating_covariates else _use_fewer(analyses)
     texts = {
         "maximum": "The fit is a local maximum of the likelihood.",
-        "ridge": f"The fit lies on a ridge: other estimates nearby fit as well. {_use_fewer(analyses)}",
+        "ridge": f"The fit lies on a ridge: other estimates nearby fit as well. {off_the_ridge}",
         "saddle": f"The fit is a saddle, and stepping off it gains {gain}. Fit {refit}.",
         "not_stationary": f"The fit is not at a maximum of this data's likelihood: further EM gains {gain}. "
         f"{remedy} {refit}.",

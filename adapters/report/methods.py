@@ -11,7 +11,7 @@ from pgmpy.base import DAG
 
 from pgm_hlc import FitRecord
 from pgm_hlc.core.assumptions import Assumptions
-from pgm_hlc.core.entries import LEARNED
+from pgm_hlc.core.entries import LEARNED, RESIZED
 from pgm_hlc.core.fit import Fit
 from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.core.provenance import read_record
@@ -82,7 +82,7 @@ def _compose(model: DAG, fit: Fit, of_analyses: Iterable[str]) -> str:
     if record is None:
         sentences.append("The model came with no record of its fit, so its rows and its search are not described here.")
     else:
-        sentences += [*_describe_rows(record), *_describe_search(fit, record, model.graph.get(LEARNED))]
+        sentences += [*_describe_rows(record), *_describe_search(model, fit, record)]
     version = metadata.version("pgm-hlc") if record is None else record.version
     seed = "" if record is None or record.seed is None else f", with the seed {record.seed} for the fit"
     sentences += [*of_analyses, f"We used pgm-hlc {version}, a plugin for pgmpy (Ankan and Textor 2024){seed}."]
@@ -188,12 +188,14 @@ def _describe_rows(record: FitRecord) -> Iterator[str]:
         yield f"The survey design had {design}."
 
 
-def _describe_search(fit: Fit, record: FitRecord, tree_search: FitRecord | None) -> Iterator[str]:
+def _describe_search(model: DAG, fit: Fit, record: FitRecord) -> Iterator[str]:
     is_learned = record.estimator == "LatentTreeSearch"
     if is_learned:
         yield "The tree, its latent variables and their numbers of classes were learned from the same data."
-    elif tree_search is not None:
-        yield from _describe_earlier_search(tree_search, record)
+    elif LEARNED in model.graph:
+        yield from _describe_earlier_search(model.graph[LEARNED], record)
+        if RESIZED in model.graph:
+            yield "The numbers of classes were set afterwards, and not by that search."
     target = f"{'pseudo-' * (record.weighting == 'sampling')}likelihood"
     target += ", with pseudo-counts as a prior," * bool(np.any(fit.specification.prior))
     yield f"The {target} was maximised by the EM algorithm (Dempster, Laird and Rubin 1977)."

@@ -21,6 +21,8 @@ def describe_sample(source: str, sample: Sample, model: LatentTreeModel) -> str:
     }
     left_out = " and ".join(f"{counted(count, 'row')} {reason}" for reason, count in reasons.items() if count)
     text = describe_data(source, answers.loc[has_answers]) + (f" (and {left_out}, left out)" if left_out else "")
+    if sample.weights is not None:
+        text += f"\nWeights: {sample.weight_column}"
     return text if sample.design is None else f"{text}\nSurvey design: {sample.design}"
 
 

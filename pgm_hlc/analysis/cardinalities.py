@@ -187,7 +187,8 @@ def fit_cardinalities(
         for alert in dict.fromkeys((str(each.message), each.category) for each in caught):
             warned_at[alert].append(count)
     for (message, category), own in warned_at.items():
-        warn(message if own == counts else f"With {listing(own)} classes: {message}", category)
+        classes = "1 class" if own == [1] else f"{listing(own)} classes"
+        warn(message if own == counts else f"With {classes}: {message}", category)
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("n_classes").astype({"n_parameters": int})
     # More classes can always fit as well, so a drop proves a local maximum, however many searches agree on it.
     is_beaten = table["log_likelihood"] < table["log_likelihood"].cummax() - _SAME_MAXIMUM

@@ -80,8 +80,10 @@ class FirstStep:
         group = schema.declarations.group
         if group is not None and frame[group].nunique() > 1:
             formula = as_formula([group])
-            is_number = pd.api.types.is_any_real_numeric_dtype(frame[group].infer_objects())
-            designs.insert(0, Covariates.fit(f"C({formula})" if is_number else formula, frame, self.weights))
+            labels = frame[[group]].astype(object)  # The model's first group is the reference, in any dtype.
+            is_number = pd.api.types.is_any_real_numeric_dtype(labels[group].infer_objects())
+            order = {str(group): list(schema.groups.labels)}
+            designs.insert(0, Covariates.fit(f"C({formula})" if is_number else formula, labels, self.weights, order))
         return list(dict.fromkeys(designs))
 
     def read_columns(self, columns: Hashable | Iterable[Hashable], argument: str) -> list[Hashable]:
@@ -170,10 +172,14 @@ class FirstStep:
 
     @property
     def _levels(self) -> FactorLevels:
-        """How the model codes its covariates and its group. Two groups are one term in any coding."""
+        """How the model codes its covariates and its group. Two numbered groups are one term in any coding."""
         schema = self.results.schema
         groups = list(schema.groups.labels)
-        of_group = {str(schema.declarations.group): groups} if len(groups) > 2 else {}
+        of_group = (
+            {str(schema.declarations.group): groups}
+            if len(groups) > 2 or any(isinstance(label, str) for label in groups)
+            else {}
+        )
         return {**levels_of(schema.designs.values()), **of_group}
 
     def _by_unit(self, values: Floats) -> Floats:

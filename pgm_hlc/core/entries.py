@@ -21,6 +21,8 @@ ORDERED = "ordered"
 AUXILIARY = "auxiliary"
 # The graph attribute for the record of the search that chose the tree. It outlasts refits and added declarations.
 LEARNED = "learned"
+# The graph attribute which says that the numbers of classes were set after that search.
+RESIZED = "resized"
 # The graph attribute of an unfitted model for the covariates' categories in the one that it was built from.
 CATEGORIES = "categories"
 # The key in a frame's `attrs`. Its value is one JSON text, since pandas deep-copies `attrs` at most operations.
@@ -84,7 +86,7 @@ def copy_entries(source: "nx.DiGraph[Any]", model: Network) -> Network:
     """Give `model` the entries that `source` has for the same nodes and for other columns, and its marks of order."""
     for attribute in ENTRY, ORDERED:
         nx.set_node_attributes(model, deepcopy(nx.get_node_attributes(source, attribute)), attribute)
-    for name in source.graph.keys() & {LAYOUT, AUXILIARY, LEARNED}:
+    for name in source.graph.keys() & {LAYOUT, AUXILIARY, LEARNED, RESIZED}:
         model.graph[name] = deepcopy(source.graph[name])
     return model
 

@@ -1,10 +1,12 @@
 """Checks that are cheap enough for every fit: spare classes, endless slopes, and what a refit has lost."""
 
+from collections.abc import Hashable, Iterable, Iterator
 from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from pgmpy.base import DAG
 from sklearn.exceptions import ConvergenceWarning
 
@@ -22,6 +24,7 @@ from .estimation import Estimation
 from .identifiability import find_unidentified
 
 DROPPED_DESIGN = "The model's earlier fit"
+LOST_MEANINGS = ".*The classes of .* lose their"  # a pattern for the warnings of lost names and orders
 
 _EMPTY_ROWS = 0.5
 _DUPLICATE_LOSS = 0.001  # of log-likelihood, if two classes were merged
@@ -44,7 +47,7 @@ def warn_of_spare_classes(estimation: Estimation, fit: Fit) -> None:
     nodes = estimation.schema.nodes
     tree = specification.tree
     n_rows = max(estimation.likelihood.source.total_weight, _FEWEST_ROWS)
-    unidentified = dict.fromkeys(nodes[latent % len(nodes)] for latent in find_unidentified(estimation))
+    unidentified = find_unidentified(estimation.schema, specification, estimation.examples, estimation.largest_cluster)
     empty = []
     duplicate = []
     for latent, empty_states, pairs in find_spare_classes(fit, n_rows):
@@ -56,12 +59,7 @@ def warn_of_spare_classes(estimation: Estimation, fit: Fit) -> None:
         if pairs:
             duplicate.append(name)
 
-    if unidentified:
-        warn(
-            f"The classes of {listing(unidentified)} are not identified: other tables fit any data equally well. "
-            "Use fewer classes or more columns.",
-            SpecificationWarning,
-        )
+    warn_of_unidentified(unidentified)
     for fault, latents in ("an empty class", empty), ("identical classes", duplicate):
         if latents and estimation.rule.precision:
             warn(f"The fit has {fault} of {listing(dict.fromkeys(latents))}. Use fewer classes.", SpecificationWarning)
@@ -70,19 +68,33 @@ def warn_of_spare_classes(estimation: Estimation, fit: Fit) -> None:
             warn(f"EM stopped with {fault} of {listing(latents)}. {advice}", ConvergenceWarning)
 
 
+def warn_of_unidentified(latents: Iterable[Hashable]) -> None:
+    if names := list(latents):
+        warn(
+            f"The classes of {listing(names)} are not identified: other tables fit any data equally well. "
+            "Use fewer classes or more columns.",
+            SpecificationWarning,
+        )
+
+
 def warn_of_separation(estimation: Estimation, fit: Fit) -> None:
+    for message in () if estimation.examples is None else describe_separation(fit, estimation.examples):
+        warn(message, SpecificationWarning)
+
+
+def describe_separation(fit: Fit, frame: pd.DataFrame) -> Iterator[str]:
+    """Yield a sentence for each node whose covariates, as some of the fit's rows have them, rule out a state."""
     for block in fit.specification.terms:
         find_endless = partial(block.family.find_endless, fit.theta[block.coefficients], block.shape, block.units)
-        if block.is_fixed or estimation.examples is None or not find_endless(np.inf):
+        if block.is_fixed or not find_endless(np.inf):
             continue
         # One wild value inflates a covariate's standard deviation, so that an ordinary slope looks steep.
-        matrix = fit.schema.designs[block.nodes[0]].matrix(estimation.examples)
+        matrix = fit.schema.designs[block.nodes[0]].matrix(frame)
         once_each = np.ones(len(matrix))
         if endless := find_endless(Fences.around(matrix, once_each).deviations_inside(matrix, once_each)):
-            warn(
+            yield (
                 f"{listing(endless)} all but separates the states of {block.nodes[0]!r}, so its slopes may have no "
-                "finite estimate. Merge rare categories, or leave the covariate out.",
-                SpecificationWarning,
+                "finite estimate. Merge rare categories, or leave the covariate out."
             )
 
 

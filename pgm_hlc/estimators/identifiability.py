@@ -1,19 +1,20 @@
 """Whether any data at all could tell a latent's classes apart. A latent is accused only where that is proved."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import qr
 
+from ..core.schema import Schema
 from ..engine.observations import Observations
 from ..families.drafts import drafts_of
 from ..families.specification import Specification
 from ..inference.chart import Chart
 from ..inference.distribution import Distribution
 from ..support.arrays import Bools, Floats, Ints
-from .estimation import Estimation
 
 _MOST_PARAMETERS = 500  # for finding the rank, which must cost less than the fit
 _DESIGN_ROWS = 40  # in each group, besides those that span the covariates
@@ -22,12 +23,21 @@ _ROUNDING = 1e-9  # of a singular value, as a share of the largest
 _GAP = 1e-4  # A weakly identified model has values as small, but they fall gradually.
 
 
-def find_unidentified(estimation: Estimation) -> list[int]:
-    """Return the latents of the specification's tree that have more classes than the model can determine.
+def find_unidentified(
+    schema: Schema, specification: Specification, examples: pd.DataFrame | None, largest_cluster: int = 1
+) -> list[Hashable]:
+    """Return the latents that have more classes than the model can determine.
 
-    Latents beside a fixed node are exempt, because such constraints can identify them.
+    Latents beside a fixed node are exempt, because such constraints can identify them. A model that reads more of its
+    rows than labels needs some `examples` of them.
     """
-    specification = estimation.specification
+    copies = _find_unidentified_copies(schema, specification, examples, largest_cluster)
+    return list(dict.fromkeys(schema.nodes[copy % len(schema.nodes)] for copy in copies))
+
+
+def _find_unidentified_copies(
+    schema: Schema, specification: Specification, examples: pd.DataFrame | None, largest_cluster: int
+) -> list[int]:
     tree = specification.tree
     latents = [
         latent
@@ -37,8 +47,11 @@ def find_unidentified(estimation: Estimation) -> list[int]:
     if _has_too_many_parameters(specification):
         return latents
     upper = specification.upper
-    unidentified = [latent for latent in latents if latent == upper and _has_too_small_clusters(estimation, latent)]
-    schema = estimation.schema
+    unidentified = [
+        latent
+        for latent in latents
+        if latent == upper and _has_too_small_clusters(specification, latent, largest_cluster)
+    ]
     is_numeric = np.zeros(len(tree), dtype=bool)
     is_numeric[[copy for node in schema.declarations.numeric for copy in schema.copies_of(node)]] = True
     doubtful = [
@@ -46,7 +59,7 @@ def find_unidentified(estimation: Estimation) -> list[int]:
     ]
     unidentified += [latent for latent in doubtful if _is_among_free_tables(specification, latent)]
     # Ties, groups, covariates and other families may identify what free tables cannot. Only the rank tells.
-    if doubtful and not unidentified and _lacks_rank(estimation):
+    if doubtful and not unidentified and _lacks_rank(schema, specification, examples):
         return doubtful
     return unidentified
 
@@ -78,9 +91,8 @@ def _has_too_many_parameters(specification: Specification) -> bool:
     return specification.n_parameters > specification.tree.n_groups * (n_cells - 1)
 
 
-def _has_too_small_clusters(estimation: Estimation, upper: int) -> bool:
+def _has_too_small_clusters(specification: Specification, upper: int, largest_cluster: int) -> bool:
     """Return whether the clusters' latent has more parameters than the counts of classes in a cluster can show."""
-    specification = estimation.specification
     tree = specification.tree
     below = list(tree.children[upper])
     if not _is_among_free_tables(specification, upper) or not specification.has_table[below].all():
@@ -88,7 +100,7 @@ def _has_too_small_clusters(estimation: Estimation, upper: int) -> bool:
     n_classes = tree.card[below].tolist()
     n_kinds = math.prod(n_classes)  # of rows
     n_parameters = int(tree.card[upper]) * (1 + sum(n_classes) - len(below))
-    return n_parameters > math.comb(estimation.largest_cluster + n_kinds - 1, n_kinds - 1)
+    return n_parameters > math.comb(largest_cluster + n_kinds - 1, n_kinds - 1)
 
 
 def _has_too_few_neighbours(specification: Specification, latent: int, is_numeric: Bools) -> bool:
@@ -109,25 +121,23 @@ def _is_among_free_tables(specification: Specification, latent: int) -> bool:
     return not is_shared and bool(specification.free_tables[around].all())
 
 
-def _lacks_rank(estimation: Estimation) -> bool:
+def _lacks_rank(schema: Schema, specification: Specification, examples: pd.DataFrame | None) -> bool:
     """Return whether the Jacobian lacks full rank at random models. It is the same at almost all, and never higher."""
-    specification = estimation.specification
     if specification.upper is not None or specification.n_parameters > _MOST_PARAMETERS:
         return False
     rng = np.random.default_rng(0)  # Any draw gives the same rank.
-    designs = _choose_designs(estimation)
+    designs = _choose_designs(schema, examples)
     n_patterns = max(_FEWEST_PATTERNS, math.ceil((500 + 10 * specification.n_parameters) / len(designs)))
     rows = designs.take(np.arange(len(designs)).repeat(n_patterns))
     return all(_is_singular_at_random(specification, rows, rng) for _ in range(2))
 
 
-def _choose_designs(estimation: Estimation) -> Observations:
+def _choose_designs(schema: Schema, examples: pd.DataFrame | None) -> Observations:
     """Return some rows with no gaps, which have all the groups and span the covariates in each."""
-    schema = estimation.schema
-    if estimation.examples is None:
+    if examples is None:
         return Observations(np.zeros((len(schema.columns), 1), dtype=np.int16))
-    rows = schema.reader.observe(estimation.examples)
-    n_numeric = estimation.specification.n_numeric
+    rows = schema.reader.observe(examples)
+    n_numeric = schema.specification.n_numeric
     numbers = None if rows.numbers is None else np.vstack([np.zeros((n_numeric, len(rows))), rows.numbers[n_numeric:]])
     rows = replace(rows, codes=np.zeros_like(rows.codes), numbers=numbers)
     rows = rows.take(rows.distinct(schema.tree)[0])

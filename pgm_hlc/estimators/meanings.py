@@ -87,8 +87,8 @@ def drop_unmatched_names(
     if not lost:
         return schema
     warn(
-        f"The classes of {listing(lost)} lose their names, since this fit has other answers or another prior than the "
-        "one that had them, so the classes cannot be matched. Name them again.",
+        f"The classes of {listing(lost)} lose their names, since this fit has other answers or classes below them, "
+        "or another prior, so the classes cannot be matched. Name them again.",
         SpecificationWarning,
     )
     return schema.with_states({node: list(range(len(schema.states[node]))) for node in lost})
@@ -104,8 +104,8 @@ def warn_of_lost_order(network: DAG, schema: Schema, cpds: KnownCpds, found: Col
     before = states_in(earlier)
     if lost := [node for node in ordered if node in unmatched and not are_names(before[node])]:
         warn(
-            f"The classes of {listing(lost)} lose their order, since this fit has other answers than the one that had "
-            "it, so the classes cannot be matched. Order them again.",
+            f"The classes of {listing(lost)} lose their order, since this fit has other answers or classes below them, "
+            "so the classes cannot be matched. Order them again.",
             SpecificationWarning,
         )
 

@@ -11,7 +11,7 @@ import numpy as np
 from pgmpy.base import DAG
 
 from ..core.declarations import Declarations, check_declarations, declare, family_named, read_declarations
-from ..core.entries import AUXILIARY, CATEGORIES, ENTRY, LAYOUT, LEARNED, ORDERED
+from ..core.entries import AUXILIARY, CATEGORIES, ENTRY, LAYOUT, LEARNED, ORDERED, RESIZED
 from ..core.pgmpy_io import (
     LATENT_CARD,
     find_beyond_tables,
@@ -84,6 +84,8 @@ def write_document(model: DAG) -> Record:
         document[AUXILIARY] = model.graph[AUXILIARY]
     if LEARNED in model.graph:
         document[LEARNED] = _record_to_json(model.graph[LEARNED])
+    if RESIZED in model.graph:
+        document[RESIZED] = True
     if CATEGORIES in model.graph:
         document[CATEGORIES] = {text: list(map(label_to_json, own)) for text, own in model.graph[CATEGORIES].items()}
     if declared := _declarations_to_json(check_declarations(model)):
@@ -195,6 +197,8 @@ def _read_graph(document: Record, records: Mapping[Hashable, Record]) -> "nx.DiG
             graph.graph[name] = typed(document[name], dict, f"the field {name}")
     if LEARNED in document:
         graph.graph[LEARNED] = _read_record(document[LEARNED])
+    if typed(document.get(RESIZED, False), bool, RESIZED):
+        graph.graph[RESIZED] = True
     if CATEGORIES in document:
         graph.graph[CATEGORIES] = {
             text: list(map(label_from_json, typed(labels, list, "a covariate's categories")))

@@ -6,7 +6,7 @@ from typing import Any
 from pgmpy.base import DAG
 
 from ..core.declarations import Declarations, read_declarations
-from ..core.entries import CATEGORIES, ORDERED
+from ..core.entries import CATEGORIES, LEARNED, ORDERED, RESIZED
 from ..core.pgmpy_io import (
     Cpd,
     read_distributions,
@@ -24,12 +24,14 @@ from ..support.wording import listing
 
 
 def inherit(model: DAG, source: Any) -> dict[Hashable, Cpd]:
-    """Pass on the covariates' categories, and return copies of the CPDs for the first fit to compare with."""
+    """Note in `model` what it keeps of `source`, and return copies of the CPDs for its first fit to compare with."""
     if not isinstance(source, DAG):
         return {}
     model.graph.pop(CATEGORIES, None)
     if categories := {text: levels for text, levels in recall_levels(source, {}).items() if levels}:
         model.graph[CATEGORIES] = categories
+    if LEARNED in model.graph and read_latent_cardinalities(model) != read_latent_cardinalities(source):
+        model.graph[RESIZED] = True
     cpds = read_inherited(source) | read_distributions(source)
     for latent, card in read_latent_cardinalities(model).items() if cpds else ():
         if latent in cpds and len(read_states(cpds[latent])[latent]) != card:

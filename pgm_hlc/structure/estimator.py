@@ -18,6 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ..core.builder import build_schema
 from ..core.declarations import Declarations, FamilyChoice, read_declarations, read_families
 from ..core.entries import adopt_entries
+from ..core.pgmpy_io import read_fit
 from ..core.record import FitRecord, installed_version
 from ..core.schema import Schema
 from ..data.frames import StateChoice
@@ -27,8 +28,9 @@ from ..data.sample import Sample
 from ..data.suspects import find_dummy_columns, refuse_suspect_columns, warn_of_dummies
 from ..data.used_rows import UsedRows
 from ..data.weights import Weights, WeightType, unstated_type_error
-from ..estimators.diagnostics import warn_of_dropped_design
+from ..estimators.diagnostics import warn_of_dropped_design, warn_of_unidentified
 from ..estimators.global_search import UnreplicatedWarning
+from ..estimators.identifiability import find_unidentified
 from ..estimators.schemas import recall_scales
 from ..support.alerts import warn
 from ..support.arguments import Seed, read_amount, read_seed, recordable
@@ -164,7 +166,7 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
         if self.criterion not in CRITERIA:
             raise ValueError(f"criterion must be 'bic', 'aic' or 'holdout', not {self.criterion!r}.")
         dataset = as_dataset(data, sample_weight, weight_type or self.weight_type)
-        columns = self._read_columns(dataset)
+        columns, examples = self._read_columns(dataset)
         answers, tally = _read_answers(dataset, columns)
 
         with start_workers(self.n_jobs, self.show_progress, "Learning", deadline) as workers:
@@ -204,6 +206,9 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
         self.adjacency_matrix_ = nx.to_pandas_adjacency(nx.DiGraph(list(self.model_.edges)), dtype=np.dtype(np.int8))
         self.n_features_in_ = len(columns.names)
         self.feature_names_in_ = np.fromiter(columns.names, dtype=object)
+        if self.criterion != "holdout":  # Its classes are not meant to be read.
+            schema = read_fit(self.model_).schema
+            warn_of_unidentified(find_unidentified(schema, schema.specification, examples))
         if not self.finished_:
             warn(
                 "The search was stopped before it finished, so this is only the best model so far.", ConvergenceWarning
@@ -215,7 +220,8 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
             )
         return self
 
-    def _read_columns(self, data: Dataset) -> SearchColumns:
+    def _read_columns(self, data: Dataset) -> tuple[SearchColumns, pd.DataFrame | None]:
+        """Also return some of the rows, if any column is numeric."""
         if isinstance(self.columns, str):
             raise ValueError(f"columns must be a list of column names, not {self.columns!r}.")
         present = data.collect(attrgetter("columns"))[0]
@@ -230,7 +236,8 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
         roots = dict.fromkeys(columns)
         trusted = () if self.columns is None else roots
         choice = recall_scales(self.start, declared) if isinstance(self.start, DAG) else StateChoice()
-        return SearchColumns(build_schema(data, roots, {}, declared, choice, trusted).schema)
+        built = build_schema(data, roots, {}, declared, choice, trusted)
+        return SearchColumns(built.schema), built.frame
 
     def _with_families_of_start(self, columns: list[Hashable]) -> FamilyChoice:
         """Return `families`, in which a column that is not named has the family that it has in `start`."""

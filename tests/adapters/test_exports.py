@@ -136,7 +136,7 @@ def test_previews_are_mentioned_and_can_be_left_out(run):
 
 def test_the_rows_add_up(run):
     summary = run("fit zero_weights_a.csv --classes 2 --weight wt --weight-type sampling").out
-    assert re.search(r"91 rows, .* 29 rows of weight 0.*\nLog-likelihood -395\.535", summary)
+    assert re.search(r"91 rows, .* 29 rows of weight 0.*\nWeights: .+\nLog-likelihood -395\.535", summary)
 
 
 def test_a_label_that_spells_another_code_stays_apart():

@@ -378,3 +378,58 @@ def test_the_covariates_of_the_rows_leave_those_of_the_clusters(run, options, of
     classes(nested_in="school", upper_classes=2, covariates={"Upper": "size", "Class": "x"}).fit(rows).save("m.json")
     run(f"{REFIT} {options}")
     assert LatentTreeModel.load("n.json").declarations.covariates == {"Upper": "size", **of_rows}
+
+
+@pytest.mark.parametrize("other", [DATA.head(300), Sample(DATA, "wt", "sampling")], ids=["rows", "weights"])
+def test_a_report_refuses_the_fits_of_another_sample(other):
+    model = classes(group="sex").fit(DATA)
+    foreign = classes(group="sex").fit(other)
+    with pytest.raises(ValueError, match=r"other rows, weights or columns|with sampling weights"):
+        Report(model, DATA, cardinalities=analysis.fit_cardinalities(foreign, other, cardinalities=[1, 2]))
+    with pytest.raises(ValueError, match=r"other rows, weights or columns|with sampling weights"):
+        Report(model, DATA, cardinalities=None, invariance=analysis.invariance(foreign, other))
+
+
+def test_a_report_refuses_the_fits_of_other_columns_and_marks_those_of_another_model():
+    fits = analysis.fit_cardinalities(ITEMS, DATA, cardinalities=[1, 2])
+    with pytest.raises(ValueError, match="other rows, weights or columns"):
+        Report(classes(ITEMS[:3]).fit(DATA), DATA, cardinalities=fits)
+    for keywords in {}, {"covariates": "x"}:
+        notes = Report(classes(**keywords).fit(DATA), DATA, cardinalities=fits.table).notes
+        assert ("not of the reported model" in notes["Number of classes"]) == bool(keywords)
+
+
+def test_a_second_step_compares_with_the_first_group_of_the_model_in_any_dtype():
+    rows = DATA.assign(sex=pd.Categorical(DATA["sex"], ["male", "female"]))
+    for ordered, other in (False, "male"), (True, "female"):
+        own = rows.assign(sex=rows["sex"].cat.as_ordered()) if ordered else rows
+        model = classes(group="sex").fit(own)
+        assert [second_step(model, each, "x").index[-1] for each in (own, DATA)] == [f"sex[{other}]"] * 2
+
+
+def test_the_methods_say_if_the_classes_of_a_learned_tree_were_set_afterwards():
+    learned = LatentTreeSearch(seed=0, columns=ITEMS).fit(DATA).model_
+    for n_classes in 1, 2:
+        LatentTreeModel(learned, latent_card=n_classes).fit(DATA).save("m.json")
+        assert ("set afterwards" in methods_paragraph(LatentTreeModel.load("m.json"))) == (n_classes == 1)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_verdict_names_a_covariate_that_separates_the_classes():
+    rows = DATA.assign(all_high=(DATA[ITEMS].sum(axis=1) == 4).astype(int))
+    report = Report(classes(covariates="all_high").fit(rows), rows, cardinalities=None)
+    texts = " ".join(finding.text for finding in report.findings)
+    assert "'all_high' all but separates" in texts
+    assert "n_classes=1" not in texts
+
+
+def test_the_refits_of_a_report_do_not_speak_of_lost_names():
+    model = classes(nested_in="school", upper_classes=2).fit(DATA).rename_classes(["a", "b"], "Upper")
+    assert "names" not in Report(model, DATA, latent="Class", n_replicates=0).notes["Number of classes"]
+
+
+@pytest.mark.filterwarnings("ignore::pgm_hlc.UnreplicatedWarning")
+def test_a_search_warns_of_classes_that_are_not_identified():
+    """Two classes have 5 parameters on two binary columns, whose table has 3 free cells."""
+    with pytest.warns(SpecificationWarning, match="not identified"):
+        LatentTreeSearch(seed=0, columns=["a", "b"]).fit(DATA)

@@ -55,6 +55,7 @@ def test_weights_in_partitions_mean_what_they_do_in_a_frame():
         LatentTreeSearch().fit(in_parts(data, "w"))
 
 
+@pytest.mark.filterwarnings("ignore:The classes of .* are not identified")
 def test_wide_latents_predict_what_no_small_tree_explains():
     """Each column depends on the three before it, so the true likelihood is known."""
     rng = np.random.default_rng(0)

@@ -117,6 +117,7 @@ def test_independent_and_constant_columns_get_one_class(n_columns):
 
 
 @pytest.mark.parametrize("n_copies", [2, 3])
+@pytest.mark.filterwarnings("ignore:The classes of .* are not identified")
 def test_duplicate_columns_share_a_latent_that_copies_them(n_copies):
     data = pd.DataFrame(dict.fromkeys(range(n_copies), [0, 1] * 100))
     assert learn(data).log_likelihood_ == pytest.approx(200 * math.log(0.5), abs=1e-3)

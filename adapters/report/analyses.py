@@ -24,6 +24,7 @@ from pgm_hlc.core.pgmpy_io import read_latent_cardinalities
 from pgm_hlc.core.provenance import read_record
 from pgm_hlc.data.rows import are_same_rows
 from pgm_hlc.estimators.diagnostics import LOST_MEANINGS, describe_separation
+from pgm_hlc.estimators.pairing import describe_unlike_classes
 from pgm_hlc.model.description import describe
 from pgm_hlc.support.arguments import Seed
 from pgm_hlc.support.arrays import Floats
@@ -288,6 +289,11 @@ class Analyses:
     def separating_covariates(self) -> list[str]:
         """A sentence for each node whose slopes run off to infinity."""
         return list(describe_separation(self.results.fit, self.results.rows.frame))
+
+    @property
+    def unlike_classes(self) -> list[str]:
+        """A sentence for each latent whose classes mean something else in another group or wave."""
+        return list(describe_unlike_classes(self.results.fit))
 
     @property
     def n_classes(self) -> int | None:

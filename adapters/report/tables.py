@@ -222,6 +222,8 @@ def _class_effects(analyses: Analyses) -> Table | None:
     note = "The log odds ratio between two classes, of one step up an ordinal scale or of an answer against the first."
     if analyses.assumptions.dependences:
         note += " For a dependent item, it holds the answers to the items that it depends on."
+    if found["node"].isin(list(schema.declarations.direct_effects_by_class)).any():
+        note += " For an item whose direct effects differ by class, it is the ratio where all its covariates are 0."
     return Table(f"{note} {_about_log_odds(analyses, found)}".strip(), columns)
 
 
@@ -358,7 +360,11 @@ def _odds_ratios(analyses: Analyses) -> Table | None:
     if not _regressions(analyses):
         return None
     found, columns = _stacked(analyses, lambda effects: effects.odds_ratios)
-    found = found.rename(columns={"odds_ratio": "estimate"})
+    is_fixed = analyses.results.specification.fixed_nodes
+    fixed = [node for node in analyses.own_effects if is_fixed[analyses.results.schema.number[node]]]
+    was_given = found["node"].isin(map(str, fixed)) & (found["method"] == "One-step")
+    is_undetermined = found["lower"].isna() & ~was_given
+    found = found.assign(estimate=found["odds_ratio"].mask(is_undetermined))
     # Near 1, as for a covariate in small units, an interval is as wide as its logarithm.
     widths = (found["upper"] - found["lower"]).where(found["upper"] > 0.5).groupby(found["term"]).transform("min")
     columns += [
@@ -371,8 +377,8 @@ def _odds_ratios(analyses: Analyses) -> Table | None:
     note = "Odds ratios from a multinomial logit, for one unit of each term, with 95% intervals."
     if found["term"].map(str).str.contains("[", regex=False).any():
         note += " A label in brackets is compared with its covariate's reference, the label that has no row."
-    is_fixed = analyses.results.specification.fixed_nodes
-    fixed = [node for node in analyses.own_effects if is_fixed[analyses.results.schema.number[node]]]
+    if is_undetermined.any():
+        note += " An empty cell is infinite, or the data does not determine it."
     if len(fixed) < len(analyses.own_effects):
         note += " One-step effects were fitted with the classes."
     if fixed:

@@ -49,6 +49,13 @@ class Solution(NamedTuple):
         covariance = contrasts @ self.covariance @ contrasts.T
         return contrasts @ self.point, np.where(is_lost[:, None] | is_lost, np.nan, covariance)
 
+    def test(self, contrasts: Floats) -> dict[str, float]:
+        """The Wald test that they are all 0. Without errors, their rank still gives its degrees of freedom."""
+        found = wald_test(*self.combine(contrasts), self.df)
+        if np.isnan(found["statistic"]) and len(contrasts):
+            found["df"] = int(np.linalg.matrix_rank(contrasts))
+        return found
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CovariateEffects:
@@ -110,9 +117,7 @@ class CovariateEffects:
     def tests(self) -> pd.DataFrame:
         """For each term, the Wald test that it has no effect on any class: `statistic`, `df` and `p_value`."""
         tested = self._layout.tested
-        solution = self._solution
-        parts = (np.concatenate(self._contrasts[:, places]) for places in tested.values())
-        tests = [wald_test(*solution.combine(part), solution.df) for part in parts]
+        tests = [self._solution.test(np.concatenate(self._contrasts[:, places])) for places in tested.values()]
         return pd.DataFrame(tests, index=plain_index(*tested).rename("covariate"))
 
     def with_reference(self, reference: Any) -> Self:
@@ -145,7 +150,8 @@ class CovariateEffects:
         DataFrame
             For each row of `at` and each class: the covariates, `class`, `estimate`, `se`, `lower` and `upper`. A gap
             gives NaN. A share on the boundary has no error or interval. Where a one-step fit's shares also depend on
-            the group or on the parent's class, as transitions do, each of those gets a column and rows of its own.
+            the group or on the parent's class, as transitions do, each of those gets a column and rows of its own,
+            whatever `at` says of them.
         """
         layout = self._layout
         solution = self._solution

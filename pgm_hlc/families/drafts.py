@@ -110,14 +110,17 @@ class Drafts:
         They cover the tied latents too, whose classes move together.
         """
         if latent not in self._by_state:
-            tied = self.specification.tied_to(latent)
-            own = np.hstack([table.T for table in self._distinct_tables(tied)])
-            children = [child for node in tied for child in self.tree.children[node]]
-            below = self._distinct_tables(children) or [own[:, :0]]
-            if len(self._kept):
-                below.append(self._in_draft(self._coefficients_by_state(tied)))
-            self._by_state[latent] = own, np.hstack(below)
+            self._by_state[latent] = self.by_state_of(self.specification.tied_to(latent))
         return self._by_state[latent]
+
+    def by_state_of(self, latents: list[int]) -> tuple[Ints, Ints]:
+        """The same for just these latents."""
+        own = np.hstack([table.T for table in self._distinct_tables(latents)])
+        children = [child for node in latents for child in self.tree.children[node]]
+        below = self._distinct_tables(children) or [own[:, :0]]
+        if len(self._kept):
+            below.append(self._in_draft(self._coefficients_by_state(latents)))
+        return own, np.hstack(below)
 
     def theta_by_state(self, latent: int) -> list[Ints]:
         """Matrices with a row for each class, of all places in theta that renumbering it must reorder in turn."""

@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, null_space
 from scipy.special import log_softmax
 
 from ..engine.observations import Observations
@@ -41,6 +41,7 @@ _LEAST_CURVATURE_OF_AXIS = 1e-14
 # EM stops near here on the way to infinity. It is an odds ratio of a thousand for a category or a standard deviation.
 _ENDLESS_SLOPE = 7.0
 _TINY = 1e-300
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -274,13 +275,33 @@ class Logit(Family):
         shape = statistics.shape[-3], statistics.shape[-2]
         counts, averages, _, curvature = self._read(coefficients, statistics)
         by_group = [self.base.axes_at(own, least_count) for own in counts.sum(axis=-1, keepdims=True) * averages]
-        errors = (curvature + _LEAST_CURVATURE_OF_AXIS * counts.sum()).ravel() ** -0.5
-        of_slopes = np.diag(errors)[:, self._are_parameters(shape).ravel()]
+        boundary = np.concatenate([axes.boundary for axes in by_group])
+        free, held = self._slope_directions(~boundary.reshape(self.n_groups, *shape))
+        errors = ((curvature + _LEAST_CURVATURE_OF_AXIS * counts.sum()).ravel() @ free**2) ** -0.5
         return Axes(
-            _side_by_side([*(axes.free for axes in by_group), of_slopes]),
-            _side_by_side([*(axes.held for axes in by_group), of_slopes[:, :0]]),
-            np.concatenate([axes.boundary for axes in by_group]),
+            _side_by_side([*(axes.free for axes in by_group), free * errors]),
+            _side_by_side([*(axes.held for axes in by_group), held]),
+            boundary,
         )
+
+    def _slope_directions(self, is_interior: Bools) -> tuple[Floats, Floats]:
+        """Those that move some (group, parent state, state) cell off the boundary, and those that move none."""
+        shape = is_interior.shape[1], is_interior.shape[2]
+        is_parameter = self._are_parameters(shape)[0, :, 0]
+        parameters = np.eye(len(is_parameter))[:, is_parameter]
+        logits = self.contrasts(shape) @ parameters
+        by_owner = is_interior.swapaxes(0, 1) if self.by_class else is_interior.reshape(1, -1, shape[1])
+        free = []
+        held = []
+        for cells in by_owner:
+            log_odds = cells[..., None] * (logits - logits[cells.argmax(axis=1), None])
+            idle = null_space(log_odds.reshape(cells.size, -1), _ROUNDING)
+            held.append(parameters @ idle)
+            free.append(parameters @ null_space(idle.T) if idle.size else parameters)
+        return self._for_each_covariate(free), self._for_each_covariate(held)
+
+    def _for_each_covariate(self, directions: Sequence[Floats]) -> Floats:
+        return np.asarray(np.kron(_side_by_side(directions), np.eye(self.n_covariates)), dtype=np.float64)
 
     def parameters(self, shape: Shape, units: Units) -> list[Parameter]:
         """Intercepts and slopes are on the log odds against the first state, and an ordinal item's slope on a step."""

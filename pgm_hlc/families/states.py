@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from ..support.arrays import Bools, Floats, Ints
-from .drafts import drafts_of
+from .drafts import Drafts, drafts_of
 from .specification import Specification
 
 _STRAYED = 2  # a ratio of squared distances
@@ -81,21 +81,24 @@ def align_states(specification: Specification, theta: Floats, pairs: Iterable[tu
     The two have corresponding children, as one latent has in two groups or waves, but no shared table that ties them.
     """
     drafts = drafts_of(specification)
-    tree = specification.tree
     theta = theta.copy()
     for latent, model in pairs:
-        if model in specification.tied_to(latent):
-            continue
-        draft = drafts.of(theta)
-        children = zip(drafts.profile_entries(latent), drafts.profile_entries(model), strict=False)
-        alike = [(own, other) for own, other in children if own.shape == other.shape]
-        if alike:
-            own, targets = (drafts.positions(draft, np.hstack(entries)) for entries in zip(*alike, strict=True))
-            _reorder(specification, theta, latent, _closest_order(targets, own))
-        elif tree.parent[latent] == model and tree.card[latent] == tree.card[model]:
-            joint = tree.edge_joints(draft)[latent]  # With no item to compare, as many rows as can be stay.
-            _reorder(specification, theta, latent, linear_sum_assignment(joint, maximize=True)[1])
+        if model not in specification.tied_to(latent):
+            _reorder(specification, theta, latent, order_by_likeness(drafts, drafts.of(theta), latent, model))
     return theta
+
+
+def order_by_likeness(drafts: Drafts, draft: Floats, latent: int, model: int) -> Ints:
+    """Return the places of a latent's classes, in the order of the classes of `model` that they resemble."""
+    tree = drafts.tree
+    children = zip(drafts.profile_entries(latent), drafts.profile_entries(model), strict=False)
+    if alike := [(own, other) for own, other in children if own.shape == other.shape]:
+        own, targets = (drafts.positions(draft, np.hstack(entries)) for entries in zip(*alike, strict=True))
+        return _closest_order(targets, own)
+    if tree.parent[latent] == model and tree.card[latent] == tree.card[model]:
+        joint = tree.edge_joints(draft)[latent]  # With no item to compare, as many rows as can be stay.
+        return np.asarray(linear_sum_assignment(joint, maximize=True)[1])
+    return np.arange(tree.card[latent])
 
 
 def _closest_order(targets: Floats, profiles: Floats) -> Ints:

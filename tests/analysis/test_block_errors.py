@@ -8,11 +8,18 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit, logit, softmax
+from statsmodels.discrete.discrete_model import Logit
 from statsmodels.tools.numdiff import approx_hess3
 
-from pgm_hlc import LatentTreeModel, TreeEM, convergence_report, log_likelihood
-from pgm_hlc.analysis import UncertaintyWarning, covariance_matrix, likelihood_ratio_test, standard_errors
-from pgm_hlc_adapters.report import paper_tables
+from pgm_hlc import LatentTreeModel, Sample, TreeEM, convergence_report, log_likelihood
+from pgm_hlc.analysis import (
+    UncertaintyWarning,
+    covariance_matrix,
+    covariate_effects,
+    likelihood_ratio_test,
+    standard_errors,
+)
+from pgm_hlc_adapters.report import Report, paper_tables
 
 N_ROWS = 600
 RNG = np.random.default_rng(0)
@@ -160,3 +167,53 @@ def test_a_zero_under_covariates_is_stuck_if_it_should_grow():
     joint /= joint.sum(axis=(0, 1))
     cell = zero.parent_state, zero.state
     assert zero.growth == pytest.approx(joint[cell].sum() / (joint[cell[0]].sum(axis=0) @ moves[cell]), rel=1e-4)
+
+
+def with_slopes_by_class():
+    return LatentTreeModel.latent_class(list("abcdez"), 2, direct_effects_by_class={"z": "x"})
+
+
+def with_impossible_answer(n_answers):
+    """The classes are all but observed, and nobody in the first gives the answer 0 to `z`."""
+    rng = np.random.default_rng(1)
+    sharp = {name: CLASSES ^ (rng.random(N_ROWS) < 0.01) for name in "abcde"}
+    return pd.DataFrame(sharp).assign(x=X, z=rng.integers(1 - CLASSES, n_answers), w=rng.uniform(1, 3, N_ROWS))
+
+
+@pytest.mark.filterwarnings("ignore:.*all but separates")
+@pytest.mark.parametrize("n_answers", [2, 3])
+def test_a_slope_on_a_probability_of_zero_has_no_estimate(n_answers):
+    sample = Sample(with_impossible_answer(n_answers), weights="w", weight_type="sampling")
+    model = with_slopes_by_class().fit(sample)
+    lacking = (
+        model.parameters().query("node == 'z' and kind == 'probability' and estimate < 1e-5")["parent_state"].item()
+    )
+    slopes = rows_of(standard_errors(model, sample), "z", "slope")
+    assert slopes["se"].isna().tolist() == (slopes["parent_state"] == lacking).tolist()
+    effects = covariate_effects(model, sample, column="z")
+    assert effects.tests["p_value"].isna().all()
+    ratios = Report(model, sample, cardinalities=None).tables()["Odds ratios"]
+    assert (ratios["Odds ratio"] == "").tolist() == (ratios["Term"] == f"x | Class={lacking}").tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*all but separates")
+def test_the_other_answers_keep_their_slopes_against_each_other():
+    data = with_impossible_answer(3)
+    effects = covariate_effects(with_slopes_by_class().fit(data), data, column="z")
+    lacking = data[CLASSES == 0]
+    peer = Logit(lacking["z"] - 1, np.column_stack([np.ones(len(lacking)), lacking["x"]])).fit(disp=False)
+    slopes = effects.with_reference(1).coefficients.loc[2].filter(like="x |", axis=0)
+    found = slopes.loc[(slopes["estimate"] - peer.params.iloc[1]).abs().idxmin()]
+    assert_allclose(found[["estimate", "se"]], [peer.params.iloc[1], peer.bse.iloc[1]], atol=2e-3)
+
+
+def test_a_fixed_ordinal_slope_has_one_degree_of_freedom():
+    keywords = {"families": {"o": "ordinal"}, "direct_effects": {"o": "x"}}
+    held = TreeEM(init_cpds={"o": fit("abco", **keywords).get_cpds("o")}, fixed=["o"], seed=0)
+    model = LatentTreeModel.latent_class(list("abco"), 2, **keywords).fit(DATA, held)
+    assert covariate_effects(model, DATA, column="o").tests["df"].tolist() == [1]
+
+
+def test_the_report_says_where_class_effects_hold_that_depend_on_a_covariate():
+    model = fit("abco", families={"o": "ordinal"}, direct_effects_by_class={"o": "x"})
+    assert "where all its covariates are 0" in Report(model, DATA, cardinalities=None).notes["Class effects"]

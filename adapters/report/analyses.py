@@ -23,7 +23,7 @@ from pgm_hlc.core.entries import LEARNED
 from pgm_hlc.core.pgmpy_io import read_latent_cardinalities
 from pgm_hlc.core.provenance import read_record
 from pgm_hlc.data.rows import are_same_rows
-from pgm_hlc.estimators.diagnostics import LOST_MEANINGS, describe_separation
+from pgm_hlc.estimators.diagnostics import LOST_MEANINGS, describe_separation, describe_unreached_classes
 from pgm_hlc.estimators.pairing import describe_unlike_classes
 from pgm_hlc.model.description import describe
 from pgm_hlc.support.arguments import Seed
@@ -291,9 +291,10 @@ class Analyses:
         return list(describe_separation(self.results.fit, self.results.rows.frame))
 
     @property
-    def unlike_classes(self) -> list[str]:
-        """A sentence for each latent whose classes mean something else in another group or wave."""
-        return list(describe_unlike_classes(self.results.fit))
+    def uneven_classes(self) -> list[str]:
+        """A sentence for each class that is empty, or means something else, in some group or wave."""
+        fit = self.results.fit
+        return [*describe_unreached_classes(fit, self.results.rows.n), *describe_unlike_classes(fit)]
 
     @property
     def n_classes(self) -> int | None:

@@ -86,7 +86,7 @@ def _variances(analyses: Analyses) -> Iterator[ReportFinding]:
 
 def _estimates(analyses: Analyses) -> Iterator[ReportFinding]:
     found = analyses.estimates
-    for text in (*analyses.separating_covariates, *analyses.unlike_classes):
+    for text in (*analyses.separating_covariates, *analyses.uneven_classes):
         yield ReportFinding("Estimates", text, True)
     if analyses.has_intervals:
         text = "The model is identified, so its estimates have standard errors."

@@ -225,7 +225,7 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
     if analyses.is_applied:
         yield f"The model was then applied to other data, with {counted(len(rows), 'row')}."
     counts = analyses.class_counts
-    if counts is not None:
+    if counts is not None and len(counts) > 1:
         means = "information criteria"
         if "p_value" in counts and counts["p_value"].notna().any():
             replicates = counted(request.n_replicates, "replicate")

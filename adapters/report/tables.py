@@ -346,14 +346,15 @@ def _stacked(
     analyses: Analyses, part: Callable[[CovariateEffects], pd.DataFrame]
 ) -> tuple[pd.DataFrame, list[ReportColumn]]:
     """A part of every regression, and the columns that tell them apart."""
-    parts = [
-        part(effects).reset_index().astype(object).assign(method=method, node=str(node), versus=str(effects.reference))
-        for method, node, effects in _regressions(analyses)
-    ]
+    parts = []
+    for method, node, effects in _regressions(analyses):
+        sharers = analyses.results.schema.declarations.tie_of(node) if method == "One-step" else [node]
+        own = part(effects).reset_index().astype(object)
+        parts.append(own.assign(method=method, node=str(node), nodes=in_words(sharers), versus=str(effects.reference)))
     found = pd.concat(parts, ignore_index=True)
     columns = [labels("Method", found["method"])] * (found["method"].nunique() > 1)
     is_plain = len(analyses.latents) == 1 and set(found["node"]) == {str(analyses.latents[0])}
-    return found, columns + [labels("Predicting", found["node"])] * (not is_plain)
+    return found, columns + [labels("Predicting", found["nodes"])] * (not is_plain)
 
 
 def _odds_ratios(analyses: Analyses) -> Table | None:
@@ -381,6 +382,8 @@ def _odds_ratios(analyses: Analyses) -> Table | None:
         note += " An empty cell is infinite, or the data does not determine it."
     if len(fixed) < len(analyses.own_effects):
         note += " One-step effects were fitted with the classes."
+    if any(analyses.results.fit.parents[node] is not None for node in analyses.own_effects):
+        note += " They hold the class of the parent, such as the wave before, where there is one."
     if fixed:
         note += f" The effects on {in_words(fixed)} were fixed, and have no intervals."
     later = analyses.later_effects

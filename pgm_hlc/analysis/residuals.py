@@ -140,7 +140,8 @@ def residual_advice(residuals: pd.DataFrame, model: DAG | None = None) -> str:
     if not shows_misfit(pairs):
         can_check = "p_value" not in pairs and not residuals.attrs.get("has_design")
         check = " To check, pass n_replicates to bivariate_residuals in Python." * can_check
-        return f"{finding} Chance could explain that.{check}"
+        caveat = ", by a cautious test" * ("p_value" not in pairs)
+        return f"{finding} Chance could explain that{caveat}.{check}"
     return (
         f"{finding} The model does not explain how these columns go together. More classes would hide that. "
         f"{' '.join(_remedies(model, worst))}"
@@ -186,9 +187,14 @@ def _ways_to_join(model: DAG, first: Hashable, second: Hashable) -> tuple[str, .
 
 def shows_misfit(residuals: pd.DataFrame) -> bool:
     """Among very many pairs some are always large, so the worst or their number must be beyond chance."""
-    p_values = residuals["rough_p"].dropna()
+    is_any_large = (residuals["residual"] > LARGE_RESIDUAL).any()
+    tests = [residuals[name].dropna() for name in ("rough_p", "p_value") if name in residuals]
+    return bool(is_any_large) and any(map(_are_beyond_chance, tests))
+
+
+def _are_beyond_chance(p_values: pd.Series[float]) -> bool:
     n_low = (p_values <= _LEVEL).sum()
-    if not n_low or not (residuals["residual"] > LARGE_RESIDUAL).any():
+    if not n_low:
         return False
     by_number = pdtrc(n_low - 1, _LEVEL * len(p_values))
     by_worst = p_values.min() * len(p_values)

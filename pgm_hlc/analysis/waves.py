@@ -11,10 +11,12 @@ from pgmpy.base import DAG
 from ..core.fit import Fit
 from ..core.pgmpy_io import read_fit
 from ..core.population import PopulationView
+from ..core.provenance import read_record
 from ..data.columns import plain_index
 from ..data.impossible import warn_of_impossible
 from ..data.sample import as_frame
 from ..data.weights import Weights, WeightType
+from ..estimators.diagnostics import find_unreached
 from ..inference.paths import most_probable_classes
 from ..model.evidence import Evidence
 from ..support.arguments import Seed
@@ -54,7 +56,8 @@ def transitions(
     -------
     DataFrame
         A row for each `group`, if there are any, `from_wave`, `to_wave`, `from_class` and `to_class`, with its
-        `estimate`. With data it has `se`, `lower`, `upper` and `boundary` too, as in `standard_errors`.
+        `estimate`. With data it has `se`, `lower`, `upper` and `boundary` too, as in `standard_errors`. A fit's
+        transitions out of an empty class are NaN.
 
     Examples
     --------
@@ -74,7 +77,12 @@ def transitions(
         by_group = np.concatenate([each.reshape(*each.shape[:-2], -1) for each in tables], axis=-1)
         return by_group.reshape(*by_group.shape[:-2], -1)
 
-    table = _label_steps(population, later).assign(estimate=steps_in(population))
+    tree = fit.specification.tree
+    by_group = zip(*(fit.specification.copies_of(population.in_fit[node]) for node in later), strict=True)
+    entries = np.concatenate([tree.table(tree.entries, copy) for copies in by_group for copy in copies], axis=None)
+    record = read_record(model)
+    is_unreached = np.zeros(len(entries), dtype=bool) if record is None else find_unreached(fit, record.n)[entries]
+    table = _label_steps(population, later).assign(estimate=np.where(is_unreached, np.nan, steps_in(population)))
     if results is None:
         return table
     confidence = read_confidence(confidence)
@@ -82,10 +90,7 @@ def transitions(
     with working(n_jobs, show_progress, "Transitions", results):
         chosen = results.choose_method(method, n_replicates, seed)
         found = results.intervals(lambda thetas: steps_in(view_at(thetas)), confidence, is_share=True, method=chosen)
-    tree = fit.specification.tree
-    by_group = zip(*(fit.specification.copies_of(population.in_fit[node]) for node in later), strict=True)
-    entries = np.concatenate([tree.table(tree.entries, copy) for copies in by_group for copy in copies], axis=None)
-    boundary = results.chart.boundary[entries]
+    boundary = results.chart.boundary[entries] | is_unreached
     is_fixed = tree.entries_of(fit.specification.fixed_nodes)[entries]
     errors, lower, upper = np.where(boundary | is_fixed, np.nan, found)
     return table.assign(se=errors, lower=lower, upper=upper, boundary=boundary)

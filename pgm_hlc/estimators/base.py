@@ -23,9 +23,15 @@ from ..support.progress import start_workers
 from ..support.wording import listing
 from ..support.workers import Workers
 from .collapse import collapse_error, probe
-from .diagnostics import warn_of_dropped_design, warn_of_separation, warn_of_spare_classes, warn_of_strayed_classes
+from .diagnostics import (
+    warn_of_dropped_design,
+    warn_of_separation,
+    warn_of_spare_classes,
+    warn_of_strayed_classes,
+    warn_of_unreached_classes,
+)
 from .estimation import Estimation, Settings, read_estimation
-from .pairing import pair_by_profiles, warn_of_unlike_classes
+from .pairing import warn_of_unlike_classes
 
 
 class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
@@ -66,8 +72,6 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
             estimation = read_estimation(em, model, data, sample_weight, workers)
             warn_of_dropped_design(model, estimation.tally, estimation.dataset)
             estimation, estimate, from_first_start = self._search_properly(estimation, read_seed(seed), workers)
-            if estimate.converged and not (from_first_start and estimation.initial.any()):
-                estimate = pair_by_profiles(estimation, estimate, workers)
             n_searches, n_agreeing = self._agreement()
             record = FitRecord(
                 *estimation.tally,
@@ -93,6 +97,7 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
         self._warn_of_search()
         if estimate.converged:
             warn_of_spare_classes(estimation, fit)
+            warn_of_unreached_classes(estimation, fit)
             warn_of_separation(estimation, fit)
             warn_of_strayed_classes(estimation, fit)
             warn_of_unlike_classes(fit)

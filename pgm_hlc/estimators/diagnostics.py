@@ -15,9 +15,12 @@ from ..core.pgmpy_io import read_distributions, read_inherited
 from ..data.parts import Dataset
 from ..data.rows import RowCounts, are_same_rows
 from ..data.whitening import Fences
+from ..engine.tree import NO_PARENT
 from ..families.drafts import drafts_of
+from ..families.specification import NOT_A_CLASS
 from ..families.states import class_sizes, find_strayed
 from ..support.alerts import SpecificationWarning, warn
+from ..support.arrays import Bools
 from ..support.options import option
 from ..support.wording import listing
 from .estimation import Estimation
@@ -66,6 +69,48 @@ def warn_of_spare_classes(estimation: Estimation, fit: Fit) -> None:
         elif latents:  # EM all but stands still at such a point, so a threshold stops it there in a sound model too.
             advice = "Leave out tol and atol, or use other init_cpds."
             warn(f"EM stopped with {fault} of {listing(latents)}. {advice}", ConvergenceWarning)
+
+
+def warn_of_unreached_classes(estimation: Estimation, fit: Fit) -> None:
+    for message in describe_unreached_classes(fit, estimation.likelihood.source.total_weight):
+        warn(message, SpecificationWarning)
+
+
+def describe_unreached_classes(fit: Fit, n_rows: float) -> Iterator[str]:
+    """Yield a sentence for each latent with a class that only some group or wave lacks, but has parameters for."""
+    schema = fit.schema
+    specification = fit.specification
+    tree = specification.tree
+    if tree.shares is None or not (unreached := find_unreached(fit, n_rows)).any():
+        return
+    spare = {each.latent: each.empty for each in find_spare_classes(fit, max(n_rows, _FEWEST_ROWS))}
+    for latent in np.unique(tree.parent[tree.node_of_entry[unreached]]).tolist():
+        if (everywhere := spare.get(specification.first_tied[latent])) is None:
+            continue
+        lacks = np.any([tree.table(unreached, child)[:, 0] for child in tree.children[latent]], axis=0)
+        lacks[everywhere] = False
+        group, number = divmod(latent, len(schema.nodes))
+        name = schema.nodes[number]
+        where = f" in the group {schema.groups.labels[group]!r}" if schema.groups.labels else ""
+        for place in np.flatnonzero(lacks).tolist():
+            yield (
+                f"Class {schema.states[name][place]!r} of {name!r} is empty{where}, so any transitions out of it "
+                "and any profile of its own there are arbitrary."
+            )
+
+
+def find_unreached(fit: Fit, n_rows: float) -> Bools:
+    """Return the entries of the tables that are given an empty class, so that no row and no prior bears on them."""
+    specification = fit.specification
+    tree = specification.tree
+    marginals = fit.sizes_by_group()
+    shares = np.repeat(fit.schema.groups.shares, len(fit.schema.nodes))
+    reached = np.zeros(tree.n_entries)
+    for node, parent in enumerate(tree.parent.tolist()):
+        is_class = parent != NO_PARENT and specification.first_tied[parent] != NOT_A_CLASS
+        tree.table(reached, node)[:] += shares[node] * marginals[parent][:, None] if is_class else 1
+    is_given = tree.entries_of(specification.fixed_nodes) | (tree.totals(specification.prior) > 0)
+    return np.asarray((reached * max(n_rows, _FEWEST_ROWS) < _EMPTY_ROWS) & ~is_given)
 
 
 def warn_of_unidentified(latents: Iterable[Hashable]) -> None:

@@ -12,6 +12,7 @@ from pgmpy.base import DAG
 
 from ..core.declarations import join_sets, read_declarations
 from ..core.fit import Fit, specify
+from ..core.likeness import align_states
 from ..core.pgmpy_io import (
     NodeDistribution,
     read_cpd_table,
@@ -31,7 +32,7 @@ from ..data.weights import Weights, unstated_type_error
 from ..engine.tree import SMALL_SAMPLE
 from ..families.drafts import drafts_of
 from ..families.specification import Specification
-from ..families.states import align_states, class_sizes, match_states, sort_states
+from ..families.states import class_sizes, match_states, sort_states
 from ..inference.likelihood import Likelihood
 from ..optimize.surrogate import FirstOrder, Generalized
 from ..optimize.update import Rule, make_rule
@@ -122,7 +123,7 @@ class Estimation:
         first_named = next((place for place, wave in enumerate(waves) if not is_unnamed[wave]), 0)
         backwards = reversed(list(pairwise(waves[: first_named + 1])))
         forwards = (pair for pair in self.schema.counterparts if is_unnamed[pair[0]])
-        return align_states(specification, theta, [*backwards, *forwards])
+        return align_states(self.schema, theta, [*backwards, *forwards])
 
     def earlier_profiles(self, latent: Hashable) -> tuple[Floats, Bools]:
         """Return a theta that says what a latent's classes meant, and the nodes that do so in it."""

@@ -20,6 +20,7 @@ from ..support.wording import listing
 from ..support.workers import Workers
 from .base import TreeEstimator
 from .estimation import Estimation, Settings
+from .pairing import pair_by_profiles
 from .restarts import tabulate
 from .tree_em import TreeEM, wrapped_tree_em
 
@@ -122,6 +123,11 @@ class GlobalSearchEM(TreeEstimator):
         estimates = [each.leaders[0] for each in found]
         winner = int(np.argmax([estimate.objective for estimate in estimates]))
         estimates[winner] = leave_saddles(estimation.likelihood, estimation.rule, estimates[winner], rng, workers)
+        paired = pair_by_profiles(estimation, estimates[winner], workers)
+        if paired is not estimates[winner]:  # The searches agree only if their own pairings lead there too.
+            estimates = [pair_by_profiles(estimation, each, workers) for each in estimates]
+            found = [each._replace(leaders=[own]) for each, own in zip(found, estimates, strict=True)]
+            winner = int(np.argmax([estimate.objective for estimate in estimates]))
         self.runs_ = tabulate(estimates, "search")
         self.runs_[["n_iter", "pooled"]] = pd.DataFrame([(each.n_passes, each.pooled) for each in found])
         self.total_passes_ = int(self.runs_["n_iter"].sum())

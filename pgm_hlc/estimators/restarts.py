@@ -13,6 +13,7 @@ from ..support.arguments import Seed, read_count
 from ..support.workers import Workers
 from .base import TreeEstimator
 from .estimation import Estimation
+from .pairing import pair_by_profiles
 from .tree_em import TreeEM, wrapped_tree_em
 
 
@@ -63,6 +64,8 @@ class MultipleRestartEM(TreeEstimator):
         starts = estimation.draw_starts(rng, read_count("n_starts", self.n_starts))
         [(estimates, winner)] = restart(estimation.likelihood, estimation.rule, starts[None], steps, workers)
         estimates[winner] = leave_saddles(estimation.likelihood, estimation.rule, estimates[winner], rng, workers)
+        if winner or not estimation.initial.any():  # The pairing of the user's own start stands.
+            estimates[winner] = pair_by_profiles(estimation, estimates[winner], workers)
         self.runs_ = tabulate(estimates, "start")
         return estimates[winner], winner == 0
 

@@ -18,6 +18,7 @@ from ..support.arguments import Seed
 from ..support.workers import Workers
 from .base import TreeEstimator
 from .estimation import Estimation
+from .pairing import pair_by_profiles
 from .priors import as_m_step_estimator
 
 
@@ -123,7 +124,8 @@ class TreeEM(TreeEstimator):
 
     def _search(self, estimation: Estimation, rng: np.random.Generator, workers: Workers) -> tuple[Estimate, bool]:
         [estimate] = climb(estimation.likelihood, estimation.rule, estimation.draw_starts(rng, 1), workers)
-        return leave_saddles(estimation.likelihood, estimation.rule, estimate, rng, workers), True
+        estimate = leave_saddles(estimation.likelihood, estimation.rule, estimate, rng, workers)
+        return estimate if estimation.initial.any() else pair_by_profiles(estimation, estimate, workers), True
 
 
 def wrapped_tree_em(estimator: object) -> TreeEM:

@@ -150,19 +150,6 @@ class Drafts:
         tree = self.tree
         return [tree.table(tree.entries, node) for node in {tree.table_at[node]: node for node in nodes}.values()]
 
-    def profile_entries(self, latent: int) -> list[Ints]:
-        """For each item of one latent or, if it has none, each latent below it, the (class, entry) entries."""
-        tree = self.tree
-        specification = self.specification
-        children = tree.children[latent]
-        items = [child for child in children if specification.first_tied[child] == NOT_A_CLASS]
-        coefficients = self._in_draft(self._coefficients_by_state([latent], [0]))
-        owners = tree.table_at[self.node_of_entry[coefficients[0]]]
-        return [
-            np.hstack([tree.table(tree.entries, child), coefficients[:, owners == tree.table_at[child]]])
-            for child in items or children
-        ]
-
     def _in_draft(self, coefficients: Ints) -> Ints:
         """The places in a draft of those (class, coefficient) coefficients that it has."""
         places = self.tree.n_entries + np.cumsum(self._is_kept) - 1

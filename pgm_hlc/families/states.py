@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from ..support.arrays import Bools, Floats, Ints
-from .drafts import Drafts, drafts_of
+from .drafts import drafts_of
 from .specification import Specification
 
 _STRAYED = 2  # a ratio of squared distances
@@ -57,7 +57,7 @@ def match_states(
         nodes = drafts.node_of_entry[below[0]]
         telling = below[:, is_known[below[0]] & ~is_open[nodes]]
         entries = telling if telling.size else own
-        order = _closest_order(drafts.positions(reference, entries), drafts.positions(draft, entries))
+        order = closest_order(drafts.positions(reference, entries), drafts.positions(draft, entries))
         _reorder(specification, theta, latent, order)
         for each in own, below:
             draft[each] = draft[each[order]]
@@ -75,33 +75,8 @@ def find_strayed(specification: Specification, theta: Floats, latent: int, refer
     return np.flatnonzero(distances.diagonal() > _STRAYED * distances.min(axis=1))
 
 
-def align_states(specification: Specification, theta: Floats, pairs: Iterable[tuple[int, int]]) -> Floats:
-    """Number the classes of the first latent of each pair like those of the second.
-
-    The two have corresponding children, as one latent has in two groups or waves, but no shared table that ties them.
-    """
-    drafts = drafts_of(specification)
-    theta = theta.copy()
-    for latent, model in pairs:
-        if model not in specification.tied_to(latent):
-            _reorder(specification, theta, latent, order_by_likeness(drafts, drafts.of(theta), latent, model))
-    return theta
-
-
-def order_by_likeness(drafts: Drafts, draft: Floats, latent: int, model: int) -> Ints:
-    """Return the places of a latent's classes, in the order of the classes of `model` that they resemble."""
-    tree = drafts.tree
-    children = zip(drafts.profile_entries(latent), drafts.profile_entries(model), strict=False)
-    if alike := [(own, other) for own, other in children if own.shape == other.shape]:
-        own, targets = (drafts.positions(draft, np.hstack(entries)) for entries in zip(*alike, strict=True))
-        return _closest_order(targets, own)
-    if tree.parent[latent] == model and tree.card[latent] == tree.card[model]:
-        joint = tree.edge_joints(draft)[latent]  # With no item to compare, as many rows as can be stay.
-        return np.asarray(linear_sum_assignment(joint, maximize=True)[1])
-    return np.arange(tree.card[latent])
-
-
-def _closest_order(targets: Floats, profiles: Floats) -> Ints:
+def closest_order(targets: Floats, profiles: Floats) -> Ints:
+    """Return the order of the rows of `profiles` that brings them nearest to the rows of `targets`."""
     order: Ints = linear_sum_assignment(cdist(targets, profiles, "sqeuclidean"))[1]
     return order
 

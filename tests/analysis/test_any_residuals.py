@@ -103,7 +103,7 @@ def test_clusters_are_not_taken_for_misfit():
     assert (analysis.bivariate_residuals(model.fit(data, TreeEM()), data)["rough_p"] < 0.05).mean() > 0.4
     residuals = analysis.bivariate_residuals(model.fit(sample, TreeEM()), sample)
     assert (residuals["rough_p"] < 0.05).mean() == pytest.approx(0.05, abs=0.025)
-    assert analysis.residual_advice(residuals).endswith("Chance could explain that.")
+    assert analysis.residual_advice(residuals).endswith("Chance could explain that, by a cautious test.")
     with pytest.raises(ValueError, match="assumes independent rows"):
         analysis.bivariate_residuals(model, sample, n_replicates=9)
 

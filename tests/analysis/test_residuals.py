@@ -113,3 +113,10 @@ def test_replicates_keep_the_weight_of_each_pattern_of_gaps(weight_type, monkeyp
 
     drawn, weights = replicates.simulate_like(inputs, np.random.default_rng(0))
     pd.testing.assert_series_equal(by_gaps(drawn.codes, weights), by_gaps(inputs.rows.codes, inputs.rows.weights))
+
+
+def test_the_advice_heeds_the_bootstrap():
+    pairs = pd.DataFrame({"first": list("abcdefghij"), "second": "z", "residual": 4.0, "rough_p": 0.2})
+    assert "Chance could explain that, by a cautious test." in analysis.residual_advice(pairs)
+    assert "Chance could explain that." in analysis.residual_advice(pairs.assign(p_value=0.2))
+    assert "does not explain" in analysis.residual_advice(pairs.assign(p_value=0.01))

@@ -104,6 +104,7 @@ def test_waves_that_are_coded_differently_are_refused(form, first, second):
         fit(chain(), form(rows))
 
 
+@pytest.mark.filterwarnings("ignore:Class . of .* is empty")  # Shifted answers give a wave a class of its own.
 def test_waves_may_lack_answers_or_declare_them():
     rows = PANEL.copy()
     rows.loc[3, "a1"], rows.loc[4, "a2"], rows.loc[:99, "b2"] = 7, 8, 2

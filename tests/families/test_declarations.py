@@ -78,6 +78,7 @@ def test_ordinal_text_needs_an_order_which_is_then_kept():
     assert log_likelihood(model.fit(text), text) == pytest.approx(log_likelihood(by_number, FRAME), abs=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:Class . of .* is empty")  # The clipped answers set the waves apart.
 def test_tied_columns_pool_their_answers():
     data = FRAME.assign(a=FRAME["a"].clip(upper=1))
     model = HLCModel.latent_transition([["a", "b"], ["c", "d"]], 2).fit(data)

@@ -290,11 +290,15 @@ class Analyses:
         """A sentence for each node whose slopes run off to infinity."""
         return list(describe_separation(self.results.fit, self.results.rows.frame))
 
+    @cached_property
+    def unreached_classes(self) -> list[str]:
+        """A sentence for each class that is empty in some group or wave."""
+        return list(describe_unreached_classes(self.results.fit, self.results.rows.n))
+
     @property
-    def uneven_classes(self) -> list[str]:
-        """A sentence for each class that is empty, or means something else, in some group or wave."""
-        fit = self.results.fit
-        return [*describe_unreached_classes(fit, self.results.rows.n), *describe_unlike_classes(fit)]
+    def unlike_classes(self) -> list[str]:
+        """A sentence for each latent whose classes mean something else in another group or wave."""
+        return list(describe_unlike_classes(self.results.fit))
 
     @property
     def n_classes(self) -> int | None:

@@ -86,7 +86,7 @@ def _variances(analyses: Analyses) -> Iterator[ReportFinding]:
 
 def _estimates(analyses: Analyses) -> Iterator[ReportFinding]:
     found = analyses.estimates
-    for text in (*analyses.separating_covariates, *analyses.uneven_classes):
+    for text in (*analyses.separating_covariates, *analyses.unreached_classes, *analyses.unlike_classes):
         yield ReportFinding("Estimates", text, True)
     if analyses.has_intervals:
         text = "The model is identified, so its estimates have standard errors."
@@ -123,7 +123,10 @@ def _convergence(analyses: Analyses) -> Iterator[ReportFinding]:
     record = analyses.record
     is_own_data = record is not None and are_same_rows(record.checksum, analyses.results.rows.checksum)
     remedy = "Fit" if is_own_data else "Give the report the data and the weights of the fit, or fit"
-    off_the_ridge = "A separating covariate does that." if analyses.separating_covariates else _use_fewer(analyses)
+    if analyses.unreached_classes:
+        off_the_ridge = "A class that some group or wave lacks does that."
+    else:
+        off_the_ridge = "A separating covariate does that." if analyses.separating_covariates else _use_fewer(analyses)
     texts = {
         "maximum": "The fit is a local maximum of the likelihood.",
         "ridge": f"The fit lies on a ridge: other estimates nearby fit as well. {off_the_ridge}",

@@ -224,6 +224,8 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
     request = analyses.request
     if analyses.is_applied:
         yield f"The model was then applied to other data, with {counted(len(rows), 'row')}."
+    if rows.design is not None and str(occupied := rows.design.occupied()) != str(rows.design):
+        yield f"The rows used are a subpopulation, which lies in {occupied}."
     counts = analyses.class_counts
     if counts is not None and len(counts) > 1:
         means = "information criteria"
@@ -250,8 +252,9 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
         yield f"{subject} was regressed on {terms} by the two-step method (Bakk and Kuha 2018){left_out}."
     if analyses.outcomes is not None:
         adjusted = "" if request.adjust_for is None else f", adjusted for {name_terms(request.adjust_for)}"
+        outcomes = in_words([f"{name} (n = {size:,.0f})" for name, size in analyses.outcomes.n.items()])
         yield (
-            f"The classes{_naming_latent(analyses, 'of')} were compared on {in_words(analyses.outcomes.tests.index)} "
+            f"The classes{_naming_latent(analyses, 'of')} were compared on {outcomes} "
             f"by the BCH method (Bolck, Croon and Hagenaars 2004){adjusted}."
         )
 

@@ -56,7 +56,7 @@ def _fit(analyses: Analyses) -> Table:
     if found.get("df", 0) > _MOST_DF:
         found = found.drop(["g2", "chi2", "df"], errors="ignore")
     shown = {
-        "n": ("N", int(not found["n"].is_integer())),
+        "n": ("N", int(not round(found["n"], 6).is_integer())),
         "n_clusters": ("Clusters", 0),
         "n_parameters": ("Parameters", 0),
         "log_likelihood": ("Log-likelihood", 2),

@@ -303,7 +303,7 @@ def _in_two_steps(first: FirstStep, covariates: Hashable | Iterable[Hashable], c
     )
     is_used = weights > 0
     log_likelihood = logit.log_likelihood(point) + float(weights[is_used] @ first.log_likelihoods[is_used])
-    sizes = float(weights.sum()), int((~is_used).sum())
+    sizes = first.size_of(is_used), int((~is_used).sum())
     return CovariateEffects(
         first.classes, first.classes.tolist()[0], confidence, *sizes, log_likelihood, layout, solution
     )

@@ -12,7 +12,7 @@ import pandas as pd
 from ..data.columns import plain_index
 from ..data.frames import check_frame
 from ..families.loglinear import softmax
-from ..support.arrays import Floats, Ints
+from ..support.arrays import Bools, Floats, Ints
 from ..support.wording import listing
 from .second_step import Terms
 from .wald import share_interval, tabulate_estimates, wald_test
@@ -43,9 +43,14 @@ class Solution(NamedTuple):
     unbounded: Floats  # (coordinate, direction), along which the likelihood never falls
     to_coefficients: Floats  # (class, coefficient, coordinate), up to a part that all classes share
 
+    def are_unbounded(self, contrasts: Floats) -> Bools:
+        return np.asarray(
+            np.linalg.norm(contrasts @ self.unbounded, axis=-1) > _LEAK * np.linalg.norm(contrasts, axis=-1)
+        )
+
     def combine(self, contrasts: Floats) -> tuple[Floats, Floats]:
         """Estimates and their covariance, which is NaN for those that run off to infinity."""
-        is_lost = np.linalg.norm(contrasts @ self.unbounded, axis=1) > _LEAK * np.linalg.norm(contrasts, axis=1)
+        is_lost = self.are_unbounded(contrasts)
         covariance = contrasts @ self.covariance @ contrasts.T
         return contrasts @ self.point, np.where(is_lost[:, None] | is_lost, np.nan, covariance)
 
@@ -167,6 +172,7 @@ class CovariateEffects:
         shares = shares.ravel()
         errors = np.sqrt(np.vecdot(slopes @ solution.covariance, slopes).clip(0)).ravel()
         errors[np.minimum(shares, 1 - shares) < _BOUNDARY_SHARE] = np.nan
+        errors[solution.are_unbounded(slopes).ravel()] = np.nan
         lower, upper = share_interval(shares, errors, self.confidence, solution.df)
         row, setting, state = np.indices((len(at), len(layout.places), n_classes)).reshape(3, -1)
         rows = at[covariates].iloc[row]

@@ -43,12 +43,15 @@ class DistalOutcomes:
         `p_value`, which is not adjusted for the number of pairs.
     covariance
         That of the `estimates`, labelled on both sides by outcome, class and category.
+    n
+        For each outcome, the size of the sample that has it and all the covariates.
     """
 
     estimates: pd.DataFrame
     tests: pd.DataFrame
     contrasts: pd.DataFrame
     covariance: pd.DataFrame
+    n: pd.Series[float]
 
     def __repr__(self) -> str:
         return f"{self.estimates.round(4)}\n\n{self.tests}"
@@ -106,6 +109,7 @@ def distal_outcomes(
         correction = _Correction(first)
         means = {}
         influences = []
+        sizes = []
         for name, labels in categories.items():
             values = as_numbers(first.frame[name], labels)
             values = np.where(weights[:, None] > 0, values, np.nan)
@@ -116,6 +120,7 @@ def distal_outcomes(
             centred, influence = _class_means(first, correction, values - centre, adjusters)
             means[name] = centred, centre
             influences.append(influence)
+            sizes.append(first.size_of(~np.isnan(values[:, 0])))
 
     covariance = results.rows.covariance_of(np.hstack(influences))
     end = 0
@@ -135,11 +140,13 @@ def distal_outcomes(
         tests.append(wald_test(differences @ centred.ravel(), differences @ own @ differences.T, first.df))
     table = pd.concat(estimates, ignore_index=True)
     index = pd.MultiIndex.from_frame(table[["outcome", "class", "category"]])
+    names = plain_index(*categories).rename("outcome")
     return DistalOutcomes(
         table,
-        pd.DataFrame(tests, index=plain_index(*categories).rename("outcome")),
+        pd.DataFrame(tests, index=names),
         pd.concat(contrasts, ignore_index=True),
         pd.DataFrame(covariance, index, index),
+        pd.Series(sizes, index=names, name="n"),
     )
 
 

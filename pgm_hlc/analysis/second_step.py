@@ -17,7 +17,7 @@ from ..data.frames import StateChoice, check_frame, encode
 from ..data.whitening import COLLINEAR, find_whitening
 from ..families.loglinear import softmax
 from ..inference.distribution import Distribution, without_answers
-from ..support.arrays import MISSING, Floats, Ints
+from ..support.arrays import MISSING, Bools, Floats, Ints
 from ..support.options import option
 from ..support.wording import listing, suggestion
 from .results import Results, classes_of, supports_errors
@@ -126,6 +126,10 @@ class FirstStep:
             check_varies(self.frame[name].loc[is_used])
         design = Covariates.fit(formula or as_formula(names), self.frame, self.weights, self._levels)
         return design, self.weights * is_used
+
+    def size_of(self, is_used: Bools) -> float:
+        """The number of some units, in which only frequencies count."""
+        return float(is_used.sum() if self.results.rows.is_sampling else self.weights[is_used].sum())
 
     def terms_beside(self, design: Covariates | None, weights: Floats) -> "Terms":
         """The terms of a design, and then those of the `conditions` that it does not already hold."""

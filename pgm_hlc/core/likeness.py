@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -10,6 +11,8 @@ from scipy.optimize import linear_sum_assignment
 from ..families.states import closest_order, reorder_states
 from ..support.arrays import Floats, Ints
 from .schema import Schema
+
+_LEAST_COMMON_SHARE = 0.2  # of the answers. With less, two items may share only a label such as "refused".
 
 
 class Indicator(NamedTuple):
@@ -74,15 +77,19 @@ class Likeness:
         if schema.column_of[own.name].is_numeric != schema.column_of[other.name].is_numeric:
             return
         labels, others = list(schema.states[own.name]), list(schema.states[other.name])
-        are_items = own.name not in schema.latents and not schema.column_of[own.name].is_numeric
-        if are_items and (set(labels) <= set(others) or set(others) <= set(labels)):
+        profile, target = self._profile(own), self._profile(other)
+        is_categorical = own.name not in schema.latents and not schema.column_of[own.name].is_numeric
+        if is_categorical and not _are_shifted(labels, others):
             common = [label for label in labels if label in others]
-            yield (
-                self._profile(own)[:, [labels.index(label) for label in common]],
-                self._profile(other)[:, [others.index(label) for label in common]],
+            by_label = (
+                profile[:, [labels.index(label) for label in common]],
+                target[:, [others.index(label) for label in common]],
             )
-        elif len(labels) == len(others):
-            yield self._profile(own), self._profile(other)
+            if all(np.square(each).sum(axis=1).mean() >= _LEAST_COMMON_SHARE for each in by_label):
+                yield by_label
+                return
+        if len(labels) == len(others):
+            yield profile, target
 
     def _profile(self, indicator: Indicator) -> Floats:
         """Return a row for each class, on a scale where distance means difference."""
@@ -118,3 +125,10 @@ def align_states(schema: Schema, theta: Floats, pairs: Iterable[tuple[int, int]]
 
 def is_renumbering(order: Ints) -> bool:
     return not np.array_equal(order, np.arange(len(order)))
+
+
+def _are_shifted(labels: list[Any], others: list[Any]) -> bool:
+    """Whether they are one scale in two codings, such as 0/1 and 1/2."""
+    if len(labels) != len(others) or not all(isinstance(label, Real) for label in (*labels, *others)):
+        return False
+    return len({label - other for label, other in zip(labels, others, strict=True)}) == 1

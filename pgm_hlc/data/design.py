@@ -67,11 +67,17 @@ class SurveyDesign:
     def n_clusters(self) -> int | None:
         return self.n_units if self.has_clusters else None
 
+    def occupied(self) -> Self:
+        """Return the design without the units and the strata that have no rows."""
+        present, unit_of_row = np.unique(self.unit_of_row, return_inverse=True)
+        stratum_of_unit = np.unique(self.stratum_of_unit[present], return_inverse=True)[1]
+        return replace(self, unit_of_row=unit_of_row, stratum_of_unit=stratum_of_unit)
+
     @cached_property
     def df(self) -> int:
         """The degrees of freedom: the units less the strata, of those that have rows."""
-        present = np.unique(self.unit_of_row)
-        return len(present) - len(np.unique(self.stratum_of_unit[present]))
+        occupied = self.occupied()
+        return occupied.n_units - len(occupied.sizes)
 
     def totals(self, values: Floats, weights: Floats) -> Floats:
         """Return (unit, column): the weighted sums of a (row, column) matrix."""

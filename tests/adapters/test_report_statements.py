@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from pgmpy.factors.discrete import TabularCPD
 
-from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM, analysis, log_likelihood
+from pgm_hlc import GlobalSearchEM, LatentTreeModel, Sample, TreeEM, analysis, log_likelihood
 from pgm_hlc.families.registry import FAMILIES
 from pgm_hlc_adapters.model_files.trees import with_labels_of
 from pgm_hlc_adapters.report import Report, methods_paragraph
@@ -127,3 +127,15 @@ def test_a_model_whose_labels_are_respelt_keeps_those_steps():
     respelt = with_labels_of(on_a_long_scale(), model)
     assert respelt.states["A"] == [0, 1, 10]
     assert respelt.parameters()["estimate"].tolist() == pytest.approx(model.parameters()["estimate"].tolist())
+
+
+def test_the_report_counts_the_rows_of_each_second_step_and_the_clusters_of_a_subpopulation():
+    row = np.arange(300)
+    data = DATA.assign(x=DATA["x"].mask(row < 10), y=DATA["y"].mask(row < 30), weight=np.where(row < 10, 9, 1))
+    sample = Sample(data, "weight", "sampling", strata=row // 50, clusters=row // 10).subset(row < 200)
+    model = LatentTreeModel.latent_class(list("ABCD"), 2).fit(sample, TreeEM(seed=0))
+    report = Report(model, sample, covariates="x", outcomes=["y", "z"], adjust_for="x", cardinalities=[2])
+    assert "with n = 190." in report.notes["Odds ratios"]
+    assert "y (n = 170) and z (n = 190)" in report.methods
+    assert "a subpopulation, which lies in 20 clusters in 4 strata" in report.methods
+    assert "were compared by" not in report.methods

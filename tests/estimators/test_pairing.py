@@ -115,6 +115,22 @@ def test_answers_are_compared_by_label():
     assert_allclose(staying(data), 0.9, atol=0.05)
 
 
+@pytest.mark.parametrize("rare", [["Don't know"], ["it depends", "neither"]])
+def test_rare_labels_of_one_wave_do_not_shift_the_others(rare):
+    data = panel(0, stay=0.3)
+    for wave, labels in zip(WAVES, (["refused"], rare, ["refused"]), strict=True):
+        data[wave] = np.where(data[wave], "agree", "disagree")
+        for row, label in enumerate(labels):
+            data.loc[row, wave] = label
+    assert_allclose(staying(data), 0.3, atol=0.08)
+
+
+def test_a_scale_that_starts_at_one_is_the_same_scale():
+    data = panel(0, stay=0.3)
+    data[WAVES[1]] += 1
+    assert_allclose(staying(data), 0.3, atol=0.08)
+
+
 def test_the_runs_and_their_agreement_are_about_the_fit_that_is_returned():
     rng, is_high, data = two_groups(0, slope=0.15)
     search = GlobalSearchEM()
@@ -139,6 +155,9 @@ def test_there_are_no_transitions_out_of_a_class_that_the_first_wave_lacks(covar
     found = analysis.transitions(chain, data)
     assert found["estimate"].isna().tolist() == [False, False, True, True, *[False] * 4]
     assert any("is empty" in each.text for each in Report(chain, data, cardinalities=None).findings)
+    if covariates:
+        shares = analysis.covariate_effects(chain, data, latent="Class2").predicted_shares(pd.DataFrame({"x": [0]}))
+        assert shares["se"].isna().tolist() == [False, False, True, True]
 
 
 def test_the_report_names_both_steps_that_share_a_slope():

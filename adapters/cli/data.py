@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pgm_hlc import LatentTreeModel, Sample, datasets
@@ -179,13 +180,9 @@ def build_sample(
     if weight in items:
         raise ValueError(f"Column {weight!r} cannot be both the --weight and a column to model.")
     cells.require([weight])
-    table = table.assign(
-        **{
-            weight: _numbers(read_weights(cells, codebook, weight).loc[answered.index[answered]]).reindex(
-                table.index, fill_value=1
-            )
-        }
-    )
+    given = read_weights(cells, codebook, weight).loc[table.index]
+    has_weight = answered | pd.to_numeric(given, errors="coerce").between(0, np.inf, inclusive="left")
+    table = table.assign(**{weight: _numbers(given[has_weight]).reindex(table.index, fill_value=1)})
     return Sample(table, weight, codebook[weight].weight_type, strata=roles.strata, clusters=roles.clusters)
 
 

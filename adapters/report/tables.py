@@ -266,7 +266,10 @@ def _average_posteriors(analyses: Analyses) -> Table:
     found = pd.DataFrame(rows, columns=["latent", "assigned", "class", "estimate"], dtype=object)
     keys, classes = _by_class(found, ["latent", "assigned"])
     columns = [*_latent_column(analyses, keys["latent"]), labels("Assigned to", keys["assigned"]), *classes]
-    return Table("The average posterior probability of each class, among the rows assigned to each class.", columns)
+    note = "The average posterior probability of each class, among the rows assigned to each class."
+    if analyses.results.schema.declarations.nested_in is not None:
+        note += f" {analyses.latents[0]} counts clusters."
+    return Table(note, columns)
 
 
 def _transitions(analyses: Analyses) -> Table | None:
@@ -382,8 +385,9 @@ def _odds_ratios(analyses: Analyses) -> Table | None:
         note += " An empty cell is infinite, or the data does not determine it."
     if len(fixed) < len(analyses.own_effects):
         note += " One-step effects were fitted with the classes."
-    if any(analyses.results.fit.parents[node] is not None for node in analyses.own_effects):
-        note += " They hold the class of the parent, such as the wave before, where there is one."
+    if any(analyses.results.fit.parents[node] is not None for node in analyses.own_effects if node in analyses.latents):
+        note += " Those on a latent hold the class of its parent, such as the wave before."
+    note += _about_direct_effects(analyses)
     if fixed:
         note += f" The effects on {in_words(fixed)} were fixed, and have no intervals."
     later = analyses.later_effects
@@ -392,12 +396,19 @@ def _odds_ratios(analyses: Analyses) -> Table | None:
     return Table(note, columns)
 
 
+def _about_direct_effects(analyses: Analyses) -> str:
+    items = [node for node in analyses.own_effects if node not in analyses.latents]
+    if not items:
+        return ""
+    return f" The rows of {in_words(items)} are direct effects within a class: answers take the place of classes."
+
+
 def _covariate_tests(analyses: Analyses) -> Table | None:
     if not _regressions(analyses):
         return None
     found, columns = _stacked(analyses, lambda effects: effects.tests)
     return Table(
-        f"Wald tests that a covariate has no effect on any class.{_f_test(analyses)}",
+        f"Wald tests that a covariate has no effect on any class.{_about_direct_effects(analyses)}{_f_test(analyses)}",
         [*columns, labels("Covariate", found["covariate"]), *_test_columns(found)],
     )
 

@@ -1,5 +1,6 @@
 """What a model declares beyond its tree: families, ties, dependence, groups, covariates and levels."""
 
+import re
 from collections.abc import Collection, Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -14,6 +15,8 @@ from ..families.family import Family
 from ..families.registry import FAMILIES
 from ..support.options import option
 from ..support.wording import listing, suggestion
+
+_SPACED = re.compile(r"\s*([+*:])\s*")  # an operator in a formula
 
 # The graph attribute that holds them, so that pgmpy's own copies of a network keep them.
 DECLARATIONS = "declarations"
@@ -64,9 +67,10 @@ class Declarations:
     @cached_property
     def meaning(self) -> Hashable:
         """A value that is equal for declarations that say the same, in whichever order they list their nodes."""
-        by_node = self.families, self.covariates, self.direct_effects, self.direct_effects_by_class
+        formulas = self.covariates, self.direct_effects, self.direct_effects_by_class
         return (
-            *(frozenset(each.items()) for each in by_node),
+            frozenset(self.families.items()),
+            *(frozenset((node, _SPACED.sub(r"\1", text)) for node, text in each.items()) for each in formulas),
             *(frozenset(map(frozenset, sets)) for sets in (self.tied, self.dependent, self.joint)),
             self.group,
             frozenset(self.varying),

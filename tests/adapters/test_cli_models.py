@@ -341,3 +341,13 @@ def test_a_label_that_only_a_left_out_row_has_is_no_state(run):
     pd.concat([rows, pd.DataFrame({"a": [2] * 30, "b": 0, "c": 0, "d": 0})]).to_csv("plain.csv", index=False)
     run("fit plain.csv --columns a b c d --classes 2 --covariates age --out m.json")
     assert LatentTreeModel.load("m.json").states["a"] == [0, 1]
+
+
+def test_a_blank_row_of_weight_zero_is_counted_as_in_python(run):
+    data = datasets.load("values").astype(float).assign(w=1.5)
+    data.loc[:4, list("ABCD")] = None
+    data.loc[:2, "w"] = 0
+    data.to_csv("blanks.csv", index=False)
+    run("fit blanks.csv --classes 2 --weight w --weight-type sampling --out blanks.json")
+    record = LatentTreeModel.load("blanks.json").fit_record
+    assert (record.n_blank, record.n_zero_weight) == (2, 3)

@@ -139,3 +139,12 @@ def test_the_report_counts_the_rows_of_each_second_step_and_the_clusters_of_a_su
     assert "y (n = 170) and z (n = 190)" in report.methods
     assert "a subpopulation, which lies in 20 clusters in 4 strata" in report.methods
     assert "were compared by" not in report.methods
+
+
+def test_the_notes_say_which_rows_are_direct_effects_and_which_count_clusters():
+    notes = Report(fit(direct_effects={"A": "g"}), DATA, cardinalities=None).notes
+    assert "The rows of A are direct effects" in notes["Covariate tests"]
+    assert "The rows of A are direct effects" in notes["Odds ratios"]
+    data = DATA.assign(school=2 * (np.arange(300) // 30) + (CLASSES[:, 0] ^ (np.arange(300) % 5 == 0)))
+    nested = LatentTreeModel.latent_class(list("ABCD"), 2, nested_in="school", upper_classes=2).fit(data)
+    assert Report(nested, data, cardinalities=None).notes["Average posteriors"].endswith("Upper counts clusters.")

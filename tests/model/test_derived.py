@@ -204,3 +204,11 @@ def test_a_multilevel_prediction_takes_only_frequencies(weight_type):
     for predict in model.predict, model.predict_probability, model.classify, model.impute:
         with pytest.raises(ValueError, match="multilevel model"):
             predict(Sample(rows, weights, weight_type))
+
+
+def test_the_spaces_in_a_formula_do_not_make_another_model():
+    tight, spaced, other = (
+        LatentTreeModel.latent_class(list("abc"), 2, covariates=each) for each in ("x+y", "x + y", "x * y")
+    )
+    assert tight == spaced != other
+    assert hash(tight) == hash(spaced)

@@ -225,7 +225,7 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
     if analyses.is_applied:
         yield f"The model was then applied to other data, with {counted(len(rows), 'row')}."
     if rows.design is not None and str(occupied := rows.design.occupied()) != str(rows.design):
-        yield f"The rows used are a subpopulation, which lies in {occupied}."
+        yield f"The rows used lie in {occupied}."
     counts = analyses.class_counts
     if counts is not None and len(counts) > 1:
         means = "information criteria"

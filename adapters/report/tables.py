@@ -221,7 +221,7 @@ def _class_effects(analyses: Analyses) -> Table | None:
     ]
     note = "The log odds ratio between two classes, of one step up an ordinal scale or of an answer against the first."
     if analyses.assumptions.dependences:
-        note += " For a dependent item, it holds the answers to the items that it depends on."
+        note += " For a dependent item, the answers to the items that it depends on are held fixed."
     if found["node"].isin(list(schema.declarations.direct_effects_by_class)).any():
         note += " For an item whose direct effects differ by class, it is the ratio where all its covariates are 0."
     return Table(f"{note} {_about_log_odds(analyses, found)}".strip(), columns)
@@ -301,7 +301,13 @@ def _invariance(analyses: Analyses) -> Table | None:
         links = "transitions" if analyses.results.schema.declarations.waves else "links between latents"
         meanings = meanings.replace("class sizes", f"class sizes and {links}")
     note = f"Each model is tested against the one above. What differs across {analyses.invariance_across}: {meanings}."
-    return Table(note, columns)
+    return Table(note + _about_scaling(analyses), columns)
+
+
+def _about_scaling(analyses: Analyses) -> str:
+    rows = analyses.results.rows
+    is_scaled = rows.has_design or rows.is_sampling
+    return " The likelihood ratios are scaled for the weights or the design." * is_scaled
 
 
 def _invariance_by_item(analyses: Analyses) -> Table | None:
@@ -310,7 +316,8 @@ def _invariance_by_item(analyses: Analyses) -> Table | None:
     items = analyses.invariance.items
     columns = analyses.results.schema.columns
     return Table(
-        "Each row frees one item alone. Holm's p allows for trying them all. Freeing pays where BIC falls.",
+        "Each row frees one item alone. Holm's p allows for trying them all. Freeing pays where BIC falls."
+        + _about_scaling(analyses),
         [
             labels("Item", (item if item in columns else in_words(item) for item in items.index)),
             *_test_columns(items, "Likelihood ratio"),

@@ -20,7 +20,7 @@ from ..data.weights import Weights, WeightType
 from ..estimators.global_search import GlobalSearchEM
 from ..estimators.tree_em import TreeEM
 from ..model.latent_tree import LatentTreeModel
-from ..support.alerts import LeftOutWarning
+from ..support.alerts import LeftOutWarning, record_own_warnings, warn
 from ..support.arguments import Seed
 from ..support.options import option
 from ..support.progress import start_workers
@@ -120,14 +120,18 @@ def invariance(
         catch_warnings(action="ignore", category=LeftOutWarning),
     ):
 
-        def fit(changes: Keywords) -> tuple[LatentTreeModel, Results]:
+        def fit(name: str, changes: Keywords) -> tuple[LatentTreeModel, Results]:
             workers.report()
-            variant = _vary(model, changes).fit(sample, GlobalSearchEM(em, seed=seed, n_jobs=n_jobs))
+            with record_own_warnings() as caught:
+                variant = _vary(model, changes).fit(sample, GlobalSearchEM(em, seed=seed, n_jobs=n_jobs))
+            for each in caught:
+                warn(f"In the invariance test's {name}: {each.message}", each.category)
             return variant, read_results(variant, sample, None, None)
 
-        models, fits = zip(*map(fit, plans.values()), strict=True)
+        models, fits = zip(*(fit(f"{name} model", plan) for name, plan in plans.items()), strict=True)
         table = _tabulate(fits, [None, *fits[:-1]], workers).set_axis(pd.Index(list(plans), name="model"))
-        by_item = _tabulate([fit(freeing([*freed, item]))[1] for item in held], [fits[-2]] * len(held), workers)
+        one_freed = [fit(f"model that frees {listing(item)}", freeing([*freed, item]))[1] for item in held]
+        by_item = _tabulate(one_freed, [fits[-2]] * len(held), workers)
     by_item.index = plain_index(*(item[0] if len(item) == 1 else item for item in held)).rename("item")
     return Invariance(table, _rank_items(by_item, table["bic"].iloc[-2]), dict(zip(plans, models, strict=True)))
 

@@ -139,7 +139,10 @@ def _check_tie(alike: list[Members], declared: Declarations, shapes: list[tuple[
     for sharers in zip(*alike, strict=True):
         tie = declared.tie_of(sharers[0])
         if len(tie) > len(sharers):
-            raise ValueError(f"The tied columns {listing(tie)} must all depend on other tied columns in the same way.")
+            raise ValueError(
+                f"The tied columns {listing(tie)} must all depend on other tied columns in the same way, and the "
+                "edges must list the columns of each such set in the same order."
+            )
     if len(set(shapes)) > 1:
         tie = declared.tie_of(alike[0][0])
         raise ValueError(

@@ -1,5 +1,6 @@
 """One spelling for the gaps, numbers and orders that pandas, Arrow and masked arrays spell in many ways."""
 
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -40,6 +41,27 @@ def standard_label(label: Any) -> Any:
     if isinstance(label, Decimal) and not label.is_finite():
         return None if label.is_nan() else float(label)
     return int(label) if label == int(label) else float(label)
+
+
+def respelled(earlier: Sequence[Any], labels: Collection[Any]) -> list[Any]:
+    """Return `earlier` labels as `labels` spell them, where a file has turned "1" into 1 or True into "True"."""
+    values = list(map(_value_of, earlier))
+    spellings = {_value_of(label): label for label in labels}
+    is_ambiguous = len(set(values)) < len(values) or len(spellings) < len(labels)
+    if is_ambiguous or not set(labels).isdisjoint(earlier) or spellings.keys().isdisjoint(values):
+        return list(earlier)
+    is_text = any(isinstance(label, str) for label in labels)
+    return [spellings.get(value, str(value) if is_text else value) for value in values]
+
+
+def _value_of(label: Any) -> Any:
+    if not isinstance(label, str):
+        return standard_label(label)
+    try:
+        number = float(label)
+    except ValueError:
+        return {"true": True, "false": False}.get(label.lower(), label)
+    return int(number) if number.is_integer() else number
 
 
 def unmask(values: Any) -> Any:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..support.arrays import UNSEEN, Floats
 from ..support.wording import listing, plain, suggestion
-from .dtypes import standard_column, standard_label
+from .dtypes import respelled, standard_column, standard_label
 from .formula_syntax import Expression, Factor, columns_in
 from .frames import check_frame, find_labels, look_up, sort_labels
 
@@ -53,6 +53,8 @@ class Evaluator:
         """The `earlier` levels of a refit stay categories and keep their order, unless a categorical has its own."""
         values = self._labels(factor.expression)
         name = factor.expression.text
+        if earlier is not None:
+            earlier = respelled(earlier, values.dropna().unique().tolist())
         is_numeric = not factor.is_categorical and pd.api.types.is_any_real_numeric_dtype(values)
         if is_numeric and (earlier is None or (look_up(values, earlier) == UNSEEN).all()):
             return None

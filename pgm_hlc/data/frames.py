@@ -12,7 +12,7 @@ import pandas as pd
 from ..support.arrays import MISSING, UNSEEN, Codes
 from ..support.limits import MAX_STATES
 from ..support.wording import listing, plain, suggestion
-from .dtypes import standard_column, standard_label
+from .dtypes import respelled, standard_column, standard_label
 
 States = Mapping[Hashable, Sequence[Any]]
 
@@ -106,7 +106,7 @@ class StateChoice:
 
     def __call__(self, name: Hashable, labels: list[Any]) -> list[Any]:
         given = self.given.get(name, ())
-        earlier = self.earlier.get(name, ())
+        earlier = self._earlier_scale(name, labels)
         present = set(labels)
         if name in self.declared:
             states = list(self.declared[name])
@@ -122,6 +122,10 @@ class StateChoice:
             states = sort_labels(labels)
         _check_states(name, labels, states)
         return states
+
+    def _earlier_scale(self, name: Hashable, labels: list[Any]) -> list[Any]:
+        earlier = self.earlier.get(name, ())
+        return respelled(earlier, labels) if name in self.ordinal else list(earlier)
 
     def _arrange(self, name: Hashable, given: Sequence[Any], labels: list[Any]) -> list[Any] | None:
         """Return the states of a start, in the order of the column's scale if it is ordinal. None if that lacks one."""
@@ -148,7 +152,7 @@ class StateChoice:
 
         The scale is that of an ordered categorical, or else the model's own. Plain numbers may be mere codes.
         """
-        earlier = list(self.earlier.get(name, ()))
+        earlier = self._earlier_scale(name, labels)
         earlier_scores = self.earlier_scores.get(name)
         if isinstance(labels, OrderedLabels):
             place_of = {label: place for place, label in enumerate(labels.scale)}

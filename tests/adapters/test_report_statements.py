@@ -137,7 +137,7 @@ def test_the_report_counts_the_rows_of_each_second_step_and_the_clusters_of_a_su
     report = Report(model, sample, covariates="x", outcomes=["y", "z"], adjust_for="x", cardinalities=[2])
     assert "with n = 190." in report.notes["Odds ratios"]
     assert "y (n = 170) and z (n = 190)" in report.methods
-    assert "a subpopulation, which lies in 20 clusters in 4 strata" in report.methods
+    assert "rows used lie in 20 clusters in 4 strata" in report.methods
     assert "were compared by" not in report.methods
 
 
@@ -148,3 +148,16 @@ def test_the_notes_say_which_rows_are_direct_effects_and_which_count_clusters():
     data = DATA.assign(school=2 * (np.arange(300) // 30) + (CLASSES[:, 0] ^ (np.arange(300) % 5 == 0)))
     nested = LatentTreeModel.latent_class(list("ABCD"), 2, nested_in="school", upper_classes=2).fit(data)
     assert Report(nested, data, cardinalities=None).notes["Average posteriors"].endswith("Upper counts clusters.")
+
+
+def test_an_invariance_test_names_the_model_that_warns_and_says_that_it_is_scaled():
+    data = DATA.assign(w=1 + np.arange(300) % 2)
+    data[["A", "B", "C"]] = data[["A", "B", "C"]].where(data["g"] == 0, 2 - data[["A", "B", "C"]])
+    data["x"] = data["x"].clip(0, 3) + np.random.default_rng(1).normal(size=300)
+    sample = Sample(data, "w", "sampling")
+    model = LatentTreeModel.latent_class(list("ABCD"), 2, group="g", covariates="x").fit(sample)
+    report = Report(model, sample, invariance=True, cardinalities=None)
+    unlike = [each.text for each in report.findings if "do not answer like" in each.text]
+    assert unlike[0].startswith("In the invariance test's free model: ")
+    assert all(text.startswith("In the invariance test's ") for text in unlike)
+    assert "are scaled" in report.notes["Invariance"]

@@ -81,3 +81,21 @@ def test_a_summary_scores_worded_answers_by_their_places():
     worded = pd.DataFrame({name: pd.Categorical.from_codes(rows[name], list("ABCDEFGHIJ"), True) for name in ITEMS})
     view = PopulationView.of(LatentTreeModel.latent_class(ITEMS, 2, families="ordinal").fit(worded, em()))
     assert view.scores(view.names.index("a")).tolist() == [point + 1 for point in POINTS]
+
+
+@pytest.mark.parametrize(("before", "after"), [(str, int), (int, str), ("{:02}".format, int)])
+def test_a_refit_keeps_scales_and_categories_that_a_file_has_respelled(before, after):
+    rng = np.random.default_rng(0)
+    classes = rng.integers(2, size=400)
+    codes = pd.DataFrame({name: rng.binomial(2, 0.2 + 0.6 * classes) for name in "abcg"})
+    codes["a"] = codes["a"].map({0: 5, 1: 4, 2: 1})
+    first = codes.assign(
+        a=pd.Categorical(codes["a"].map(before), list(map(before, [5, 4, 3, 2, 1])), ordered=True),
+        g=pd.Categorical(codes["g"].map(before), list(map(before, [2, 0, 1]))),
+    )
+    model = LatentTreeModel.latent_class(list("abc"), 2, families="ordinal", covariates="g").fit(first)
+    again = codes.assign(a=codes["a"].map(after), g=codes["g"].map(after))
+    refit = model.copy().fit(again)
+    assert refit.states["a"] == list(map(after, [5, 4, 1]))
+    assert refit.parameters()["term"].dropna().tolist() == ["g[0]", "g[1]"]
+    assert log_likelihood(refit, again) == pytest.approx(log_likelihood(model, first), abs=1e-2)

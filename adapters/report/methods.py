@@ -232,6 +232,7 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
         if "p_value" in counts and counts["p_value"].notna().any():
             replicates = counted(request.n_replicates, "replicate")
             means += f", and by bootstrap likelihood-ratio tests (McLachlan and Peel 2000) with {replicates}"
+            means += f" and the seed {request.seed}" * isinstance(request.seed, int)
         yield f"Models with {in_words(counts.index)} classes{analyses.of_varied} were compared by {means}."
     if analyses.invariance is not None:
         tests = f"{'scaled ' * (rows.has_design or rows.weight_type == 'sampling')}likelihood-ratio tests"

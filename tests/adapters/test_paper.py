@@ -139,7 +139,7 @@ def test_numbers_of_classes_are_compared_and_tested():
     assert "With 3 classes the model is not identified" in " ".join(each.text for each in report.findings)
     assert not any(each.is_warning for each in report.findings)  # The model itself is sound.
     assert "With 3 classes: " in report.notes["Number of classes"]
-    assert "with 9 replicates" in report.methods
+    assert "with 9 replicates and the seed 0" in report.methods
 
 
 def test_a_design_is_described_and_gets_no_bootstrap_test():

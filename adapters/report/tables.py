@@ -77,7 +77,7 @@ def _class_counts(analyses: Analyses) -> Table | None:
     if table is None:
         return None
     varied = f", with that many classes{analyses.of_varied}" if analyses.of_varied else ""
-    averaged = ", averaged over tied latents such as waves" * (len(analyses.varied) > 1)
+    averaged = ", averaged over the latents or waves" * (len(analyses.varied) > 1)
     note = (
         f"Each row is a new fit{varied}. Smallest is the share of its smallest class{averaged}. Replicated says "
         "whether independent searches reached the same maximum."

@@ -36,10 +36,17 @@ class Transferred(NamedTuple):
     changed: list[Hashable]  # those of them that the schema could give only a similar distribution
 
 
-def transfer(cpds: Cpds, schema: Schema, frame: pd.DataFrame | None, kept: Collection[Hashable] = ()) -> Transferred:
+def transfer(
+    cpds: Cpds,
+    schema: Schema,
+    frame: pd.DataFrame | None,
+    kept: Collection[Hashable] = (),
+    as_profiles: Collection[Hashable] = (),
+) -> Transferred:
     """Return the fit of `schema` that is nearest to the CPDs.
 
-    Under covariates, `frame` has some of the rows. An ordinal column that is `kept` may have any table.
+    Under covariates, `frame` has some of the rows. An ordinal column that is `kept` may have any table. The nodes
+    in `as_profiles` keep the tables at the centre of their own rows, since slopes may not reach as far as the new ones.
     """
     specification = schema.specification
     cpds = {node: cpd for node, cpd in cpds.items() if _suits(cpd, schema)}
@@ -48,8 +55,9 @@ def transfer(cpds: Cpds, schema: Schema, frame: pd.DataFrame | None, kept: Colle
     theta = specification.with_tables(specification.uniform, tables)
 
     changed = {node for node, cpd in cpds.items() if not _has_same_scope(cpd, schema, frame)}
+    with_slopes = {node: cpd for node, cpd in cpds.items() if node not in as_profiles or node not in schema.designs}
     for block in specification.terms:  # The other blocks are whole with their tables.
-        changed |= _copy_parameters(cpds, schema, frame, block, theta)
+        changed |= _copy_parameters(with_slopes, schema, frame, block, theta)
         changed.update(_find_floored(schema, frame, block, theta, kept))
 
     fit = Fit(schema, theta)

@@ -131,7 +131,7 @@ class Estimation:
             return self.given, self.meaningful
         # `given` has the mean of tied nodes, in which two latents' opposite meanings would cancel.
         below = {node: cpd for node, cpd in self.known.items() if cpd.variables[1:] == [latent]}
-        start, found, _ = transfer(below, self.schema, self.examples)
+        start, found, _ = transfer(below, self.schema, self.examples, as_profiles=below)
         return start.theta, _mask(self.schema, found)
 
     def with_equal_variances(self, columns: Sequence[Hashable], workers: Workers) -> Self:
@@ -169,7 +169,7 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
     _check_tables(user_cpds, init_cpds, schema)
     stated = em.state_names or ()
     known = recall_meanings(network, cpds, schema, stated) | user_cpds
-    start, found, changed = transfer(known, schema, frame, kept=fixed)
+    start, found, changed = transfer(known, schema, frame, kept=fixed, as_profiles=known.keys() - user_cpds.keys())
     _check_start(user_cpds, fixed, found, changed, schema)
     schema = start.schema
 

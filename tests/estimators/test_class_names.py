@@ -130,3 +130,14 @@ def test_a_chosen_order_that_cannot_be_kept_is_warned_of():
     model = LatentTreeModel.latent_class(WAVES[0], 2).fit(DATA).reorder_classes([1, 0])
     with pytest.warns(SpecificationWarning, match="lose their order"):
         model.fit(DATA.map(["no", "yes"].__getitem__))
+
+
+def test_names_follow_profiles_when_slopes_by_class_would_be_extrapolated():
+    rng = np.random.default_rng(0)
+    is_high = rng.random(1000) < 0.35
+    age = rng.normal(40, 10, 1000)
+    data = pd.DataFrame({item: (rng.logistic(size=1000) < 3 * is_high - 1.5) * 1 for item in "abcde"}).assign(t=age)
+    model = LatentTreeModel.latent_class(list("abcde"), 2, direct_effects_by_class=dict.fromkeys("abcde", "t"))
+    model = model.fit(data).rename_classes(["low", "high"])
+    refit = model.copy().fit(data.assign(t=2020 - age))
+    assert analysis.class_sizes(refit)["share"]["high"] == pytest.approx(0.35, abs=0.06)

@@ -91,7 +91,7 @@ def _estimates(analyses: Analyses) -> Iterator[ReportFinding]:
     if analyses.has_intervals:
         text = "The model is identified, so its estimates have standard errors."
         if n_boundary := int(found.parameters["boundary"].sum()):
-            text += f" Those at 0 or 1 ({n_boundary:,} of {len(found.parameters):,}) have none."
+            text += f" Those on the boundary ({n_boundary:,} of {len(found.parameters):,}) have none."
         yield ReportFinding("Estimates", text)
         return
     if unidentified := list(_unidentified(analyses)):

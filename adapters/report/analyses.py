@@ -224,6 +224,11 @@ class Analyses:
             )
 
     @property
+    def has_scaled_tests(self) -> bool:
+        """Whether likelihood ratios are scaled for the weights or the design."""
+        return self.results.rows.has_design or self.results.rows.is_sampling
+
+    @property
     def invariance_across(self) -> str:
         """What the test compared, in words. Only groups can be pooled."""
         is_of_groups = self.invariance is not None and "pooled" in self.invariance.models

@@ -235,7 +235,7 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
             means += f" and the seed {request.seed}" * isinstance(request.seed, int)
         yield f"Models with {in_words(counts.index)} classes{analyses.of_varied} were compared by {means}."
     if analyses.invariance is not None:
-        tests = f"{'scaled ' * (rows.has_design or rows.weight_type == 'sampling')}likelihood-ratio tests"
+        tests = f"{'scaled ' * analyses.has_scaled_tests}likelihood-ratio tests"
         yield f"Measurement invariance across {analyses.invariance_across} was examined by {tests} of nested models."
     if analyses.has_intervals:
         source = "the observed information" if analyses.estimates.method == "observed" else "the sandwich estimator"

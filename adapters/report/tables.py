@@ -306,9 +306,7 @@ def _invariance(analyses: Analyses) -> Table | None:
 
 
 def _about_scaling(analyses: Analyses) -> str:
-    rows = analyses.results.rows
-    is_scaled = rows.has_design or rows.is_sampling
-    return " The likelihood ratios are scaled for the weights or the design." * is_scaled
+    return " The likelihood ratios are scaled for the weights or the design." * analyses.has_scaled_tests
 
 
 def _invariance_by_item(analyses: Analyses) -> Table | None:

@@ -123,9 +123,10 @@ class GlobalSearchEM(TreeEstimator):
         estimates = [each.leaders[0] for each in found]
         winner = int(np.argmax([estimate.objective for estimate in estimates]))
         estimates[winner] = leave_saddles(estimation.likelihood, estimation.rule, estimates[winner], rng, workers)
-        paired = pair_by_profiles(estimation, estimates[winner], workers)
-        if paired is not estimates[winner]:  # The searches agree only if their own pairings lead there too.
-            estimates = [pair_by_profiles(estimation, each, workers) for each in estimates]
+        best = estimates[winner]
+        paired = pair_by_profiles(estimation, best, workers)
+        if paired is not best:  # The searches agree only if their own pairings lead there too.
+            estimates = [paired if each is best else pair_by_profiles(estimation, each, workers) for each in estimates]
             found = [each._replace(leaders=[own]) for each, own in zip(found, estimates, strict=True)]
             winner = int(np.argmax([estimate.objective for estimate in estimates]))
         self.runs_ = tabulate(estimates, "search")

@@ -12,9 +12,10 @@ from itertools import pairwise
 import numpy as np
 
 from ..core.fit import Fit
-from ..core.likeness import Likeness, align_states, is_renumbering
+from ..core.likeness import Likeness, is_renumbering
 from ..core.schema import Schema
 from ..families.drafts import drafts_of
+from ..families.states import reorder_states
 from ..optimize.climb import Estimate, climb
 from ..support.alerts import SpecificationWarning, warn
 from ..support.arrays import Floats, Ints
@@ -86,11 +87,12 @@ def _renumber(schema: Schema, theta: Floats) -> tuple[Floats, int]:
         if not is_renumbering(order):
             continue
         if model in schema.specification.tied_to(latent):
-            likeness = Likeness(schema, _move_apart(likeness, latent, model, order))
+            theta = _move_apart(likeness, latent, model, order)
             n_unlike += 1
         else:
-            likeness = Likeness(schema, align_states(schema, likeness.theta, [(latent, model)]))
-    return likeness.theta, n_unlike
+            theta = reorder_states(schema.specification, theta, {latent: order})
+        likeness = Likeness(schema, theta)
+    return theta, n_unlike
 
 
 def _move_apart(likeness: Likeness, latent: int, model: int, order: Ints) -> Floats:

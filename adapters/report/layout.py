@@ -9,6 +9,8 @@ import pandas as pd
 
 from pgm_hlc.support.arrays import Floats, Ints
 
+ESTIMATE_AND_BOUNDS = ["estimate", "lower", "upper"]
+
 _SMALLEST_P = 0.001
 _MOST_DECIMALS = 8
 _LARGEST_FIXED = 1e12
@@ -95,6 +97,27 @@ def estimates(heading: str, found: pd.DataFrame, decimals: int | Ints = 3) -> Re
     """From the column `estimate` and, if any row has them, `lower` and `upper`."""
     bounds = found.reindex(columns=["lower", "upper"]).to_numpy(np.float64).T
     return numbers(heading, found["estimate"], decimals)._replace(bounds=None if np.isnan(bounds).all() else bounds)
+
+
+def by_class(found: pd.DataFrame, keys: list[str]) -> tuple[pd.DataFrame, list[ReportColumn]]:
+    """The distinct `keys`, and beside them a column of estimates for each class. Latents share a class's column."""
+    places: dict[tuple[Any, ...], int] = {}
+    rows = np.array([places.setdefault(key, len(places)) for key in found[keys].itertuples(index=False, name=None)])
+    headings = np.array([state if isinstance(state, str) else f"Class {state}" for state in found["class"]], object)
+    values = found.reindex(columns=ESTIMATE_AND_BOUNDS).astype(np.float64)
+    decimals = np.full(len(places), 3)
+    if "decimals" in found and len(found):
+        decimals[rows] = found["decimals"]
+    columns = [
+        estimates(heading, values[own].set_axis(rows[own]).reindex(range(len(places))), decimals)
+        for heading in dict.fromkeys(headings)
+        for own in [headings == heading]
+    ]
+    return pd.DataFrame(list(places), columns=keys, dtype=object), columns
+
+
+def columns_of_tests(tests: pd.DataFrame, heading: str = "Wald") -> list[ReportColumn]:
+    return [numbers(heading, tests["statistic"], 2), numbers("df", tests["df"], 0), p_values("p", tests["p_value"])]
 
 
 def decimals_for(spreads: Any, least: int = 0) -> Ints:

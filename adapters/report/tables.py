@@ -9,21 +9,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgm_hlc.analysis import CovariateEffects
 from pgm_hlc.analysis.residuals import LARGE_RESIDUAL
 from pgm_hlc.core.entries import wording_of
-from pgm_hlc.support.arrays import Ints
 from pgm_hlc.support.wording import in_words
 
 from .analyses import Analyses
-from .layout import ReportColumn, Table, decimals_for, estimates, labels, numbers, p_values
-from .methods import name_terms
+from .layout import (
+    ESTIMATE_AND_BOUNDS,
+    ReportColumn,
+    Table,
+    by_class,
+    columns_of_tests,
+    decimals_for,
+    estimates,
+    labels,
+    numbers,
+    p_values,
+)
+from .regression_tables import covariate_tests_table, odds_ratios_table, outcome_contrasts_table, outcomes_table
 
 _CRITERIA = {name: name.upper() for name in ("aic", "bic", "sabic", "caic")}
 _MOST_PAIRS = 200
 _MOST_DF = 1e6  # Beyond this nearly all cells are empty, and G² and χ² say nothing.
 _FREED = {"pooled": "nothing", "invariant": "the class sizes", "partial": "also some items", "free": "also all items"}
-_VALUES = ["estimate", "lower", "upper"]
 
 
 def build_tables(analyses: Analyses) -> dict[str, Table]:
@@ -133,7 +141,7 @@ def _sizes_by_group(analyses: Analyses) -> Table | None:
     if group is None:
         return None
     shares = analyses.estimates.shares.dropna(subset="group")
-    keys, classes = _by_class(shares, ["latent", "group"])
+    keys, classes = by_class(shares, ["latent", "group"])
     columns = [*_latent_column(analyses, keys["latent"]), labels(str(group), keys["group"]), *classes]
     return Table(f"The share of each class within each group. {_intervals(analyses)}".strip(), columns)
 
@@ -143,7 +151,7 @@ def _profiles(analyses: Analyses) -> Table:
     schema = analyses.results.schema
     parents = analyses.results.fit.parents
     declared = schema.declarations
-    found = _parameters(analyses)[["node", "group", "parent_state", "state", "kind", *_VALUES]]
+    found = _parameters(analyses)[["node", "group", "parent_state", "state", "kind", *ESTIMATE_AND_BOUNDS]]
     rows: list[tuple[Any, ...]] = []
     for node, group, state, answer, kind, *values in found.itertuples(index=False):
         latent = parents.get(node)
@@ -156,8 +164,8 @@ def _profiles(analyses: Analyses) -> Table:
                 described.append(("SD", described[0][1], shown))
             rows += [(latent, node, group, text, state, decimals, *shown) for text, decimals, shown in described]
     rows.sort(key=lambda row: (schema.number[row[0]], schema.number[row[1]]))
-    names = ["latent", "node", "group", "answer", "class", "decimals", *_VALUES]
-    keys, classes = _by_class(pd.DataFrame(rows, columns=names, dtype=object), names[:4])
+    names = ["latent", "node", "group", "answer", "class", "decimals", *ESTIMATE_AND_BOUNDS]
+    keys, classes = by_class(pd.DataFrame(rows, columns=names, dtype=object), names[:4])
     contents = ["the probability of each answer"] * (len(declared.numeric) < len(schema.columns))
     contents += ["the mean and SD of each number"] * bool(declared.numeric)
     note = f"In each class, {in_words(contents)}. "
@@ -265,7 +273,7 @@ def _average_posteriors(analyses: Analyses) -> Table:
         for state, count in zip(states, counts, strict=True)
     ]
     found = pd.DataFrame(rows, columns=["latent", "assigned", "class", "estimate"], dtype=object)
-    keys, classes = _by_class(found, ["latent", "assigned"])
+    keys, classes = by_class(found, ["latent", "assigned"])
     columns = [*_latent_column(analyses, keys["latent"]), labels("Assigned to", keys["assigned"]), *classes]
     note = "The average posterior probability of each class, among the rows assigned to each class."
     if analyses.results.schema.declarations.nested_in is not None:
@@ -279,7 +287,7 @@ def _transitions(analyses: Analyses) -> Table | None:
         return None
     declared = analyses.results.schema.declarations
     names = ["group"] * ("group" in found) + ["from_wave", "to_wave", "from_class"]
-    keys, classes = _by_class(found.rename(columns={"to_class": "class"}), names)
+    keys, classes = by_class(found.rename(columns={"to_class": "class"}), names)
     headings = {"group": str(declared.group), "from_wave": "From", "to_wave": "To", "from_class": "Earlier class"}
     note = "The probability of each class in a wave, given the class in the wave before"
     note += ", averaged over the rows' covariates" * bool(declared.covariates)
@@ -295,7 +303,7 @@ def _invariance(analyses: Analyses) -> Table | None:
         numbers("Log-likelihood", fits["log_likelihood"]),
         numbers("Parameters", fits["n_parameters"], 0),
         numbers("BIC", fits["bic"], 1),
-        *_test_columns(fits, "Likelihood ratio"),
+        *columns_of_tests(fits, "Likelihood ratio"),
     ]
     meanings = "; ".join(f"{name}, {_FREED[name]}" for name in fits.index)
     if "pooled" in fits.index and len(analyses.latents) > 1:
@@ -319,7 +327,7 @@ def _invariance_by_item(analyses: Analyses) -> Table | None:
         + _about_scaling(analyses),
         [
             labels("Item", (item if item in columns else in_words(item) for item in items.index)),
-            *_test_columns(items, "Likelihood ratio"),
+            *columns_of_tests(items, "Likelihood ratio"),
             p_values("Holm's p", items["p_adjusted"]),
             numbers("Change in BIC", items["bic_change"], 1),
         ],
@@ -345,129 +353,6 @@ def _residuals(analyses: Analyses) -> Table | None:
     return Table(note, columns)
 
 
-def _regressions(analyses: Analyses) -> list[tuple[str, Hashable, CovariateEffects]]:
-    """The method, the node that is predicted, and the result."""
-    later = [] if analyses.later_effects is None else [("Two-step", analyses.latent, analyses.later_effects)]
-    return [*(("One-step", node, effects) for node, effects in analyses.own_effects.items()), *later]
-
-
-def _stacked(
-    analyses: Analyses, part: Callable[[CovariateEffects], pd.DataFrame]
-) -> tuple[pd.DataFrame, list[ReportColumn]]:
-    """A part of every regression, and the columns that tell them apart."""
-    parts = []
-    for method, node, effects in _regressions(analyses):
-        sharers = analyses.results.schema.declarations.tie_of(node) if method == "One-step" else [node]
-        own = part(effects).reset_index().astype(object)
-        parts.append(own.assign(method=method, node=str(node), nodes=in_words(sharers), versus=str(effects.reference)))
-    found = pd.concat(parts, ignore_index=True)
-    columns = [labels("Method", found["method"])] * (found["method"].nunique() > 1)
-    is_plain = len(analyses.latents) == 1 and set(found["node"]) == {str(analyses.latents[0])}
-    return found, columns + [labels("Predicting", found["nodes"])] * (not is_plain)
-
-
-def _odds_ratios(analyses: Analyses) -> Table | None:
-    if not _regressions(analyses):
-        return None
-    found, columns = _stacked(analyses, lambda effects: effects.odds_ratios)
-    is_fixed = analyses.results.specification.fixed_nodes
-    fixed = [node for node in analyses.own_effects if is_fixed[analyses.results.schema.number[node]]]
-    was_given = found["node"].isin(map(str, fixed)) & (found["method"] == "One-step")
-    is_undetermined = found["lower"].isna() & ~was_given
-    found = found.assign(estimate=found["odds_ratio"].mask(is_undetermined))
-    # Near 1, as for a covariate in small units, an interval is as wide as its logarithm.
-    widths = (found["upper"] - found["lower"]).where(found["upper"] > 0.5).groupby(found["term"]).transform("min")
-    columns += [
-        labels("Class", found["class"]),
-        labels("Versus", found["versus"]),
-        labels("Term", found["term"]),
-        estimates("Odds ratio", found, decimals_for(widths, least=2)),
-        p_values("p", found["p_value"]),
-    ]
-    note = "Odds ratios from a multinomial logit, for one unit of each term, with 95% intervals."
-    if found["term"].map(str).str.contains("[", regex=False).any():
-        note += " A label in brackets is compared with its covariate's reference, the label that has no row."
-    if is_undetermined.any():
-        note += " An empty cell is infinite, or the data does not determine it."
-    if len(fixed) < len(analyses.own_effects):
-        note += " One-step effects were fitted with the classes."
-    if any(analyses.results.fit.parents[node] is not None for node in analyses.own_effects if node in analyses.latents):
-        note += " Those on a latent hold the class of its parent, such as the wave before."
-    note += _about_direct_effects(analyses)
-    if fixed:
-        note += f" The effects on {in_words(fixed)} were fixed, and have no intervals."
-    later = analyses.later_effects
-    if later is not None:
-        note += f" Two-step effects hold the classes as fit, with n = {later.n:,.0f}."
-    return Table(note, columns)
-
-
-def _about_direct_effects(analyses: Analyses) -> str:
-    items = [node for node in analyses.own_effects if node not in analyses.latents]
-    if not items:
-        return ""
-    return f" The rows of {in_words(items)} are direct effects within a class: answers take the place of classes."
-
-
-def _covariate_tests(analyses: Analyses) -> Table | None:
-    if not _regressions(analyses):
-        return None
-    found, columns = _stacked(analyses, lambda effects: effects.tests)
-    return Table(
-        f"Wald tests that a covariate has no effect on any class.{_about_direct_effects(analyses)}{_f_test(analyses)}",
-        [*columns, labels("Covariate", found["covariate"]), *_test_columns(found)],
-    )
-
-
-def _outcomes(analyses: Analyses) -> Table | None:
-    if analyses.outcomes is None:
-        return None
-    found = analyses.outcomes.estimates
-    keys, classes = _by_class(found.assign(decimals=_decimals_of_outcomes(found, found)), ["outcome", "category"])
-    tests = analyses.outcomes.tests.loc[keys["outcome"].tolist()].reset_index(drop=True)
-    tests.loc[keys["outcome"].duplicated()] = np.nan
-    of_latent = f" of {analyses.latent}" * (len(analyses.latents) > 1)
-    columns = [labels("Outcome", keys["outcome"]), _categories(keys), *classes, *_test_columns(tests)]
-    note = (
-        f"The mean or the shares of each outcome in each class{of_latent}, corrected for misclassification"
-        f"{_adjustment(analyses)}, with 95% intervals. The Wald test is that all classes are alike.{_f_test(analyses)}"
-    )
-    return Table(note, columns)
-
-
-def _outcome_contrasts(analyses: Analyses) -> Table | None:
-    if analyses.outcomes is None:
-        return None
-    found = analyses.outcomes.contrasts
-    columns = [
-        labels("Outcome", found["outcome"]),
-        _categories(found),
-        labels("Class", found["class"]),
-        labels("Versus", found["versus"]),
-        estimates("Difference", found, _decimals_of_outcomes(analyses.outcomes.estimates, found)),
-        p_values("p", found["p_value"]),
-    ]
-    note = f"Differences between classes{_adjustment(analyses)}, with 95% intervals. Each p is for one pair alone."
-    return Table(note, columns)
-
-
-def _by_class(found: pd.DataFrame, keys: list[str]) -> tuple[pd.DataFrame, list[ReportColumn]]:
-    """The distinct `keys`, and beside them a column of estimates for each class. Latents share a class's column."""
-    places: dict[tuple[Any, ...], int] = {}
-    rows = np.array([places.setdefault(key, len(places)) for key in found[keys].itertuples(index=False, name=None)])
-    headings = np.array([state if isinstance(state, str) else f"Class {state}" for state in found["class"]], object)
-    values = found.reindex(columns=_VALUES).astype(np.float64)
-    decimals = np.full(len(places), 3)
-    if "decimals" in found and len(found):
-        decimals[rows] = found["decimals"]
-    columns = [
-        estimates(heading, values[own].set_axis(rows[own]).reindex(range(len(places))), decimals)
-        for heading in dict.fromkeys(headings)
-        for own in [headings == heading]
-    ]
-    return pd.DataFrame(list(places), columns=keys, dtype=object), columns
-
-
 def _latent_column(analyses: Analyses, latents: Iterable[Hashable]) -> list[ReportColumn]:
     return [labels("Latent", latents)] if len(analyses.latents) > 1 else []
 
@@ -479,30 +364,6 @@ def _unless_empty(heading: str, values: Iterable[object]) -> list[ReportColumn]:
 
 def _intervals(analyses: Analyses) -> str:
     return "Intervals are at 95%. " * analyses.has_intervals
-
-
-def _f_test(analyses: Analyses) -> str:
-    """Without this, a reader who looks the statistic up as chi-squared would take its p for a mistake."""
-    has_few_units = analyses.results.rows.has_design or analyses.results.schema.declarations.nested_in is not None
-    return " Each p is that of the adjusted F test, which allows for the design's degrees of freedom." * has_few_units
-
-
-def _adjustment(analyses: Analyses) -> str:
-    return "" if analyses.request.adjust_for is None else f", adjusted for {name_terms(analyses.request.adjust_for)}"
-
-
-def _categories(found: pd.DataFrame) -> ReportColumn:
-    return labels("Value", ("Mean" if category is None else category for category in found["category"]))
-
-
-def _test_columns(tests: pd.DataFrame, heading: str = "Wald") -> list[ReportColumn]:
-    return [numbers(heading, tests["statistic"], 2), numbers("df", tests["df"], 0), p_values("p", tests["p_value"])]
-
-
-def _decimals_of_outcomes(means: pd.DataFrame, rows: pd.DataFrame) -> Ints:
-    """For each of `rows`. An outcome's narrowest interval decides for its means and their differences."""
-    widths = (means["upper"] - means["lower"]).groupby(means["outcome"].map(str)).min()
-    return np.where(rows["category"].isna(), decimals_for(widths[rows["outcome"].map(str)]), 3)
 
 
 _BUILDERS: Mapping[str, Callable[[Analyses], Table | None]] = {
@@ -518,8 +379,8 @@ _BUILDERS: Mapping[str, Callable[[Analyses], Table | None]] = {
     "Invariance": _invariance,
     "Invariance by item": _invariance_by_item,
     "Residuals": _residuals,
-    "Odds ratios": _odds_ratios,
-    "Covariate tests": _covariate_tests,
-    "Outcomes": _outcomes,
-    "Outcome contrasts": _outcome_contrasts,
+    "Odds ratios": odds_ratios_table,
+    "Covariate tests": covariate_tests_table,
+    "Outcomes": outcomes_table,
+    "Outcome contrasts": outcome_contrasts_table,
 }

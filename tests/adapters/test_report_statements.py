@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from pgmpy.factors.discrete import TabularCPD
 
-from pgm_hlc import GlobalSearchEM, LatentTreeModel, Sample, TreeEM, analysis, log_likelihood
+from pgm_hlc import GlobalSearchEM, LatentTreeModel, Sample, TreeEM, analysis, datasets, log_likelihood
 from pgm_hlc.families.registry import FAMILIES
 from pgm_hlc_adapters.model_files.trees import with_labels_of
 from pgm_hlc_adapters.report import Report, methods_paragraph
@@ -161,3 +161,10 @@ def test_an_invariance_test_names_the_model_that_warns_and_says_that_it_is_scale
     assert unlike[0].startswith("In the invariance test's free model: ")
     assert all(text.startswith("In the invariance test's ") for text in unlike)
     assert "are scaled" in report.notes["Invariance"]
+
+
+def test_the_verdict_counts_the_estimates_on_the_boundary():
+    """Agresti (2002, Table 13.3) has five probabilities of 0 or 1 in this model. Each takes its complement along."""
+    rows = datasets.load("carcinoma")
+    report = Report(LatentTreeModel.latent_class(list(rows), 2).fit(rows), rows, cardinalities=None)
+    assert any("Those on the boundary (10 of 30) have none." in each.text for each in report.findings)

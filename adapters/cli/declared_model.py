@@ -25,6 +25,7 @@ from .keywords import FormulasByKeyword, columns_in, read_formulas, read_keyword
 from .remembered import (
     heading,
     heading_or_none,
+    labels_to_keep,
     open_like_the_first,
     own_roles,
     remembered_codebook,
@@ -100,7 +101,8 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     second_step = _saved_second_step(args, cells, codebook, tree, formulas)
     if second_step:
         args = Namespace(**vars(args) | {"covariates": [second_step], "two_step": True})
-    dataset = read_dataset(args, cells, choose(cells, codebook, args, leaves, columns_in(formulas)), leaves)
+    choice = choose(cells, codebook, args, leaves, columns_in(formulas))
+    dataset = read_dataset(args, cells, choice, leaves, labels_to_keep(tree, choice, formulas))
     of_rows = [node for node in tree.latents if tree.in_degree(node) or not dataset.roles.nested_in]
     keywords = read_keywords(args, dataset, formulas, saved, of_rows)
     waves = [latent for wave in args.wave for latent in wave] or saved.waves

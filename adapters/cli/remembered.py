@@ -7,14 +7,17 @@ from typing import Any
 
 from pgm_hlc import LatentTreeModel
 from pgm_hlc.core.entries import AUXILIARY, ENTRY, LAYOUT
-from pgm_hlc.data.formulas import columns_of
+from pgm_hlc.core.pgmpy_io import read_fit
+from pgm_hlc.data.formulas import columns_of, computed_columns
+from pgm_hlc.data.frames import States
 
 from ..tables.cells import TableCells
 from ..tables.codebook import Codebook, Entry, Layout
 from ..tables.evidence import codebook_of
 from ..tables.roles import Roles
 from ..tables.spelling import tidy
-from .data import open_source
+from .data import Choice, open_source
+from .keywords import FormulasByKeyword
 
 
 def heading(name: Hashable) -> str:
@@ -37,6 +40,27 @@ def open_like_the_first(args: Namespace, model: LatentTreeModel) -> tuple[TableC
 def remembered_codebook(model: LatentTreeModel) -> Codebook:
     entries = {heading(node): entry for node, entry in model.nodes(data=ENTRY) if entry}
     return codebook_of(_auxiliary(model, "entries", dict, dict) | entries)
+
+
+def known_labels(model: LatentTreeModel) -> States:
+    """Return those of a fitted model's discrete items, its group and its categorical covariates."""
+    schema = read_fit(model).schema
+    states = {node: schema.states[node] for node in schema.columns if not schema.column_of[node].is_numeric}
+    for design in schema.designs.values():
+        states |= design.categories.items()
+    if schema.declarations.group is not None:
+        states[schema.declarations.group] = schema.groups.labels
+    return states
+
+
+def labels_to_keep(model: LatentTreeModel, choice: Choice, formulas: FormulasByKeyword) -> States:
+    """Return the known labels of the columns that stay categories in a refit, by their headings."""
+    if len(model.cpds) < len(model):
+        return {}
+    texts = [choice.roles.covariates, *(text for by_node in formulas.values() for text in by_node.values())]
+    computed = {name for text in filter(None, texts) for name in computed_columns(text)}
+    known = {heading(name): labels for name, labels in known_labels(model).items()}
+    return {name: known[name] for name in known if name not in computed and not choice.codebook[name].is_numeric}
 
 
 def own_roles(model: LatentTreeModel) -> Roles:

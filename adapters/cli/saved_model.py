@@ -28,6 +28,7 @@ from .choices import choose_roles, with_weight
 from .data import build_sample, refuse
 from .remembered import (
     heading,
+    known_labels,
     open_like_the_first,
     own_roles,
     remembered_codebook,
@@ -111,26 +112,19 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
     return sample
 
 
-def _known_labels(model: LatentTreeModel) -> States:
-    """Those of the discrete items, the group and the categorical covariates."""
-    schema = read_fit(model).schema
-    states = {node: schema.states[node] for node in schema.columns if not schema.column_of[node].is_numeric}
-    for design in schema.designs.values():
-        states |= design.categories.items()
-    if schema.declarations.group is not None:
-        states[schema.declarations.group] = schema.groups.labels
-    for names in [schema.columns, *states.values()]:
+def _refuse_alike_as_text(*lists: Collection[Hashable]) -> None:
+    for names in lists:
         uses = Counter(map(heading, names))
         if alike := [name for name in names if uses[heading(name)] > 1]:
             raise ValueError(f"The model has {listing(alike)}, which a file does not tell apart. Refit it with one.")
-    return states
 
 
 def _read_evidence(
     args: Namespace, model: LatentTreeModel, cells: TableCells, stated: Codebook, roles: Roles
 ) -> pd.DataFrame:
     items = read_fit(model).schema.columns
-    known = _known_labels(model)
+    known = known_labels(model)
+    _refuse_alike_as_text(items, *known.values())
     if both := [name for name in items if heading(name) in roles.by_column]:
         raise ValueError(f"{listing(both)} cannot both be modelled and have another role.")
     # A model's own names need not be text.
@@ -195,7 +189,7 @@ def _refuse_codes_for_labels(data: pd.DataFrame, states: States) -> None:
 
 def _refuse_unseen(model: LatentTreeModel, data: pd.DataFrame) -> None:
     """Raise as the library does, in the rows that it reads, but with the remedies that the command line has."""
-    states = _known_labels(model)
+    states = known_labels(model)
     reader = read_fit(model).schema.reader
     if reader.given.names:
         data = data.loc[reader.find_complete(data)]

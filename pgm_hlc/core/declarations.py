@@ -1,6 +1,5 @@
 """What a model declares beyond its tree: families, ties, dependence, groups, covariates and levels."""
 
-import re
 from collections.abc import Collection, Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -9,14 +8,13 @@ from typing import Any, Self
 import networkx as nx
 from pgmpy.base import DAG
 
+from ..data.formula_syntax import parse
 from ..data.formulas import as_formula, columns_among
 from ..families.categorical import Categorical
 from ..families.family import Family
 from ..families.registry import FAMILIES
 from ..support.options import option
 from ..support.wording import listing, suggestion
-
-_SPACED = re.compile(r"\s*([+*:])\s*")  # an operator in a formula
 
 # The graph attribute that holds them, so that pgmpy's own copies of a network keep them.
 DECLARATIONS = "declarations"
@@ -70,7 +68,7 @@ class Declarations:
         formulas = self.covariates, self.direct_effects, self.direct_effects_by_class
         return (
             frozenset(self.families.items()),
-            *(frozenset((node, _SPACED.sub(r"\1", text)) for node, text in each.items()) for each in formulas),
+            *(frozenset((node, parse(text).meaning) for node, text in each.items()) for each in formulas),
             *(frozenset(map(frozenset, sets)) for sets in (self.tied, self.dependent, self.joint)),
             self.group,
             frozenset(self.varying),

@@ -113,8 +113,9 @@ class Fit:
     def margins_in(self, unit: Unit) -> Margins:
         return self.margins if self.known_unit(unit) == "rows" else self.cluster_margins
 
+    @cached_property
     def sizes_by_group(self) -> list[Floats]:
-        """Return the distribution of each node of the specification's tree. An upper latent's is that of clusters."""
+        """The distribution of each node of the specification's tree. An upper latent's is that of clusters."""
         specification = self.schema.specification
         tree = self.schema.tree
         by_group = average_tables(specification, self.theta, self.margins_in("rows"))

@@ -48,10 +48,23 @@ def respelled(earlier: Sequence[Any], labels: Collection[Any]) -> list[Any]:
     values = list(map(_value_of, earlier))
     spellings = {_value_of(label): label for label in labels}
     is_ambiguous = len(set(values)) < len(values) or len(spellings) < len(labels)
-    if is_ambiguous or not set(labels).isdisjoint(earlier) or spellings.keys().isdisjoint(values):
+    are_alike = all(spellings.get(value, label) == label for value, label in zip(values, earlier, strict=True))
+    if is_ambiguous or are_alike:
         return list(earlier)
-    is_text = any(isinstance(label, str) for label in labels)
+    is_text = all(isinstance(label, str) for label in labels)
     return [spellings.get(value, str(value) if is_text else value) for value in values]
+
+
+def respelled_column(column: "pd.Series[Any]", labels: Collection[Any]) -> "pd.Series[Any]":
+    """Return the column with its labels `respelled`. A categorical keeps its order and its unused labels."""
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    found = (column.cat.categories if is_categorical else column.dropna().unique()).tolist()
+    spellings = respelled(found, labels)
+    if spellings == found:
+        return column
+    if is_categorical:
+        return column.cat.rename_categories(pd.Index(spellings, dtype=object))
+    return column.astype(object).map(dict(zip(found, spellings, strict=True))).astype(object)
 
 
 def _value_of(label: Any) -> Any:

@@ -74,6 +74,11 @@ class ParsedFormula(NamedTuple):
     terms: tuple[tuple[int, ...], ...]  # the places of each term's factors
     columns: tuple[str, ...]
 
+    @property
+    def meaning(self) -> tuple[tuple[str, ...], ...]:
+        """The factors of each term, which are the same however the formula is spaced or abridged."""
+        return tuple(tuple(self.factors[place].text for place in term) for term in self.terms)
+
 
 @lru_cache(maxsize=64)
 def parse(formula: str) -> ParsedFormula:

@@ -47,6 +47,12 @@ def columns_of(formula: str) -> list[str]:
     return list(parse(formula).columns)
 
 
+def computed_columns(formula: str) -> set[str]:
+    """Return the columns that `formula` computes with, which need numbers even where they could be categories."""
+    expressions = (factor.expression for factor in parse(formula).factors)
+    return {name for each in expressions for name in columns_in(each) if name != each.text}
+
+
 def columns_among(formula: str, columns: Iterable[Hashable]) -> list[Hashable]:
     """Return those columns by the names that they have in `columns`, which a formula spells as text."""
     by_text = {str(name): name for name in columns}

@@ -103,7 +103,7 @@ def find_unreached(fit: Fit, n_rows: float) -> Bools:
     """Return the entries of the tables that are given an empty class, so that no row and no prior bears on them."""
     specification = fit.specification
     tree = specification.tree
-    marginals = fit.sizes_by_group()
+    marginals = fit.sizes_by_group
     shares = np.repeat(fit.schema.groups.shares, len(fit.schema.nodes))
     reached = np.zeros(tree.n_entries)
     for node, parent in enumerate(tree.parent.tolist()):
@@ -187,7 +187,7 @@ def find_spare_classes(fit: Fit, n_rows: float) -> list[SpareClasses]:
     specification = fit.schema.specification
     drafts = drafts_of(specification)
     draft = drafts.of(fit.theta)
-    marginals = fit.sizes_by_group()
+    marginals = fit.sizes_by_group
     found = []
     for latent in specification.latents.tolist():
         sizes = n_rows * class_sizes(specification, marginals, latent, fit.schema.groups.shares)

@@ -113,7 +113,7 @@ class Estimation:
         is_matched = is_open & specification.latents_in(self.meaningful)
         is_sorted = is_open & ~is_matched
 
-        marginals = with_margins(Fit(self.schema, theta), self.dataset, edges_only=True).sizes_by_group()
+        marginals = with_margins(Fit(self.schema, theta), self.dataset, edges_only=True).sizes_by_group
         shares = self.schema.groups.shares
         sizes = {n: class_sizes(specification, marginals, n, shares) for n in np.flatnonzero(is_sorted).tolist()}
         theta = sort_states(specification, theta, sizes)

@@ -139,7 +139,7 @@ class Logit(Family):
         batch = coefficients.shape[:-1]
         slopes_shape = self.slopes_shape(shape)
         n_in_tables = coefficients.shape[-1] - math.prod(slopes_shape)
-        of_tables = coefficients[..., :n_in_tables].reshape(*batch, self.n_groups, -1)
+        of_tables = coefficients[..., :n_in_tables].reshape(*batch, self.n_groups, n_in_tables // self.n_groups)
         return of_tables, coefficients[..., n_in_tables:].reshape(*batch, *slopes_shape)
 
     @staticmethod

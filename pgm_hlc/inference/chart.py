@@ -146,9 +146,6 @@ class Chart:
         pieces = []
         for charted in self._blocks:
             block = charted.block
-            if not len(charted.coordinates):
-                pieces.append((block.tables.ravel(), np.empty((block.tables.size, 0))))
-                continue
             tables = block.family.table(charted.around(self.theta)[:, block.coefficients], block.shape)
             ahead, behind = np.split(np.log(tables + np.finfo(float).tiny).reshape(len(tables), block.tables.size), 2)
             pieces.append((block.tables.ravel(), (ahead - behind).T / (2 * _STEP)))

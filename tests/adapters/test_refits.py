@@ -433,3 +433,47 @@ def test_a_search_warns_of_classes_that_are_not_identified():
     """Two classes have 5 parameters on two binary columns, whose table has 3 free cells."""
     with pytest.warns(SpecificationWarning, match="not identified"):
         LatentTreeSearch(seed=0, columns=["a", "b"]).fit(DATA)
+
+
+TYPED_LABELS = [(False, True), ("01", "02"), ("10", "9"), ("7", "many")]
+
+
+def with_typed_labels(labels):
+    """One item, the group and a covariate have labels whose type a text file loses."""
+    rows = DATA[ITEMS].assign(site=np.arange(len(DATA)) % 2, band=np.arange(len(DATA)) // 2 % 2)
+    for name in ITEMS[0], "site", "band":
+        rows[name] = np.array(labels, dtype=object)[pd.factorize(rows[name], sort=True)[0]]
+    rows.loc[3, ITEMS[0]] = None
+    rows.to_csv("t.csv", index=False)
+    return rows
+
+
+@pytest.mark.parametrize("labels", TYPED_LABELS)
+def test_a_refit_from_a_file_still_reads_the_frame_of_its_model(run, labels):
+    rows = with_typed_labels(labels)
+    model = classes(group="site", covariates="C(band)").fit(rows)
+    model.save("m.json")
+    run(REFIT)
+    refit = LatentTreeModel.load("n.json")
+    assert refit.states[ITEMS[0]] == list(labels)
+    assert_allclose(refit.predict_probability(rows), model.predict_probability(rows), atol=0.01)
+    names = ["group", "state", "term"]
+    pd.testing.assert_frame_equal(refit.parameters()[names], model.parameters()[names])
+
+
+@pytest.mark.parametrize("labels", TYPED_LABELS)
+def test_a_search_from_a_file_keeps_the_labels_of_its_start(run, labels):
+    classes().fit(with_typed_labels(labels)).save("m.json")
+    run("learn t.csv --start m.json --ignore site band --effort 0.1 --out n.json")
+    assert LatentTreeModel.load("n.json").states[ITEMS[0]] == list(labels)
+
+
+def test_a_refit_can_compute_with_a_covariate_that_was_text(run):
+    classes(covariates="band").fit(with_typed_labels(("01", "02"))).save("m.json")
+    run(f"{REFIT} --covariates I(band)")
+    assert terms_of(LatentTreeModel.load("n.json")) == ["I(band)"]
+
+
+def test_models_are_equal_if_their_formulas_have_the_same_terms():
+    assert classes(covariates="u*v") == classes(covariates="u + v + u : v")
+    assert classes(covariates="`a + b`") != classes(covariates="`a+b`")

@@ -15,15 +15,18 @@ from ..data import ChosenData, choose, open_source, read_dataset
 from ..declared_model import fit_model
 from ..keywords import read_families
 from ..outputs import check_outputs, check_writable_as, deliver
+from ..remembered import labels_to_keep
 
 
 def run(args: Namespace) -> None:
     check_outputs(args, inputs=[args.data, args.codebook, args.start])
     cells, codebook = open_source(args)
-    dataset = read_dataset(args, cells, choose(cells, codebook, args))
+    choice = choose(cells, codebook, args)
+    saved = read_tree(args.start, args.name_prefix) if args.start else None
+    dataset = read_dataset(args, cells, choice, known=None if saved is None else labels_to_keep(saved, choice, {}))
     group = dataset.roles.group
     _check_options(args, dataset)
-    start = _read_start(args, dataset) if args.start else None
+    start = None if saved is None else _as_start(args, saved, dataset)
     of_start = {} if start is None else start.declarations.families
     families = {name: of_start[name] for name in dataset.items if name in of_start} | read_families(args, dataset)
     check_writable_as(args.out, dataset, LatentTreeModel.latent_class(dataset.items, 1, families=families, group=group))
@@ -78,9 +81,9 @@ def _check_options(args: Namespace, dataset: ChosenData) -> None:
         raise ValueError("--name-prefix is about the model of --start. Give one, or leave it out.")
 
 
-def _read_start(args: Namespace, dataset: ChosenData) -> LatentTreeModel:
+def _as_start(args: Namespace, saved: LatentTreeModel, dataset: ChosenData) -> LatentTreeModel:
     """Return the model of `--start` with its estimates if the search can have them, and else its tree alone."""
-    model = with_labels_of(dataset.sample.frame, read_tree(args.start, args.name_prefix))
+    model = with_labels_of(dataset.sample.frame, saved)
     declared = model.declarations
     joins_only_numbers = set(chain(*declared.joint)) <= set(declared.numeric)
     learnable = {"families", "joint"} if joins_only_numbers else {"families"}

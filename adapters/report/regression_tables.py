@@ -33,8 +33,8 @@ def _stacked(
         parts.append(own.assign(method=method, node=str(node), nodes=in_words(sharers), versus=str(effects.reference)))
     found = pd.concat(parts, ignore_index=True)
     columns = [labels("Method", found["method"])] * (found["method"].nunique() > 1)
-    is_plain = len(analyses.latents) == 1 and set(found["node"]) == {str(analyses.latents[0])}
-    return found, columns + [labels("Predicting", found["nodes"])] * (not is_plain)
+    has_one_target = len(analyses.latents) == 1 and set(found["node"]) == {str(analyses.latents[0])}
+    return found, columns + [labels("Predicting", found["nodes"])] * (not has_one_target)
 
 
 def odds_ratios_table(analyses: Analyses) -> Table | None:
@@ -69,7 +69,7 @@ def odds_ratios_table(analyses: Analyses) -> Table | None:
         note += f" The effects on {in_words(fixed)} were fixed, and have no intervals."
     later = analyses.later_effects
     if later is not None:
-        note += f" Two-step effects hold the classes as fit, with n = {later.n:,.0f}."
+        note += f" Two-step effects hold the classes as fitted, with n = {later.n:,.0f}."
     return Table(note, columns)
 
 

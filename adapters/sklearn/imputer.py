@@ -161,7 +161,7 @@ class LatentTreeImputer(OneToOneFeatureMixin, TransformerMixin, BaseLatentTree):
         for place, name in enumerate(self._columns):
             if name in guesses:
                 rows, values = guesses[name]
-                (start, end) = filled.indptr[place : place + 2]
+                start, end = filled.indptr[place : place + 2]
                 numbers = values if values.dtype.kind == "f" else np.array(self._schema.states[name])[values]
                 filled.data[start + np.searchsorted(filled.indices[start:end], rows)] = numbers
         return filled

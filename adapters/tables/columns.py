@@ -38,7 +38,7 @@ class SourceColumn:
     ) -> "SourceColumn":
         """A model that has the text "1,2" among its `states` settles what that means. `most` limits the texts read."""
         entry = codebook[name]
-        (places, typed) = cells.distinct(name)
+        places, typed = cells.distinct(name)
         texts = list(map(tidy, typed[:most]))
         spellings = {}
         if entry.may_hold_numbers:

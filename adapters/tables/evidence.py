@@ -58,7 +58,7 @@ def read_as_typed(cells: TableCells, names: Sequence[str]) -> pd.DataFrame:
     cells.require(names)
     table = {}
     for name in names:
-        (places, texts) = cells.distinct(name)
+        places, texts = cells.distinct(name)
         labels = cells.entries.get(name, Entry()).labels
         table[name] = categorical(places, (labels.get(text, text) for text in texts))
     return pd.DataFrame(table, index=cells.texts.index)

@@ -40,7 +40,8 @@ from ..support.wording import listing
 from .classes import class_sizes, relative_entropy
 from .criteria import fit_statistics
 from .errors import identification
-from .results import AnalysisData, Results, choose_latent, sample_as_fitted
+from .latents import choose_latent
+from .results import AnalysisData, Results, sample_as_fitted
 
 # Two fits of one maximum differ by less than this in log-likelihood.
 _SAME_MAXIMUM = 0.01

@@ -20,7 +20,8 @@ from ..inference.margins import Unit
 from ..support.arrays import Floats, Ints
 from ..support.options import option
 from ..support.wording import listing
-from .results import AnalysisData, Results, choose_latent, classes_of, read_described, read_results
+from .latents import choose_latent, classes_of
+from .results import AnalysisData, Results, read_described, read_results
 
 
 def class_sizes(

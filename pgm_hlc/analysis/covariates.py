@@ -23,17 +23,8 @@ from ..support.arrays import Floats
 from ..support.options import option
 from ..support.wording import listing
 from .effects import INTERCEPT, CoefficientLayout, CovariateEffects, Solution
-from .results import (
-    AnalysisData,
-    ErrorMethod,
-    Method,
-    Results,
-    UncertaintyWarning,
-    choose_latent,
-    classes_of,
-    read_results,
-    working,
-)
+from .latents import choose_latent, classes_of
+from .results import AnalysisData, ErrorMethod, Method, Results, UncertaintyWarning, read_results, working
 from .second_step import FirstStep, Terms, softmax_slopes
 from .wald import read_confidence
 

@@ -19,7 +19,8 @@ from ..engine.rows import joined_posteriors, row_log_likelihoods, with_ancestors
 from ..engine.tree import NO_PARENT, Tree
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import Codes, Floats
-from .results import AnalysisData, choose_latent, read_described
+from .latents import choose_latent
+from .results import AnalysisData, read_described
 
 # Less information than this is rounding error.
 _NOTHING = 1e-12

@@ -20,7 +20,8 @@ from ..data.columns import plain_index
 from ..data.weights import Weights, WeightType
 from ..support.arrays import Floats
 from ..support.wording import listing
-from .results import AnalysisData, choose_latent, read_results, working
+from .latents import choose_latent
+from .results import AnalysisData, read_results, working
 from .second_step import FirstStep, Terms, as_numbers, categories_of, check_varies, softmax_slopes
 from .wald import interval, read_confidence, share_interval, tabulate_estimates, wald_test
 

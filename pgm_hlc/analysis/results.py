@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
 import numpy as np
-import pandas as pd
 from pgmpy.base import DAG
 from scipy import sparse
 from scipy.linalg import cholesky, lapack
@@ -19,7 +18,6 @@ from ..core.pgmpy_io import read_fit
 from ..core.provenance import read_record
 from ..core.record import reconcile
 from ..core.schema import Schema, ordinal_columns
-from ..data.columns import plain_index
 from ..data.formulas import columns_among
 from ..data.impossible import warn_of_impossible
 from ..data.rows import Rows
@@ -40,22 +38,19 @@ from ..support.blas import blas_threads_for
 from ..support.limits import MAX_DENSE_PARAMETERS, MAX_PAIRS_OF_ENTRIES, check_limit
 from ..support.options import option
 from ..support.progress import start_workers
-from ..support.wording import listing, suggestion
+from ..support.wording import listing
 from ..support.workers import Workers
+from .derivatives import Function, jacobian
 from .rank import Identification, identify
 from .resampling import Replicates, bootstrap, jackknife
 from .wald import interval, is_constant, positive_interval, share_interval
 
 Method = Literal["observed", "score_product", "sandwich", "bootstrap", "jackknife"]
-Function = Callable[[Floats], Floats]  # from (model, parameter) to (model, quantity)
 Value = TypeVar("Value")
 
 # The log-likelihood that one EM step may still gain. Twice this moves the estimates by a standard error.
 _NEGLIGIBLE_GAIN = 0.25
 _SINGULAR = 1e-10  # as a share of the complete-data information
-_STEP = 2e-4  # in the chart's coordinates
-_CELLS_PER_BATCH = 1 << 22
-_COORDINATES_PER_PROBE = 32
 
 
 class UncertaintyWarning(UserWarning):
@@ -486,7 +481,7 @@ class Results:
             constant = np.full((function(self.theta[None]).shape[1], 1), np.nan if root is None else 0.0)
             return constant, constant
         with blas_threads_for(len(root)):
-            responses = self._jacobian(function) @ root
+            responses = jacobian(function, self.fit.quantities, self.chart, self.workers) @ root
             if method.name != "sandwich":
                 return responses, responses
             responses = responses @ root.T
@@ -497,49 +492,13 @@ class Results:
         check_limit(
             "The model", n_pairs, "pairs of entries in one distribution", MAX_PAIRS_OF_ENTRIES, _use_bootstrap()
         )
-        variances = estimate_variances(self.information, self._jacobian(function), self._rough_root)
+        slopes = jacobian(function, self.fit.quantities, self.chart, self.workers)
+        variances = estimate_variances(self.information, slopes, self._rough_root)
         if variances is None:
             reason = "Without one, the classes are too uncertain for errors that are accurate to 1%."
             self.refuse_large(f"{reason} {_use_bootstrap()}")
         assert variances is not None
         return np.sqrt(variances)
-
-    def _jacobian(self, function: Function) -> sparse.csr_array:
-        """Return the (quantity, coordinate) derivatives. Those of the tables' entries need no differences."""
-        quantities = self.fit.quantities
-        if function != quantities.values:
-            return self._by_differences(function)
-        of_entries = self.chart.jacobian
-        is_derived = quantities.are_derived
-        if not is_derived.any():
-            return sparse.csr_array(of_entries[quantities.entries])
-        stacked = sparse.csr_array(sparse.vstack([of_entries, self._by_differences(quantities.derived_values)]))
-        places = np.where(is_derived, self.chart.tree.n_entries + is_derived.cumsum() - 1, quantities.entries)
-        return sparse.csr_array(stacked[places])
-
-    def _by_differences(self, function: Function) -> sparse.csr_array:
-        """Return the same by central differences. Most quantities depend on few coordinates, so those come first."""
-        chart = self.chart
-        models_at_once = max(_CELLS_PER_BATCH // max(len(chart.tables), len(chart.theta)), 1)
-
-        def differences(steps: sparse.csr_array) -> sparse.csr_array:
-            parts = []
-            for first in range(0, steps.shape[0], models_at_once):
-                self.workers.report()
-                some = _STEP * steps[first : first + models_at_once].toarray()
-                parts.append(sparse.csr_array(function(chart.moved(some)) - function(chart.moved(-some))))
-            return sparse.csr_array(sparse.vstack(parts))
-
-        coordinates = np.arange(len(chart))
-        if len(chart) > 4 * _COORDINATES_PER_PROBE:
-            # A probe moves some neighbouring coordinates at once, by random amounts so that no two of them cancel.
-            probe_of = coordinates // _COORDINATES_PER_PROBE
-            amounts = np.random.default_rng(0).uniform(0.5, 1, len(chart))
-            has_effect = np.diff(differences(sparse.csr_array((amounts, (probe_of, coordinates)))).indptr) > 0
-            has_effect[0] = True  # which keeps a constant function's matrix in shape
-            coordinates = coordinates[has_effect[probe_of]]
-        steps = sparse.eye_array(len(chart), format="csr")[coordinates]
-        return sparse.csr_array(differences(steps).T @ steps / (2 * _STEP))
 
 
 AnalysisData: TypeAlias = LocalData | Results
@@ -651,24 +610,6 @@ def warn_unless_stationary(results: Results) -> None:
             "errors assume that it is. Pass the data and the weights of the fit, and fit to convergence.",
             UncertaintyWarning,
         )
-
-
-def choose_latent(schema: Schema, latent: Hashable | None) -> int:
-    """Return the number of `latent`, which may be None if the model has only one."""
-    latents = [node for node in schema.nodes if node in schema.latents]
-    if not latents:
-        raise ValueError("The model has no latents. Mark them with `model.latents = {...}`.")
-    if latent is None and len(latents) > 1:
-        raise ValueError(f"The model has {len(latents)} latents. Choose one with latent=, from {listing(latents)}.")
-    if latent is not None and latent not in latents:
-        parent = schema.parents[latent] if latent in list(schema.columns) else None
-        hint = f" It is a column under {parent!r}." if parent in latents else suggestion(latent, latents)
-        raise ValueError(f"latent={latent!r} is not a latent of the model.{hint} The latents are: {listing(latents)}.")
-    return schema.number[latents[0] if latent is None else latent]
-
-
-def classes_of(schema: Schema, latent: int) -> pd.Index[Any]:
-    return plain_index(*schema.states[schema.nodes[latent]]).rename("class")
 
 
 def _inverse_root(information: Floats) -> Floats:

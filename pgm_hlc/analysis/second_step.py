@@ -20,7 +20,8 @@ from ..inference.distribution import Distribution, without_answers
 from ..support.arrays import MISSING, Bools, Floats, Ints
 from ..support.options import option
 from ..support.wording import listing, suggestion
-from .results import Results, classes_of, supports_errors
+from .latents import classes_of
+from .results import Results, supports_errors
 
 ColumnOf = tuple[Covariates, int]  # a design, and a place in its matrix
 

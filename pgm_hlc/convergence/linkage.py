@@ -35,7 +35,7 @@ class Linkage:
 
     def surrogate(self, given: Floats) -> Surrogate:
         pi = _read_pi(given)
-        (mixed, second, third, last) = self._shares
+        mixed, second, third, last = self._shares
         return _Binomial(mixed * pi / (2 + pi) + last, second + third)
 
 

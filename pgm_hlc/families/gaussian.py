@@ -296,7 +296,7 @@ class Correlated(NumericFamily):
         )
 
     def step(self, coefficients: Floats, statistics: Floats) -> Step:
-        (means, factor) = self.split(coefficients)
+        means, factor = self.split(coefficients)
         identity = np.eye(self.n_columns)
         covariance = factor @ factor.mT + _RIDGE * identity
         count = statistics[..., :1, :1]
@@ -333,8 +333,8 @@ class Correlated(NumericFamily):
         return np.asarray(is_spike(deviations, counts - self.n_columns + 1, resolutions[:, None]).any(axis=(-2, -1)))
 
     def moments(self, coefficients: Floats, scales: Sequence[Scale]) -> tuple[Floats, Floats]:
-        (means, factor) = self.split(coefficients)
-        (centres, deviations, _) = np.transpose(scales)
+        means, factor = self.split(coefficients)
+        centres, deviations, _ = np.transpose(scales)
         return centres + deviations * means, factor @ factor.mT * np.outer(deviations, deviations)
 
     def from_moments(self, means: Floats, covariances: Floats, scales: Sequence[Scale]) -> Floats:
@@ -367,7 +367,7 @@ class Correlated(NumericFamily):
         states: Ints,
         rng: np.random.Generator | None,
     ) -> Floats:
-        (means, covariance) = self.moments(coefficients, scales)
+        means, covariance = self.moments(coefficients, scales)
         filled = values.copy()
         # A free draw, corrected by the regression on what it got wrong, is a draw given the answers.
         drawn = means[states]

@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 import pandas as pd
 
-from ..analysis.results import Results, choose_latent, working
+from ..analysis.latents import choose_latent
+from ..analysis.results import Results, working
 from ..core.population import PopulationView
 from ..support.arrays import Bools, Floats
 from ..support.wording import shorten

@@ -87,7 +87,7 @@ class LocalMaxima:
 
     def __repr__(self) -> str:
         maxima = self.maxima
-        (low, high) = self.hit_interval
+        low, high = self.hit_interval
         table = maxima.head(_MAXIMA_SHOWN).to_string(
             index=False, float_format="{:.3f}".format, formatters={"relative_shortfall": "{:.3%}".format}
         )

@@ -6,6 +6,8 @@ from collections.abc import Collection, Hashable
 from dataclasses import replace
 from typing import Any
 
+import networkx as nx
+
 from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM
 from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
 from pgm_hlc.core.provenance import read_provenances
@@ -60,7 +62,7 @@ def _classes_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     waves = read_waves(cells, args)
     leaves = list(dict.fromkeys(name for wave in waves for name in wave))
     dataset = read_dataset(args, cells, choose(cells, codebook, args, leaves, columns_in(formulas)), leaves)
-    n_classes, n_upper = (each[0] if isinstance(each, range) else each for each in (args.classes, args.upper_classes))
+    n_classes, n_upper = map(_first_count, (args.classes, args.upper_classes))
     if not waves:
         latents = LatentTreeModel.latent_class(dataset.items, n_classes).latents
         bare = LatentTreeModel.latent_class(
@@ -80,15 +82,11 @@ def _classes_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
 
 
 def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
-    if args.upper_classes or args.same_items is not None:
-        raise ValueError(
-            "--upper-classes, --same-items and --no-same-items are for --classes. A tree gives its "
-            "latents' numbers of states itself, and --tied makes its nodes share parameters."
-        )
+    if args.same_items is not None:
+        raise ValueError("--same-items and --no-same-items are for --classes. In a tree, --tied makes columns alike.")
     if args.columns:
         raise ValueError("The leaves of --tree are the columns. Leave out --columns, and edit the tree.")
     tree = read_tree(args.tree, args.name_prefix)
-    _require_latents(args, tree.latents)
     saved = _declarations_to_keep(tree, args.without, has_other_group=bool(args.group))
     _warn_of_freed_tables(args, tree)
     if _design_of(tree).keys() & args.without:
@@ -103,19 +101,36 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
         args = Namespace(**vars(args) | {"covariates": [second_step], "two_step": True})
     choice = choose(cells, codebook, args, leaves, columns_in(formulas))
     dataset = read_dataset(args, cells, choice, leaves, labels_to_keep(tree, choice, formulas))
-    of_rows = [node for node in tree.latents if tree.in_degree(node) or not dataset.roles.nested_in]
+    bare = _bare_model(args, tree, dataset)
+    _require_latents(args, bare.latents)
+    of_rows = [node for node in bare.latents if node != _upper_of(bare)]
     keywords = read_keywords(args, dataset, formulas, saved, of_rows)
     waves = [latent for wave in args.wave for latent in wave] or saved.waves
     if args.same_transitions:
         if len(waves) < 2:
             raise ValueError("--same-transitions is about waves. Name the tree's latents in order with --wave.")
         keywords["tied"] = [*keywords.get("tied", ()), *([waves[1:]] if len(waves) > 2 else [])]
-    # `keywords` has all that is to be kept, so the tree passes on only its shape, its entries and its classes.
-    bare = LatentTreeModel(with_labels_of(dataset.sample.frame, tree), **dict.fromkeys(tree.declarations.keywords))
     model = LatentTreeModel(bare, waves=waves, **keywords)
     _refuse_numbers_for_categories(args, model)
     warn_of_untied_waves(saved, model.declarations)
     return model, dataset
+
+
+def _bare_model(args: Namespace, tree: LatentTreeModel, dataset: ChosenData) -> LatentTreeModel:
+    """Return the tree's shape, entries and classes, with its levels and no other declaration."""
+    # As in Python, the root of an edge list is the clusters' latent, whereas a model may get one above its own.
+    source = with_labels_of(dataset.sample.frame, tree) if is_model_file(args.tree) else nx.DiGraph(tree)
+    keywords: dict[str, Any] = dict.fromkeys(tree.declarations.keywords) | {"nested_in": dataset.roles.nested_in}
+    bare = LatentTreeModel(source, **keywords)
+    if not args.upper_classes:
+        return bare
+    if _upper_of(bare) is None:
+        raise ValueError("--upper-classes counts the classes of clusters. Name each row's cluster with --nested-in.")
+    return LatentTreeModel(bare, latent_card={_upper_of(bare): _first_count(args.upper_classes)})
+
+
+def _first_count(counts: Any) -> Any:
+    return counts[0] if isinstance(counts, range) else counts
 
 
 def _declarations_to_keep(tree: LatentTreeModel, without: Collection[str], has_other_group: bool) -> Declarations:
@@ -164,9 +179,9 @@ def _with_saved_entries(
 def _scales_to_state(tree: LatentTreeModel) -> dict[str, list[Any]]:
     """Return the tree's orders of answers, except those of rising numbers, which the cells give by themselves."""
     return {
-        str(name): scale
+        str(name): [str(label) if isinstance(label, bool) else label for label in scale]
         for name, scale in recall_orders(tree).items()
-        if any(isinstance(label, str) for label in scale) or scale != sorted(scale)
+        if any(isinstance(label, str | bool) for label in scale) or scale != sorted(scale)
     }
 
 

@@ -95,13 +95,14 @@ def _describe_model(assumed: Assumptions) -> Iterator[str]:
     declared = schema.declarations
     families = {column: assumed.family_of(column) for column in schema.columns}
     latents = [node for node in schema.nodes if node in schema.latents]
-    cards = [len(schema.states[node]) for node in latents[declared.nested_in is not None :]] or [0]
+    of_rows = latents[declared.nested_in is not None :]
+    cards = [len(schema.states[node]) for node in of_rows] or [0]
     classes = _classes(cards[0]) if min(cards) == max(cards) else f"{min(cards)} to {max(cards)} classes"
     if len(declared.waves) == len(cards) > 1:
         kind = f"latent transition model (Collins and Lanza 2010) with {classes} in each of {len(cards)} waves"
-    elif len(latents) - (declared.nested_in is not None) != 1:
-        kind = f"latent tree model (Zhang 2004) with {counted(len(latents), 'latent variable')}"
-        kind += f" of {classes} each" * bool(latents)
+    elif len(of_rows) != 1:
+        kind = f"latent tree model (Zhang 2004) with {counted(len(of_rows), 'latent variable')}"
+        kind += f" of {classes} each" * bool(of_rows)
     elif all(family.is_numeric and not family.is_whole for family in families.values()):
         kind = f"latent profile model (McLachlan and Peel 2000) with {classes}"
     else:
@@ -118,10 +119,23 @@ def _describe_model(assumed: Assumptions) -> Iterator[str]:
         scale = f"{'was' if len(columns) == 1 < len(by_wording) else 'were'} treated as ordinal, with"
         yield f"{subject} {scale if are_ordered else 'had'} {wording}."
     if declared.nested_in is not None:
-        yield (
-            f"Rows were nested in {declared.nested_in}, and each cluster belonged to one of "
-            f"{_classes(len(schema.states[latents[0]]))} that set the class sizes of its rows (Vermunt 2003)."
-        )
+        yield _describe_clusters(assumed, latents[0])
+
+
+def _describe_clusters(assumed: Assumptions, upper: Hashable) -> str:
+    schema = assumed.schema
+    children = [node for node, parent in assumed.fit.parents.items() if parent == upper]
+    latents = [node for node in children if node in schema.latents]
+    columns = [node for node in children if node not in schema.latents]
+    effects = []
+    if latents:
+        effects.append(f"the class sizes of {'its rows' if len(schema.latents) == 2 else in_words(latents)}")
+    if columns:
+        effects.append(f"the distribution of {in_words(columns)}")
+    return (
+        f"Rows were nested in {schema.declarations.nested_in}, and each cluster belonged to one of "
+        f"{_classes(len(schema.states[upper]))} that set {' and '.join(effects)} (Vermunt 2003)."
+    )
 
 
 def _describe_constraints(assumed: Assumptions) -> Iterator[str]:

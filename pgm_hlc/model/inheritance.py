@@ -21,6 +21,7 @@ from ..estimators.schemas import recall_levels, recall_scales
 from ..support.alerts import SpecificationWarning, warn
 from ..support.options import option
 from ..support.wording import listing
+from .layouts import name_upper
 
 
 def inherit(model: DAG, source: Any) -> dict[Hashable, Cpd]:
@@ -30,13 +31,35 @@ def inherit(model: DAG, source: Any) -> dict[Hashable, Cpd]:
     model.graph.pop(CATEGORIES, None)
     if categories := {text: levels for text, levels in recall_levels(source, {}).items() if levels}:
         model.graph[CATEGORIES] = categories
-    if LEARNED in model.graph and read_latent_cardinalities(model) != read_latent_cardinalities(source):
+    cards = read_latent_cardinalities(model)
+    if LEARNED in model.graph and not cards.items() >= _cards_of_rows(source).items():
         model.graph[RESIZED] = True
     cpds = read_inherited(source) | read_distributions(source)
-    for latent, card in read_latent_cardinalities(model).items() if cpds else ():
+    for latent, card in cards.items():
         if latent in cpds and len(read_states(cpds[latent])[latent]) != card:
             model.nodes[latent].pop(ORDERED, None)
     return {node: cpd.copy() for node, cpd in cpds.items()}
+
+
+def _cards_of_rows(network: DAG) -> dict[Hashable, int]:
+    upper = [] if read_declarations(network).nested_in is None else network.get_roots()
+    return {latent: card for latent, card in read_latent_cardinalities(network).items() if latent not in upper}
+
+
+def add_level(model: DAG) -> None:
+    """Put a latent for the clusters above a root that classifies rows, so that its classes keep their meaning."""
+    latents = model.latents
+    roots = [root for root in model.get_roots() if root in latents]
+    if any(_classifies_rows(model, root) for root in roots):
+        upper = name_upper(model)
+        model.add_edges_from((upper, root) for root in roots)
+        model.latents = {upper, *latents}
+
+
+def _classifies_rows(model: DAG, root: Hashable) -> bool:
+    """Return False for a root that was only written above other latents, as that of the clusters is."""
+    has_columns = not model.latents.issuperset(model.successors(root))
+    return has_columns or LEARNED in model.graph or bool(model.nodes[root].get(ORDERED))
 
 
 def recall_ordinal_columns(network: DAG) -> dict[Hashable, Labels]:

@@ -89,6 +89,7 @@ class LatentTreeModel(DependenceGraph):
         A dict from a categorical or ordinal column to a formula. The classes share its slopes, or each has its own.
     nested_in
         A column of the data that puts the rows into clusters. The root then has one class for a whole cluster.
+        Another model whose root has columns, was learned or has named classes gets a new root for that, "Upper".
     waves
         Latents that measure the same classes in turn, and so number them alike.
 
@@ -131,6 +132,9 @@ class LatentTreeModel(DependenceGraph):
         if latents is None:
             latents = self.latents or [node for node, n_children in self.out_degree if n_children]
         self.latents: set[Hashable] = set(self._known_nodes(latents, "latents"))
+        is_level_new = nested_in not in (None, INHERITED) and self.declarations.nested_in is None
+        if is_level_new and isinstance(ebunch, LatentTreeModel):
+            inheritance.add_level(self)
         graphs.note_latent_cards(self, getattr(ebunch, "cpds", ()))
         nx.set_node_attributes(self, read_latent_card(latent_card, self.latents), LATENT_CARD)
         keywords = self.declarations.updated(

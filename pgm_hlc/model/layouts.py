@@ -30,7 +30,7 @@ def latent_class(
         raise ValueError(f"A multilevel model needs both {option('nested_in')} and {option('upper_classes')}.")
     if upper_classes is None:
         return edges, cards
-    upper = _unused("Upper", [*columns, name])
+    upper = name_upper([*columns, name])
     return [(upper, name), *edges], {upper: read_count("upper_classes", upper_classes), **cards}
 
 
@@ -55,6 +55,11 @@ def latent_transition(
     if same_transitions and len(latents) > 2:
         tied.append(latents[1:])
     return [*pairwise(latents), *edges], latents, tied
+
+
+def name_upper(taken: Collection[Hashable]) -> Hashable:
+    """The name of a new latent for the clusters."""
+    return _unused("Upper", taken)
 
 
 def _read_columns(argument: str, columns: Iterable[Hashable]) -> list[Hashable]:

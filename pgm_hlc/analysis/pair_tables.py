@@ -18,7 +18,7 @@ from ..engine.pairs import block_sums, indicators, pair_counts, pair_probabiliti
 from ..engine.tree import NO_PARENT, Tree
 from ..families.specification import NumericColumn
 from ..inference.distribution import Distribution, without_answers
-from ..support.arrays import MISSING, Bools, Codes, Floats, offsets
+from ..support.arrays import MISSING, Bools, Codes, Floats, offsets, quantile_places
 from ..support.limits import check_n_column_states
 from .results import Results
 
@@ -153,8 +153,8 @@ def _find_limits(values: Floats, weights: Floats) -> Floats:
     distinct, places = np.unique(values[is_answered], return_inverse=True)
     if len(distinct) < 2:
         return np.empty(0)
-    below = np.bincount(places, weights[is_answered]).cumsum()
-    lasts = np.unique(np.searchsorted(below, below[-1] * np.array(_QUARTILES)).clip(max=len(distinct) - 2))
+    totals = np.bincount(places, weights[is_answered]).astype(np.float64)
+    lasts = np.unique(quantile_places(totals, _QUARTILES).clip(max=len(distinct) - 2))
     return np.asarray((distinct[lasts] + distinct[lasts + 1]) / 2)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..support.arrays import Floats
+from ..support.arrays import Floats, quantile_places
 from .formula_values import constant_error
 
 COLLINEAR = 1e-7  # of a term's spread
@@ -88,14 +88,9 @@ def _find_bulk(values: Floats, weights: Floats) -> tuple[float, float, float]:
     order = np.argsort(values)
     values = values[order]
     weights = weights[order]
-    [median] = _quantiles(values, weights, (0.5,))
+    [median] = values[quantile_places(weights, (0.5,))]
     differs = values != median
     if not differs.any():
         return median, median, median
-    low, high = _quantiles(values[differs], weights[differs], _BULK)
+    low, high = values[differs][quantile_places(weights[differs], _BULK)]
     return min(low, median), median, max(high, median)
-
-
-def _quantiles(ascending: Floats, weights: Floats, levels: tuple[float, ...]) -> Floats:
-    totals = weights.cumsum()
-    return np.asarray(ascending[np.searchsorted(totals, totals[-1] * np.array(levels))])

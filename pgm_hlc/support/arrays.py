@@ -16,6 +16,8 @@ Codes = NDArray[np.int16]  # (column, row): the number of each answer among its 
 MISSING = -1  # the code of a gap
 UNSEEN = -2  # while encoding, the code of a label that is not one of its column's states
 
+_ROUNDING = 1e-10  # of a long sum
+
 
 def offsets(sizes: Ints) -> Ints:
     """Where each of several adjacent pieces starts, and lastly where they end."""
@@ -33,6 +35,13 @@ def plain_array(values: NDArray[Any], dtype: type[Scalar]) -> NDArray[Scalar]:
     """Writable and in C order, since numba compiles a kernel again for any other kind. It is a faster `np.require`."""
     array = np.ascontiguousarray(values, dtype)
     return array if array.flags.writeable else array.copy()
+
+
+def quantile_places(weights: Floats, levels: tuple[float, ...]) -> Ints:
+    """Return the first place at which the running total of some weights reaches each share of their sum."""
+    totals = weights.cumsum()
+    # Whole weights often land just on a level, where their scale or their order would decide the rounding.
+    return np.asarray(np.searchsorted(totals, totals[-1] * (np.array(levels) - _ROUNDING)))
 
 
 def has_answers(codes: Codes) -> Bools:

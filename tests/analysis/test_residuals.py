@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from pgm_hlc import GlobalSearchEM, HLCModel, analysis
+from pgm_hlc import GlobalSearchEM, HLCModel, LatentTreeModel, analysis, datasets
 from pgm_hlc.analysis import replicates
 from pgm_hlc.analysis.results import read_results
 
@@ -120,3 +120,14 @@ def test_the_advice_heeds_the_bootstrap():
     assert "Chance could explain that, by a cautious test." in analysis.residual_advice(pairs)
     assert "Chance could explain that." in analysis.residual_advice(pairs.assign(p_value=0.2))
     assert "does not explain" in analysis.residual_advice(pairs.assign(p_value=0.01))
+
+
+def test_quartiles_do_not_depend_on_the_scale_of_weights_that_land_on_one():
+    rows = datasets.load("penguins")[datasets.items("penguins")].dropna()
+    weights = np.resize([1, 3], len(rows))
+    model = LatentTreeModel.latent_class(list(rows), 3, families="gaussian").fit(rows, sample_weight=weights)
+    whole, tenths = (
+        analysis.bivariate_residuals(model, rows, each, weight_type="sampling")["residual"]
+        for each in (weights, weights / 10)
+    )
+    assert tenths.tolist() == pytest.approx(whole.tolist())

@@ -15,7 +15,6 @@ from pgm_hlc.core.builder import find_states
 from pgm_hlc.core.declarations import Declarations, read_families
 from pgm_hlc.core.entries import ORDERED, Network
 from pgm_hlc.data.columns import Labels
-from pgm_hlc.data.dtypes import respelled_column
 from pgm_hlc.data.frames import States
 from pgm_hlc.data.reader import RowReader
 from pgm_hlc.support.limits import check_n_nodes
@@ -131,10 +130,7 @@ def read_dataset(
     if not names:
         raise ValueError("No column is left to model. Leave fewer out, or name some with --columns.")
     refuse(args, cells, guess(cells, codebook))
-    table = read_columns(cells, codebook, names, roles)
-    for name, labels in (known or {}).items():
-        if name in table:
-            table[name] = respelled_column(table[name], labels)
+    table = read_columns(cells, codebook, names, roles, known)
     items = list(leaves) or [name for name in table.columns if name not in roles.by_column]
     if split := [name for name in items if name not in table]:
         raise ValueError(f"{listing(split)} is a multiple choice. Name its options in a --tree, as in 'Q2: Tea'.")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import NoneType
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
+from pgm_hlc.data.dtypes import respelled
 from pgm_hlc.support.arrays import Bools
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing
@@ -31,6 +32,7 @@ class SourceColumn:
     places: Places
     texts: list[str]
     codes: list[Label]  # The number that each text spells, or else the text
+    known: Sequence[Any] = ()  # The labels of an earlier model, if a file loses their type. See `spelt_like`.
 
     @classmethod
     def read(
@@ -52,11 +54,18 @@ class SourceColumn:
             codes = [code if n_spellings[code] == 1 else text for text, code in zip(texts, codes, strict=True)]
         return cls(name, entry, places, texts, codes)
 
+    def spelt_like(self, labels: Sequence[Any]) -> "SourceColumn":
+        """The column for a refit, whose answers keep the spelling of a model's `labels`, such as "01", "NA" or True."""
+        if all(as_label(label) == label and not isinstance(label, bool) and label not in GAPS for label in labels):
+            return self
+        answers = [label for label in labels if label and label in GAPS and label not in self.entry.missing]
+        return replace(self, known=labels, entry=replace(self.entry, not_missing=[*self.entry.not_missing, *answers]))
+
     @cached_property
     def is_numeric(self) -> bool:
         """Unasked, a covariate or an outcome is so if it has more numbers than texts, labels such as "89+" aside."""
         entry = self.entry
-        if entry.family or not entry.may_hold_numbers or entry.order or entry.ticked:
+        if entry.family or not entry.may_hold_numbers or entry.order or entry.ticked or self.known:
             return entry.is_numeric
         gaps = GAPS | set(gap_codes(entry))
         n_rows = Counter[bool]()
@@ -83,7 +92,24 @@ class SourceColumn:
 
     @cached_property
     def given(self) -> list[Any]:
-        return self.answers()
+        answers = self.answers()
+        if not self.known:
+            return answers
+        spellings = (
+            text if answer == code and text not in self.entry.labels else str(answer)
+            for text, code, answer in zip(self.texts, self.codes, answers, strict=True)
+        )
+        return list(map(self._as_known, spellings, answers))
+
+    def _as_known(self, spelling: str, answer: Any) -> Any:
+        """A new label is text if all of the model's are."""
+        if answer is None:
+            return None
+        if spelling in self.known:
+            return spelling
+        [label] = respelled([answer], self.known)
+        is_new_text = label not in self.known and all(isinstance(each, str) for each in self.known)
+        return spelling if is_new_text else label
 
     @cached_property
     def counts(self) -> Counter[Label]:
@@ -167,7 +193,7 @@ class SourceColumn:
         if self.entry.order:
             return [as_label(self.entry.labels.get(str(each), each)) for each in self.entry.order]
         labels = {as_label(code): as_label(label) for code, label in self.entry.labels.items()}
-        if all(isinstance(code, str | float) for code in labels):
+        if all(isinstance(code, str | float) for code in labels) and not (self.known and self.entry.is_ordered):
             return []
         labels |= {code: label for code, label in zip(self.codes, self.labels, strict=True) if code != ""}
         return list(dict.fromkeys(labels[code] for code in in_sorted_order(labels)))
@@ -192,8 +218,12 @@ class SourceColumn:
             given = set(map(meaning, found))
             gaps = gap_codes(self.entry)
             found += [
-                label for label in dict.fromkeys(self.order()) if meaning(label) not in given and label not in gaps
+                self._as_known(str(label), label) if self.known else label
+                for label in dict.fromkeys(self.order())
+                if meaning(label) not in given and label not in gaps
             ]
+        place_of = {label: place for place, label in enumerate(self.known)}  # for those of one meaning, as 1.1 and 1.10
+        found.sort(key=lambda label: place_of.get(label, len(place_of)))
         found.sort(key=lambda label: rank.get(meaning(label), len(rank)))
         number = {label: place for place, label in enumerate(found)}
         codes = np.array([number.get(answer, -1) for answer in answers])[self.places]
@@ -205,7 +235,7 @@ class SourceColumn:
         if self.entry.order:
             ranked = set(map(meaning, self.order()))
         else:
-            codes = [*map(as_label, self.entry.labels), *self.counts]
+            codes = [*map(as_label, [*self.entry.labels, *self.counts])]
             labels = [*self.entry.labels.values(), *self.counts]
             ranked = {meaning(label) for code, label in zip(codes, labels, strict=True) if not isinstance(code, str)}
         if unranked := [answer for answer in self.counts if meaning(answer) not in ranked]:

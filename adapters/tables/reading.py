@@ -13,6 +13,7 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 from pgm_hlc.core.entries import attach_entries, attached
+from pgm_hlc.data.frames import States
 from pgm_hlc.support.atomic import FilePath
 from pgm_hlc.support.wording import counted, listing
 
@@ -158,20 +159,30 @@ def refuse_doubts(cells: TableCells, guesses: Sequence[SettingGuess], way_forwar
         warnings.warn(f"{cells.source}: {note}", stacklevel=3)
 
 
-def read_columns(cells: TableCells, codebook: Codebook, names: Sequence[str], roles: Roles) -> pd.DataFrame:
-    """The items of the columns `names`, and then the columns in `roles`, with their entries for a model to keep."""
+def read_columns(
+    cells: TableCells, codebook: Codebook, names: Sequence[str], roles: Roles, known: States | None = None
+) -> pd.DataFrame:
+    """The items of the columns `names`, and then the columns in `roles`, with their entries for a model to keep.
+
+    `known` has the labels that an earlier model gives to some columns.
+    """
+
+    def read(name: str) -> SourceColumn:
+        labels = known.get(name, ()) if known else ()
+        return SourceColumn.read(cells, codebook, name, labels).spelt_like(labels)
+
     columns: dict[str, ExtensionArray] = {}
     entries: dict[str, dict[str, Any]] = {}
     is_asked = asked_rows(cells, codebook, [*names, *roles.by_column])
     for name in names:
-        column = SourceColumn.read(cells, codebook, name)
+        column = read(name)
         own = column.items(is_asked)
         if clashes := [item for item in own if item != name and item in cells.texts]:
             raise ValueError(f"Splitting {name!r} gives {listing(clashes)}, which is a column already. Rename that.")
         columns |= own
         entries |= _entries_to_keep(column)
     for name in roles.by_column:
-        column = SourceColumn.read(cells, codebook, name)
+        column = read(name)
         columns[name] = column.values(is_asked)
         entries[name] = replace(column.entry, reason=None, family=_family_as_read(column)).stated()
     table = pd.DataFrame(columns, index=cells.texts.index, copy=False)

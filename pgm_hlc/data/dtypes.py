@@ -55,18 +55,6 @@ def respelled(earlier: Sequence[Any], labels: Collection[Any]) -> list[Any]:
     return [spellings.get(value, str(value) if is_text else value) for value in values]
 
 
-def respelled_column(column: "pd.Series[Any]", labels: Collection[Any]) -> "pd.Series[Any]":
-    """Return the column with its labels `respelled`. A categorical keeps its order and its unused labels."""
-    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    found = (column.cat.categories if is_categorical else column.dropna().unique()).tolist()
-    spellings = respelled(found, labels)
-    if spellings == found:
-        return column
-    if is_categorical:
-        return column.cat.rename_categories(pd.Index(spellings, dtype=object))
-    return column.astype(object).map(dict(zip(found, spellings, strict=True))).astype(object)
-
-
 def _value_of(label: Any) -> Any:
     if not isinstance(label, str):
         return standard_label(label)

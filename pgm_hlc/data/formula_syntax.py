@@ -75,9 +75,9 @@ class ParsedFormula(NamedTuple):
     columns: tuple[str, ...]
 
     @property
-    def meaning(self) -> tuple[tuple[str, ...], ...]:
-        """The factors of each term, which are the same however the formula is spaced or abridged."""
-        return tuple(tuple(self.factors[place].text for place in term) for term in self.terms)
+    def meaning(self) -> frozenset[frozenset[str]]:
+        """The factors of each term, which are the same however the formula is spaced, ordered or abridged."""
+        return frozenset(frozenset(self.factors[place].text for place in term) for term in self.terms)
 
 
 @lru_cache(maxsize=64)

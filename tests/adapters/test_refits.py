@@ -451,11 +451,11 @@ def with_typed_labels(labels):
 @pytest.mark.parametrize("labels", TYPED_LABELS)
 def test_a_refit_from_a_file_still_reads_the_frame_of_its_model(run, labels):
     rows = with_typed_labels(labels)
-    model = classes(group="site", covariates="C(band)").fit(rows)
+    model = classes(group="site", covariates="band").fit(rows)
     model.save("m.json")
     run(REFIT)
     refit = LatentTreeModel.load("n.json")
-    assert refit.states[ITEMS[0]] == list(labels)
+    assert refit.states[ITEMS[0]] == sorted(labels)
     assert_allclose(refit.predict_probability(rows), model.predict_probability(rows), atol=0.01)
     names = ["group", "state", "term"]
     pd.testing.assert_frame_equal(refit.parameters()[names], model.parameters()[names])
@@ -465,7 +465,7 @@ def test_a_refit_from_a_file_still_reads_the_frame_of_its_model(run, labels):
 def test_a_search_from_a_file_keeps_the_labels_of_its_start(run, labels):
     classes().fit(with_typed_labels(labels)).save("m.json")
     run("learn t.csv --start m.json --ignore site band --effort 0.1 --out n.json")
-    assert LatentTreeModel.load("n.json").states[ITEMS[0]] == list(labels)
+    assert LatentTreeModel.load("n.json").states[ITEMS[0]] == sorted(labels)
 
 
 def test_a_refit_can_compute_with_a_covariate_that_was_text(run):
@@ -475,5 +475,37 @@ def test_a_refit_can_compute_with_a_covariate_that_was_text(run):
 
 
 def test_models_are_equal_if_their_formulas_have_the_same_terms():
-    assert classes(covariates="u*v") == classes(covariates="u + v + u : v")
+    assert classes(covariates="u*v") == classes(covariates="v + u + v : u")
     assert classes(covariates="`a + b`") != classes(covariates="`a+b`")
+
+
+def test_a_new_label_is_spelt_like_those_of_the_model(run):
+    rows = DATA[ITEMS].assign(scale=DATA["scale"].map("{:02}".format))
+    rows.to_csv("t.csv", index=False)
+    classes(list(rows)).fit(rows[DATA["scale"] < 4]).save("m.json")
+    for options in "", "--family ordinal scale":
+        run(f"{REFIT} {options}")
+        assert LatentTreeModel.load("n.json").states["scale"] == ["01", "02", "03", "04"]
+
+
+@pytest.mark.parametrize("labels", [(False, True), (True, False), ("02", "01"), ("9", "10")])
+def test_a_refit_from_a_file_keeps_an_ordinal_scale_of_typed_labels(run, labels):
+    rows = with_typed_labels(labels)[ITEMS].astype({"a": pd.CategoricalDtype(labels, ordered=True)})
+    classes(families={"a": "ordinal"}).fit(rows).save("m.json")
+    run(REFIT)
+    assert list(map(repr, LatentTreeModel.load("n.json").states["a"])) == list(map(repr, labels))
+
+
+@pytest.mark.parametrize(
+    ("column", "labels"),
+    [("v", ["1.1", "1.10", "1.2"]), ("a", ["01", "1", "2"]), ("a", ["NA", "disagree", "strongly agree"])],
+)
+def test_a_refit_keeps_labels_that_a_file_alone_would_merge_or_erase(run, column, labels):
+    rows = DATA[ITEMS].assign(**{"v": DATA["x"], column: np.resize(labels, len(DATA))})
+    rows.to_csv("t.csv", index=False)
+    model = classes(covariates="v").fit(rows)
+    model.save("m.json")
+    run(REFIT)
+    refit = LatentTreeModel.load("n.json")
+    assert (refit.states["a"], terms_of(refit)) == (model.states["a"], terms_of(model))
+    assert log_likelihood(refit, rows) == pytest.approx(log_likelihood(model, rows), abs=0.01)

@@ -222,7 +222,8 @@ def _expected_counts(
             if measures[one].inputs == measures[other].inputs:
                 sizes = is_answered[tree.column[[one, other]]].all(axis=0) @ shares
                 excess = _correlated_excess(measures[one], measures[other], cells.limits[one], cells.limits[other])
-                expected[cells.of(one), cells.of(other)] += (total := np.tensordot(sizes, excess, 1))
+                total = np.tensordot(sizes, excess, 1)
+                expected[cells.of(one), cells.of(other)] += total
                 expected[cells.of(other), cells.of(one)] += total.T
     return np.maximum(expected, 0)
 

@@ -24,8 +24,8 @@ def fit_ordinal(counts: Floats, means: Floats, scores: Floats, shares: Floats) -
     n_answers = len(scores)
     total = centre = between = 0.0
     for state in range(n_states):
-        total = total + counts[state]
-        centre = centre + counts[state] * means[state]
+        total += counts[state]
+        centre += counts[state] * means[state]
     for state in range(n_states):
         between += counts[state] * (means[state] - centre / total) ** 2 / total
     shift = -centre / total  # The shares may be those of more rows, and the two means must agree.

@@ -64,7 +64,7 @@ def successive_halving(
     """Run all for `n_passes`, drop the worse half and double the passes, until at most `n_kept` models are left."""
     while len(starts) > n_kept:
         starts = thetas_of(ranked(climb_for(starts, n_passes))[: len(starts) // 2])
-        n_passes = 2 * n_passes
+        n_passes *= 2
     return starts
 
 

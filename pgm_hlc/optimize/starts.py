@@ -37,7 +37,7 @@ def anchored(climber: Climber, n_starts: int) -> Floats:
                 states = np.arange(len(table))
                 answers = rng.permutation(table.shape[1])[states // seen % table.shape[1]]
                 table[states, answers] += climber.tuning.anchor_weight
-                seen = seen * table.shape[1]
+                seen *= table.shape[1]
                 if seen >= len(table):
                     break
     return drafts.nearest(drafts.normalize(starts))

@@ -72,7 +72,7 @@ class Searches:
             ascent.tried = self._failed.copy()
             while ascent.work < limit and n_tries < most_tries:
                 member = ascent.perturb(member, donors, 2 * limit)
-                n_tries = n_tries + 1
+                n_tries += 1
             return member, n_tries
 
         while self._work + allowance / 2 < self._budget and allowance > 0 and n_failures < patience:

@@ -61,7 +61,7 @@ def islands(
         found = layout.race(starts, tuning.screening._replace(max_passes=20), task.workers, jitters)
         fit.columns[latent] = columns
         fit.joints[latent] = {}
-        work = work + found.work
+        work += found.work
         fit.take(layout, found.statistics)
     return fit, work
 

@@ -231,10 +231,10 @@ def _collect(inputs: KernelInputs, row: int, parameters: Singles, scratch: Singl
         n_factors = 2 if n_features and given >= 0 else 0  # of at least `LEAST_PROBABILITY`, since the last rescaling
         for child in range(latents[node, FIRST_CHILD], latents[node, END_CHILD]):
             if n_factors == 3:
-                log_likelihood = log_likelihood + _rescale(scratch, belief, card)
+                log_likelihood += _rescale(scratch, belief, card)
                 n_factors = 0
             message = latents[child, BELIEF_AT] + latents[child, CARD]
-            n_factors = n_factors + 1
+            n_factors += 1
             for state in range(card):
                 store(scratch, belief + state, 0, load(scratch, belief + state, 0) * load(scratch, message + state, 0))
         if n_factors > (0 if node else 2):

@@ -379,8 +379,8 @@ def maximize(
         rest_before = before[0]
         total = 0.0
         for place in range(first, end + n_gaps):
-            rest = rest - now[place]
-            rest_before = rest_before - before[place]
+            rest -= now[place]
+            rest_before -= before[place]
         rest = extrapolate(max(rest, 0.0) + prior, max(rest_before, 0.0) + prior, momentum)
         least = LEAST_PROBABILITY * now[0]
         rest = max(rest, least)
@@ -391,7 +391,7 @@ def maximize(
         commonest = math.log(rest / (rest + total))
         if n_gaps:
             coefficients[end] = -commonest
-        constant = constant + commonest
+        constant += commonest
         first = end + n_gaps
     coefficients[0] = constant
 
@@ -408,8 +408,8 @@ def _log_likelihoods(statistics: Floats, shapes: Ints, feature_at: Ints) -> Floa
             end = first + shapes[first, N_OWN]
             rest = answered = counts[0] - (counts[end] if shapes[first, N_GAPS] else 0.0)
             for feature in range(first, end):
-                value = value + _x_log_x(counts[feature])
-                rest = rest - counts[feature]
+                value += _x_log_x(counts[feature])
+                rest -= counts[feature]
             values[state, column] = value + _x_log_x(rest) - _x_log_x(answered)
     return values
 

@@ -76,8 +76,8 @@ def find_pouches(counts: Floats, covariances: Floats, resolutions: Floats, penal
 def n_members(members: int) -> int:
     count = 0
     while members:
-        count = count + (members & 1)
-        members = members >> 1
+        count += members & 1
+        members >>= 1
     return count
 
 

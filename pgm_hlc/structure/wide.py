@@ -70,7 +70,8 @@ def train(
     for _ in range(tuning.most_epochs):
         average, epoch_work = _epoch(task, layout, statistics, prior, rng)
         score = test.expect(layout.parameters(average, prior), task.workers)[1]
-        best = average if score > max(scores) else best
+        if score > max(scores):
+            best = average
         work = work + epoch_work + test.pass_cost
         scores.append(max(score, scores[-1]))
         if len(scores) > tuning.idle_epochs + 1 and scores[-1] - scores[-1 - tuning.idle_epochs] < -_IDLE_GAIN * score:

@@ -18,7 +18,8 @@ class _Clock:
     def paused(self) -> Iterator[None]:
         """Pauses may nest. They cannot otherwise overlap, since numba compiles under one lock."""
         before = self._paused_at
-        self._paused_at = (paused_at := self.now())
+        paused_at = self.now()
+        self._paused_at = paused_at
         try:
             yield
         finally:

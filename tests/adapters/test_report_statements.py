@@ -164,7 +164,7 @@ def test_an_invariance_test_names_the_model_that_warns_and_says_that_it_is_scale
 
 
 def test_the_verdict_counts_the_estimates_on_the_boundary():
-    """Agresti (2002, Table 13.3) has five probabilities of 0 or 1 in this model. Each takes its complement along."""
+    """poLCA's fit of this model has five probabilities of 0 or 1. Each takes its complement along."""
     rows = datasets.load("carcinoma")
     report = Report(LatentTreeModel.latent_class(list(rows), 2).fit(rows), rows, cardinalities=None)
     assert any("Those on the boundary (10 of 30) have none." in each.text for each in report.findings)

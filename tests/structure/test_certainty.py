@@ -29,6 +29,18 @@ def test_a_best_tree_that_one_search_found_is_announced(monkeypatch):
         assert LatentTreeSearch(effort=0.1).fit(DATA).n_agreeing_ == 1
 
 
+@pytest.mark.filterwarnings("ignore::pgm_hlc.UnreplicatedWarning")
+def test_pooling_reaches_the_true_tree_that_no_search_had_the_time_to_find(monkeypatch):
+    true_score = -analysis.fit_statistics(HLCModel(TRUTH).fit(DATA), DATA)["bic"] / 2
+    search_freely = Searches._search
+    monkeypatch.setattr(Searches, "_search", lambda self, n, limit, *start: search_freely(self, n, 0, *start))
+    assert LatentTreeSearch(effort=0.3).fit(DATA).score_ > true_score - 0.1
+    monkeypatch.setattr(
+        LatentTreeSearch, "_tuning", replace(LatentTreeSearch._tuning, patience=0, patience_if_settled=0)
+    )
+    assert LatentTreeSearch(effort=0.3).fit(DATA).score_ < true_score - 10
+
+
 def test_true_splits_have_support_and_false_ones_have_none():
     groups = {"X2": ["Y1", "Y2", "Y3"], "X3": ["Y4", "Y5", "Y7"], "X4": ["Y6", "Y8", "Y9"]}
     edges = [("X1", latent) for latent in groups] + [(latent, y) for latent, ys in groups.items() for y in ys]

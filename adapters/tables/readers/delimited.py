@@ -96,7 +96,7 @@ def _split(text: str, separator: str, path: Path) -> Iterator[list[str]]:
         row = next(rows)
         for following in rows:
             yield row
-            number = number + 1
+            number += 1
             row = following
     except csv.Error as error:
         raise ValueError(f"{path}, row {number + 1}: {error}. Close its open quote, or shorten it.") from None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pgm_hlc import convergence_report
 from pgm_hlc.analysis import residual_advice
-from pgm_hlc.analysis.residuals import shows_misfit
+from pgm_hlc.analysis.residuals import may_misfit
 from pgm_hlc.data.rows import are_same_rows
 from pgm_hlc.estimators.identifiability import can_identify
 from pgm_hlc.support.options import option
@@ -175,7 +175,7 @@ def _residuals(analyses: Analyses) -> Iterator[ReportFinding]:
         text = "The columns are too many to check every pair here. In Python, call analysis.bivariate_residuals."
         yield ReportFinding("Fit", text, True)
     elif (residuals := analyses.residuals) is not None:
-        yield ReportFinding("Fit", residual_advice(residuals, analyses.model), shows_misfit(residuals))
+        yield ReportFinding("Fit", residual_advice(residuals, analyses.model), may_misfit(residuals))
 
 
 def _separation(analyses: Analyses) -> Iterator[ReportFinding]:

@@ -253,8 +253,13 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
         yield f"Measurement invariance across {analyses.invariance_across} was examined by {tests} of nested models."
     if analyses.has_intervals:
         source = "the observed information" if analyses.estimates.method == "observed" else "the sandwich estimator"
-        source += f", linearised under the design, with {rows.design_df:,.0f} degrees of freedom" * rows.has_design
+        source += ", linearised under the design" * rows.has_design
+        if rows.units is not None:
+            source += f", with {counted(int(rows.design_df), 'degree')} of freedom"
         yield f"The 95% intervals rest on {source}{', and take the tree as given' * analyses.has_learned_tree}."
+        has_later_steps = analyses.later_effects is not None or analyses.outcomes is not None
+        if has_later_steps and analyses.estimates.method == "observed":
+            yield "Those of the later steps rest on the sandwich estimator."
     effects = analyses.later_effects
     if effects is not None:
         declared = analyses.results.schema.declarations

@@ -32,6 +32,7 @@ LARGE_RESIDUAL = 3.84
 
 _LEVEL = 0.05
 _PAIRS_NAMED = 3
+_FEWEST_DESIGN_DF = 10  # With fewer, `rough_p` has too little power for its silence to vouch for a model.
 _REPLICATES_AT_ONCE = 64  # bounds memory, since each gives an answer for every pair
 # Residuals that differ by less than this are equal but for the precision of EM.
 _TIE = 1e-6
@@ -108,6 +109,7 @@ def _tabulate_pairs(results: Results) -> tuple[Cells, pd.DataFrame]:
     )
     pairs["rough_p"] = np.where(np.isnan(residual), np.nan, _rough_p(cells, results, np.minimum(chi2, g2), df, n))
     pairs.attrs["has_design"] = results.rows.has_design
+    pairs.attrs["has_few_clusters"] = bool(results.rows.design_df < _FEWEST_DESIGN_DF)
     return cells, pairs
 
 
@@ -137,9 +139,11 @@ def residual_advice(residuals: pd.DataFrame, model: DAG | None = None) -> str:
         f"The residual is above {LARGE_RESIDUAL} for {len(large):,} of {len(pairs):,} pairs of columns: "
         f"{'; '.join(names)}."
     )
-    if not shows_misfit(pairs):
+    if not _shows_misfit(pairs):
         can_check = "p_value" not in pairs and not residuals.attrs.get("has_design")
         check = " To check, pass n_replicates to bivariate_residuals in Python." * can_check
+        if _is_undecided(residuals):
+            return f"{finding} The clusters are too few to tell whether chance explains that.{check}"
         caveat = ", by a cautious test" * ("p_value" not in pairs)
         return f"{finding} Chance could explain that{caveat}.{check}"
     return (
@@ -185,7 +189,17 @@ def _ways_to_join(model: DAG, first: Hashable, second: Hashable) -> tuple[str, .
     return ("dependent",) if any(pair & set(members) for members in declared.dependent) else ("dependent", "joint")
 
 
-def shows_misfit(residuals: pd.DataFrame) -> bool:
+def may_misfit(residuals: pd.DataFrame) -> bool:
+    """Return whether there are large residuals that cannot be put down to chance."""
+    return _shows_misfit(residuals) or _is_undecided(residuals)
+
+
+def _is_undecided(residuals: pd.DataFrame) -> bool:
+    is_any_large = (residuals["residual"] > LARGE_RESIDUAL).any()
+    return bool(is_any_large and "p_value" not in residuals and residuals.attrs.get("has_few_clusters"))
+
+
+def _shows_misfit(residuals: pd.DataFrame) -> bool:
     """Among very many pairs some are always large, so the worst or their number must be beyond chance."""
     is_any_large = (residuals["residual"] > LARGE_RESIDUAL).any()
     tests = [residuals[name].dropna() for name in ("rough_p", "p_value") if name in residuals]

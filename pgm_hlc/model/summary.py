@@ -201,6 +201,7 @@ def _describe_latent(population: PopulationView, latent: int) -> str:
         for child in shown
     )
     contents = f", and {' and '.join(kinds)} in each class" if kinds else ""
+    contents += ", averaged over the covariates" * bool(population.fit.schema.declarations.formulas)
     sizes = f"class sizes as shares{unit}" if (unit := population.unit_in_words(latent)) else "class sizes"
     lines = [f"{shorten(population.names[latent])}{place}: {sizes}{contents}", *_align(rows)]
     if len(shown) < len(children):

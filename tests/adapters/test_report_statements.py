@@ -168,3 +168,29 @@ def test_the_verdict_counts_the_estimates_on_the_boundary():
     rows = datasets.load("carcinoma")
     report = Report(LatentTreeModel.latent_class(list(rows), 2).fit(rows), rows, cardinalities=None)
     assert any("Those on the boundary (10 of 30) have none." in each.text for each in report.findings)
+
+
+def nested_in_schools(n_schools):
+    """Each school has its own class sizes, and `E` repeats `A` in most rows."""
+    row = np.arange(300)
+    school = 2 * (row % (n_schools // 2)) + (CLASSES[:, 0] ^ (row % 7 == 0))
+    data = DATA.assign(school=school, E=DATA["A"].where(row % 3 == 0, DATA["x"].gt(1.5) * 2))
+    model = LatentTreeModel.latent_class(list("ABCDE"), 2, nested_in="school", upper_classes=2).fit(data)
+    return model, data
+
+
+def test_the_methods_give_the_freedom_of_a_multilevel_model_and_the_errors_of_a_second_step():
+    methods = Report(*nested_in_schools(12), latent="Class", covariates="g", cardinalities=None).methods
+    assert "observed information, with 11 degrees of freedom. Those of the later steps rest on the sandwich" in methods
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_few_clusters_cannot_put_large_residuals_down_to_chance():
+    [finding] = (each for each in Report(*nested_in_schools(2), cardinalities=None).findings if each.topic == "Fit")
+    assert finding.is_warning
+    assert "too few to tell" in finding.text
+
+
+def test_a_summary_says_that_it_averages_over_covariates():
+    assert "averaged over the covariates" in fit(covariates="x").summary()
+    assert "averaged" not in fit().summary()

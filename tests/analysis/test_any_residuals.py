@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from pgm_hlc import HLCModel, LatentTreeModel, Sample, TreeEM, analysis
-from pgm_hlc.analysis.residuals import shows_misfit
+from pgm_hlc.analysis.residuals import may_misfit
 
 from ..families.cases import FRAME, MODELS, BruteForce, fitted
 from .surveys import SEARCH
@@ -82,7 +82,7 @@ def test_an_odd_shape_is_no_dependence():
 def test_a_true_model_shows_no_misfit(name):
     given = pd.concat([FRAME.assign(school=FRAME["school"] + 40 * copy) for copy in range(5)], ignore_index=True)
     data = fitted(name).simulate(given=given, seed=0)
-    assert not shows_misfit(analysis.bivariate_residuals(MODELS[name]().fit(data, SEARCH), data))
+    assert not may_misfit(analysis.bivariate_residuals(MODELS[name]().fit(data, SEARCH), data))
 
 
 def test_replicates_single_out_correlated_measurements():

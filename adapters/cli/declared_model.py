@@ -12,14 +12,14 @@ from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM
 from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
 from pgm_hlc.core.provenance import read_provenances
 from pgm_hlc.estimators.diagnostics import DROPPED_DESIGN
-from pgm_hlc.model.inheritance import recall_categories, recall_orders, warn_of_untied_waves
+from pgm_hlc.model.inheritance import recall_categories, warn_of_untied_waves
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing, suggestion
 
 from ..model_files.formats import is_model_file
 from ..model_files.trees import read_tree, with_labels_of
 from ..tables.cells import TableCells
-from ..tables.codebook import Codebook, Entry, Role
+from ..tables.codebook import Codebook, Role
 from ..tables.reading import as_codebook
 from ..tables.roles import Roles
 from .data import ChosenData, checked_states, choose, open_source, read_dataset
@@ -30,14 +30,16 @@ from .remembered import (
     labels_to_keep,
     open_like_the_first,
     own_roles,
-    remembered_codebook,
     remembered_roles,
     remembered_weight,
+    with_orders,
+    with_saved_entries,
+    with_saved_families,
 )
 
 
 def read_model_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
-    """The model is not yet fitted. Of a range of classes, it has the first number."""
+    """Return the model, not yet fitted, and its data. A range of classes is left to the caller."""
     if args.two_step and args.covariates_of:
         raise ValueError("--two-step leaves the covariates out of the model, but --covariates-of puts them in.")
     if args.wave and args.columns and not args.tree:
@@ -94,7 +96,12 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     leaves = [node for node, n_children in tree.out_degree if n_children == 0]
     cells, codebook = open_like_the_first(args, tree)
     formulas = read_formulas(cells, args, saved, _upper_of(tree))
-    codebook = _with_saved_entries(args, cells, codebook, tree, saved)
+    codebook = with_saved_entries(cells, codebook, tree)
+    if is_model_file(args.tree) and "family" not in args.without:
+        codebook = with_saved_families(args, codebook, tree)
+    if args.two_step:
+        codebook = _with_saved_categories(args, cells, codebook, tree)
+    codebook = _with_saved_roles(cells, codebook, tree, saved)
     args = _with_saved_design(args, cells, codebook, tree)
     second_step = _saved_second_step(args, cells, codebook, tree, formulas)
     if second_step:
@@ -126,7 +133,9 @@ def _bare_model(args: Namespace, tree: LatentTreeModel, dataset: ChosenData) -> 
         return bare
     if _upper_of(bare) is None:
         raise ValueError("--upper-classes counts the classes of clusters. Name each row's cluster with --nested-in.")
-    return LatentTreeModel(bare, latent_card={_upper_of(bare): _first_count(args.upper_classes)})
+    if isinstance(args.upper_classes, range):  # The fit with as many classes as the tree has will keep their names.
+        return bare
+    return LatentTreeModel(bare, latent_card={_upper_of(bare): args.upper_classes})
 
 
 def _first_count(counts: Any) -> Any:
@@ -144,28 +153,8 @@ def _declarations_to_keep(tree: LatentTreeModel, without: Collection[str], has_o
     return Declarations(**{keyword: keywords[keyword] for flag, keyword in by_flag.items() if flag not in without})
 
 
-def _with_saved_entries(
-    args: Namespace, cells: TableCells, codebook: Codebook, tree: LatentTreeModel, saved: Declarations
-) -> Codebook:
-    """Return `codebook` with what the tree knows of the columns. Its declarations win over those of DATA itself."""
-    remembered = {
-        name: replace(entry, role=None, family=None if name in tree else entry.family)
-        for name, entry in remembered_codebook(tree).entries.items()
-        if name in cells.texts
-    }
-    codebook = Codebook(entries=remembered) | codebook
-    if is_model_file(args.tree) and "family" not in args.without:
-        stated = as_codebook(args.codebook)
-        declared = [name for name in tree if name in saved.families or (tree.cpds and codebook[name].family)]
-        families = {name: Entry(family=stated[name].family or saved.family_of(name).name) for name in declared}
-        codebook |= Codebook(entries=families)
-    scales = _scales_to_state(tree)
-    if args.two_step:  # The new model will not hold the covariates, and so not their categories.
-        numbers = [name for name, entry in as_codebook(args.codebook).entries.items() if entry.is_numeric]
-        categories = recall_categories(tree)
-        scales |= {name: categories[name] for name in categories if name in cells.texts and name not in numbers}
-    unordered = [name for name in scales if not codebook[name].order and not codebook[name].labels]
-    codebook |= Codebook(entries={name: Entry(order=scales[name]) for name in unordered})
+def _with_saved_roles(cells: TableCells, codebook: Codebook, tree: LatentTreeModel, saved: Declarations) -> Codebook:
+    """Return `codebook` with the tree's group, clusters and outcomes, where it names none of its own."""
     roles = Roles.of(codebook)
     outcomes = [name for name in remembered_roles(tree).outcomes if name in cells.texts]
     return replace(
@@ -176,13 +165,12 @@ def _with_saved_entries(
     ).stated_in(codebook)
 
 
-def _scales_to_state(tree: LatentTreeModel) -> dict[str, list[Any]]:
-    """Return the tree's orders of answers, except those of rising numbers, which the cells give by themselves."""
-    return {
-        str(name): [str(label) if isinstance(label, bool) else label for label in scale]
-        for name, scale in recall_orders(tree).items()
-        if any(isinstance(label, str | bool) for label in scale) or scale != sorted(scale)
-    }
+def _with_saved_categories(args: Namespace, cells: TableCells, codebook: Codebook, tree: LatentTreeModel) -> Codebook:
+    """State the categories of the tree's covariates, for a model that will not hold them."""
+    stated = as_codebook(args.codebook)
+    categories = recall_categories(tree)
+    kept = [name for name in categories if name in cells.texts and not stated[name].is_numeric]
+    return with_orders(codebook, {name: categories[name] for name in kept})
 
 
 def _refuse_numbers_for_categories(args: Namespace, model: LatentTreeModel) -> None:

@@ -1,7 +1,7 @@
 """What a saved model knows of the table that it was fitted to."""
 
 from argparse import Namespace
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,10 +10,12 @@ from pgm_hlc.core.entries import AUXILIARY, ENTRY, LAYOUT
 from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.data.formulas import columns_of, computed_columns
 from pgm_hlc.data.frames import States
+from pgm_hlc.model.inheritance import recall_orders
 
 from ..tables.cells import TableCells
 from ..tables.codebook import Codebook, Entry, Layout
 from ..tables.evidence import codebook_of
+from ..tables.reading import as_codebook
 from ..tables.roles import Roles
 from ..tables.spelling import tidy
 from .data import Choice, open_source
@@ -40,6 +42,40 @@ def open_like_the_first(args: Namespace, model: LatentTreeModel) -> tuple[TableC
 def remembered_codebook(model: LatentTreeModel) -> Codebook:
     entries = {heading(node): entry for node, entry in model.nodes(data=ENTRY) if entry}
     return codebook_of(_auxiliary(model, "entries", dict, dict) | entries)
+
+
+def with_saved_entries(cells: TableCells, codebook: Codebook, tree: LatentTreeModel) -> Codebook:
+    """Return `codebook` with how the tree's columns were read: their gap codes, labels, wording and order."""
+    remembered = {
+        name: replace(entry, role=None, family=None if name in tree else entry.family)
+        for name, entry in remembered_codebook(tree).entries.items()
+        if name in cells.texts
+    }
+    return with_orders(Codebook(entries=remembered) | codebook, _scales_to_state(tree))
+
+
+def with_saved_families(args: Namespace, codebook: Codebook, tree: LatentTreeModel) -> Codebook:
+    """Return `codebook` with the tree's families, which win over those of DATA itself, but not of `--codebook`."""
+    saved = tree.declarations
+    stated = as_codebook(args.codebook)
+    declared = [name for name in tree if name in saved.families or (tree.cpds and codebook[name].family)]
+    families = {name: Entry(family=stated[name].family or saved.family_of(name).name) for name in declared}
+    return codebook | Codebook(entries=families)
+
+
+def with_orders(codebook: Codebook, orders: Mapping[str, list[Any]]) -> Codebook:
+    """Return `codebook` with these orders of answers, for the columns whose order it leaves open."""
+    unordered = [name for name in orders if not codebook[name].order and not codebook[name].labels]
+    return codebook | Codebook(entries={name: Entry(order=orders[name]) for name in unordered})
+
+
+def _scales_to_state(tree: LatentTreeModel) -> dict[str, list[Any]]:
+    """Return the tree's orders of answers, except those of rising numbers, which the cells give by themselves."""
+    return {
+        str(name): [str(label) if isinstance(label, bool) else label for label in scale]
+        for name, scale in recall_orders(tree).items()
+        if any(isinstance(label, str | bool) for label in scale) or scale != sorted(scale)
+    }
 
 
 def known_labels(model: LatentTreeModel) -> States:

@@ -124,6 +124,8 @@ def _describe_model(assumed: Assumptions) -> Iterator[str]:
 
 def _describe_clusters(assumed: Assumptions, upper: Hashable) -> str:
     schema = assumed.schema
+    if len(schema.states[upper]) == 1:
+        return f"Rows were nested in {schema.declarations.nested_in}, but all clusters belonged to one class."
     children = [node for node, parent in assumed.fit.parents.items() if parent == upper]
     latents = [node for node in children if node in schema.latents]
     columns = [node for node in children if node not in schema.latents]
@@ -209,7 +211,7 @@ def _describe_search(model: DAG, fit: Fit, record: FitRecord) -> Iterator[str]:
     elif LEARNED in model.graph:
         yield from _describe_earlier_search(model.graph[LEARNED], record)
         if RESIZED in model.graph:
-            yield "The numbers of classes were set afterwards, and not by that search."
+            yield "The model departs from that search's result in its latent variables or their numbers of classes."
     target = f"{'pseudo-' * (record.weighting == 'sampling')}likelihood"
     target += ", with pseudo-counts as a prior," * bool(np.any(fit.specification.prior))
     yield f"The {target} was maximised by the EM algorithm (Dempster, Laird and Rubin 1977)."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -27,7 +27,7 @@ from ..core.record import reconcile
 from ..core.schema import Schema
 from ..data.sample import Sample, as_lasting_sample, as_sample
 from ..data.weights import Weights, WeightType
-from ..estimators.given import read_fixed, read_init_cpds
+from ..estimators.given import read_fixed, read_init_cpds, read_state_names
 from ..estimators.global_search import GlobalSearchEM, UnreplicatedWarning
 from ..estimators.schemas import KnownCpds, learn_schema
 from ..estimators.tree_em import TreeEM, remembered_em
@@ -76,6 +76,7 @@ def compare_cardinalities(
     latent: Hashable | None = None,
     *,
     weight_type: WeightType = None,
+    state_names: Mapping[Hashable, Sequence[Any]] | None = None,
     effort: float = 1.0,
     seed: Seed = 0,
     n_jobs: int | None = -1,
@@ -97,6 +98,8 @@ def compare_cardinalities(
     latent
         Which latent, if the model has several. The latents of all waves, and any that are tied, change together.
         In a multilevel model it is by default that of the rows.
+    state_names
+        The answers of some columns, as in `TreeEM`.
     effort, seed
         As in `GlobalSearchEM`.
     n_jobs, show_progress
@@ -122,6 +125,7 @@ def compare_cardinalities(
     return fit_cardinalities(
         *(model, data, sample_weight, cardinalities, latent),
         weight_type=weight_type,
+        state_names=state_names,
         effort=effort,
         seed=seed,
         n_jobs=n_jobs,
@@ -138,6 +142,7 @@ def fit_cardinalities(
     latent: Hashable | None = None,
     *,
     weight_type: WeightType = None,
+    state_names: Mapping[Hashable, Sequence[Any]] | None = None,
     effort: float = 1.0,
     seed: Seed = 0,
     n_jobs: int | None = -1,
@@ -148,8 +153,10 @@ def fit_cardinalities(
 
     Parameters
     ----------
-    model, data, sample_weight, cardinalities, latent, weight_type, effort, seed, n_jobs, show_progress, **keywords
+    model, data, sample_weight, cardinalities, latent, weight_type, state_names
         As for `compare_cardinalities`.
+    effort, seed, n_jobs, show_progress, **keywords
+        Likewise.
 
     Returns
     -------
@@ -160,7 +167,7 @@ def fit_cardinalities(
     rng = read_seed(seed)
     template = _read_template(model, keywords)
     varied = find_varied(template, latent)
-    em = remembered_em(template, show_progress=show_progress)
+    em = remembered_em(template, state_names=state_names, show_progress=show_progress)
     _check_nothing_is_tied_to_the_classes(template, varied)
     largest = read_latent_cardinalities(template) | read_latent_card(dict.fromkeys(varied, counts[-1]), varied)
     if isinstance(data, Results):
@@ -232,9 +239,10 @@ def _check_rows(model: DAG, cards: dict[Hashable, int], sample: Sample, em: Tree
     largest = LatentTreeModel(model, latent_card=cards)
     known = KnownCpds(initial, initial, own, read_inherited(largest), read_fixed(em.fixed, model))
     with warnings.catch_warnings(action="ignore", category=SpecificationWarning):  # Each fit gives its own.
-        schema = learn_schema(None, cards, largest, sample, known, em.m_step_estimator).schema
+        schema = learn_schema(em.state_names, cards, largest, sample, known, em.m_step_estimator).schema
     _ = schema.specification  # Raises if too large.
-    em.state_names = {name: list(schema.states[name]) for name in own if name not in schema.declarations.numeric}
+    kept = {name: list(schema.states[name]) for name in own if name not in schema.declarations.numeric}
+    em.state_names = kept | read_state_names(em.state_names, largest)
     rows = reconcile(sample.rows(schema.reader), read_record(model), needs_the_fit=False).with_known_type().announced()
     return as_sample(sample, None, rows.weight_type)
 

@@ -147,7 +147,7 @@ class Declarations:
 
     def with_tied_states(self, parents: Mapping[Hashable, Hashable | None]) -> NodeSets:
         """Return the sets of nodes whose states ties make the same: the tied nodes, and their parents."""
-        above = (tuple(parents[node] for node in tie) for tie in self.tied)
+        above = (tuple(parents[node] for node in tie) for tie in self.tied if parents[tie[0]] is not None)
         return join_sets((*self.tied, *above)) if self.tied else ()
 
     @cached_property

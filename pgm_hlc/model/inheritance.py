@@ -32,7 +32,7 @@ def inherit(model: DAG, source: Any) -> dict[Hashable, Cpd]:
     if categories := {text: levels for text, levels in recall_levels(source, {}).items() if levels}:
         model.graph[CATEGORIES] = categories
     cards = read_latent_cardinalities(model)
-    if LEARNED in model.graph and not cards.items() >= _cards_of_rows(source).items():
+    if LEARNED in model.graph and _cards_of_rows(model) != _cards_of_rows(source):
         model.graph[RESIZED] = True
     cpds = read_inherited(source) | read_distributions(source)
     for latent, card in cards.items():

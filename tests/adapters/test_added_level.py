@@ -42,7 +42,7 @@ def test_a_learned_tree_gets_a_level_with_its_own_classes_and_covariates(run):
     nested = LatentTreeModel.load("o.json")
     assert nested.latent_card == {**learned.latent_card, "Upper": 3}
     assert nested.declarations.covariates == {"Upper": "size", "H1": "x"}
-    assert "set afterwards" not in methods_paragraph(nested)
+    assert "departs from" not in methods_paragraph(nested)
     assert "with --nested-in" in run("fit t.csv --tree m.json --upper-classes 3", status=1).err
 
 

@@ -10,11 +10,21 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from pgm_hlc import LatentTreeModel, LatentTreeSearch, Sample, SpecificationWarning, TreeEM, analysis, log_likelihood
+from pgm_hlc import (
+    Gaussian,
+    LatentTreeModel,
+    LatentTreeSearch,
+    Sample,
+    SpecificationWarning,
+    TreeEM,
+    analysis,
+    log_likelihood,
+    n_parameters,
+)
 from pgm_hlc_adapters import LatentTreeClustering, LatentTreeImputer
 from pgm_hlc_adapters.report import Report, methods_paragraph
 
-from ..seams import ITEMS, survey
+from ..seams import ITEMS, WAVES, survey
 from .test_cli_saved_trees import PLUGIN, WAITS
 
 DATA = survey()
@@ -411,7 +421,7 @@ def test_the_methods_say_if_the_classes_of_a_learned_tree_were_set_afterwards():
     learned = LatentTreeSearch(seed=0, columns=ITEMS).fit(DATA).model_
     for n_classes in 1, 2:
         LatentTreeModel(learned, latent_card=n_classes).fit(DATA).save("m.json")
-        assert ("set afterwards" in methods_paragraph(LatentTreeModel.load("m.json"))) == (n_classes == 1)
+        assert ("departs from" in methods_paragraph(LatentTreeModel.load("m.json"))) == (n_classes == 1)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -509,3 +519,51 @@ def test_a_refit_keeps_labels_that_a_file_alone_would_merge_or_erase(run, column
     refit = LatentTreeModel.load("n.json")
     assert (refit.states["a"], terms_of(refit)) == (model.states["a"], terms_of(model))
     assert log_likelihood(refit, rows) == pytest.approx(log_likelihood(model, rows), abs=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::pgm_hlc.UnreplicatedWarning")
+@pytest.mark.parametrize("command", ["fit t.csv --tree m.json", "learn t.csv --start m.json"])
+def test_a_saved_model_passes_on_how_its_columns_were_read(run, command):
+    rows = DATA[[*ITEMS, "scale", "y"]].assign(scale=DATA["scale"].mask(DATA.index < 40))
+    rows.fillna({"scale": 5}).astype({"scale": int}).to_csv("t.csv", index=False)
+    run("fit t.csv --classes 2 --missing 5 --family ordinal scale --family gaussian y --equal-variances --out m.json")
+    families = {"scale": "ordinal", "y": Gaussian(equal_variances=True)}
+    expected = log_likelihood(classes(list(rows), families=families).fit(rows), rows)
+    for options in "", "--family gaussian y":
+        run(f"{command} {options} --effort 0.1 --out n.json")
+        model = LatentTreeModel.load("n.json")
+        assert model.states["scale"] == [1, 2, 3, 4]
+        assert log_likelihood(model, rows) == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", range(3))
+def test_a_range_of_upper_classes_keeps_the_names_of_both_levels(run, seed):
+    model = classes(nested_in="school", upper_classes=2).fit(DATA)
+    for latent in "Upper", "Class":
+        model = model.rename_classes(["x", "y"], latent).reorder_classes(["y", "x"], latent)
+    model.save("m.json")
+    run(f"{REFIT} --upper-classes 1..2 --effort 0.1 --seed {seed}")
+    expected = model.predict_probability(DATA)
+    pd.testing.assert_frame_equal(LatentTreeModel.load("n.json").predict_probability(DATA), expected, atol=0.01)
+
+
+def test_a_comparison_of_class_counts_takes_the_answers_of_a_column():
+    fits = analysis.fit_cardinalities(ITEMS, DATA, cardinalities=[1, 2], state_names={"a": [1, 0, 2]})
+    assert [model.states["a"] for model in fits.models.values()] == [[1, 0, 2]] * 2
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_methods_know_of_a_level_that_has_lost_its_clusters_or_has_one_class():
+    nested = LatentTreeModel(LatentTreeSearch(seed=0, columns=ITEMS).fit(DATA).model_, nested_in="school")
+    assert "departs from" in methods_paragraph(LatentTreeModel(nested, nested_in=None).fit(DATA))
+    single = methods_paragraph(LatentTreeModel(nested, latent_card={"Upper": 1}).fit(DATA))
+    assert "all clusters belonged to one class" in single
+    assert "departs from" not in single
+
+
+def test_the_roots_of_a_forest_can_be_tied():
+    edges = [(latent, name) for latent, wave in zip("HI", WAVES, strict=True) for name in wave]
+    model = LatentTreeModel(edges, tied=[("H", "I")]).fit(DATA)
+    assert_allclose(model.get_cpds("H").values, model.get_cpds("I").values)
+    assert n_parameters(model) == 1 + 6 * 2

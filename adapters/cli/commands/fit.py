@@ -1,11 +1,10 @@
 """`pgm-hlc fit`: estimate a model of a given shape, or compare numbers of classes."""
 
-import warnings
 from argparse import Namespace
 from collections.abc import Hashable
 from typing import Literal
 
-from pgm_hlc import LatentTreeModel, TreeEM, analysis
+from pgm_hlc import LatentTreeModel, analysis
 from pgm_hlc.model.summary import describe_latents
 
 from ...report.text import cardinality_table, describe_fit, describe_sample
@@ -57,17 +56,22 @@ def _compare(
     args: Namespace, model: LatentTreeModel, dataset: ChosenData, counts: range, latent: Hashable | None
 ) -> LatentTreeModel:
     sample = dataset.sample
-    with warnings.catch_warnings(action="ignore"):  # This fit only declares the states, and the others warn again.
-        model.fit(sample, TreeEM(checked_states(dataset, model), max_iter=1, seed=args.seed))
     table, models = analysis.fit_cardinalities(
-        model, sample, cardinalities=counts, latent=latent, effort=args.effort, seed=args.seed, n_jobs=args.jobs
+        model,
+        sample,
+        cardinalities=counts,
+        latent=latent,
+        state_names=checked_states(dataset, model),
+        effort=args.effort,
+        seed=args.seed,
+        n_jobs=args.jobs,
     )
     best = min(models, key=lambda n_classes: table["bic"][n_classes])
     choice = f"BIC is lowest at K = {best}."
     if best == counts[-1]:
         choice += " That is the end of the range, so try more classes, or learn a tree."
     lines = [
-        describe_sample(args.data, sample, model),
+        describe_sample(args.data, sample, models[best]),
         f"\n{cardinality_table(table).to_string(index=False)}\n",
         choice,
     ]

@@ -5,30 +5,29 @@ from argparse import Namespace
 from itertools import chain
 
 from pgm_hlc import HLCModel, LatentTreeModel, LatentTreeSearch
+from pgm_hlc.core.declarations import NOTHING_DECLARED
 from pgm_hlc.model.summary import describe_tree
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import counted
 
+from ...model_files.formats import is_model_file
 from ...model_files.trees import read_tree, with_labels_of
 from ...report.text import describe_fit, describe_sample
 from ..data import ChosenData, choose, open_source, read_dataset
 from ..declared_model import fit_model
 from ..keywords import read_families
 from ..outputs import check_outputs, check_writable_as, deliver
-from ..remembered import labels_to_keep
+from ..remembered import labels_to_keep, open_like_the_first, with_saved_entries, with_saved_families
 
 
 def run(args: Namespace) -> None:
     check_outputs(args, inputs=[args.data, args.codebook, args.start])
-    cells, codebook = open_source(args)
-    choice = choose(cells, codebook, args)
     saved = read_tree(args.start, args.name_prefix) if args.start else None
-    dataset = read_dataset(args, cells, choice, known=None if saved is None else labels_to_keep(saved, choice, {}))
+    dataset = _read_data(args, saved)
     group = dataset.roles.group
     _check_options(args, dataset)
     start = None if saved is None else _as_start(args, saved, dataset)
-    of_start = {} if start is None else start.declarations.families
-    families = {name: of_start[name] for name in dataset.items if name in of_start} | read_families(args, dataset)
+    families = read_families(args, dataset, NOTHING_DECLARED if start is None else start.declarations)
     check_writable_as(args.out, dataset, LatentTreeModel.latent_class(dataset.items, 1, families=families, group=group))
     sample = dataset.sample
     search = LatentTreeSearch(
@@ -67,6 +66,17 @@ def run(args: Namespace) -> None:
     deliver(args, model, sample, lines)
     if search.interrupted_:
         raise KeyboardInterrupt
+
+
+def _read_data(args: Namespace, saved: LatentTreeModel | None) -> ChosenData:
+    """Read DATA, and the columns of a saved model as they were read for it."""
+    if saved is None or not is_model_file(args.start):
+        cells, codebook = open_source(args)
+        return read_dataset(args, cells, choose(cells, codebook, args))
+    cells, codebook = open_like_the_first(args, saved)
+    codebook = with_saved_families(args, with_saved_entries(cells, codebook, saved), saved)
+    choice = choose(cells, codebook, args)
+    return read_dataset(args, cells, choice, known=labels_to_keep(saved, choice, {}))
 
 
 def _check_options(args: Namespace, dataset: ChosenData) -> None:

@@ -104,7 +104,9 @@ def choose(
     """Apply the flags that say what columns are. A model's `leaves` replace `--columns`."""
     wanted = sources_of(cells, codebook, leaves) or args.columns
     if leaves and (ignored := set(wanted).intersection(expand(cells, args.ignore))):
-        raise ValueError(f"The leaves of --tree or --wave are the columns, so --ignore cannot drop {listing(ignored)}.")
+        raise ValueError(
+            f"The leaves of a tree or of --wave are the columns, so --ignore cannot drop {listing(ignored)}."
+        )
     flagged = choose_roles(cells, Roles(in_formulas=in_formulas), args).by_column
     cells.require(flagged)
     if both := [name for name in wanted if name in flagged]:

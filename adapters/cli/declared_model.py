@@ -11,31 +11,18 @@ import networkx as nx
 from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM
 from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
 from pgm_hlc.core.provenance import read_provenances
-from pgm_hlc.estimators.diagnostics import DROPPED_DESIGN
+from pgm_hlc.data.formulas import columns_of
 from pgm_hlc.model.inheritance import recall_categories, warn_of_untied_waves
-from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing, suggestion
 
 from ..model_files.formats import is_model_file
-from ..model_files.trees import read_tree, with_labels_of
-from ..tables.cells import TableCells
-from ..tables.codebook import Codebook, Role
+from ..model_files.trees import with_labels_of
 from ..tables.reading import as_codebook
 from ..tables.roles import Roles
 from .data import ChosenData, checked_states, choose, open_source, read_dataset
-from .keywords import FormulasByKeyword, columns_in, read_formulas, read_keywords, read_waves
-from .remembered import (
-    heading,
-    heading_or_none,
-    labels_to_keep,
-    open_like_the_first,
-    own_roles,
-    remembered_roles,
-    remembered_weight,
-    with_orders,
-    with_saved_entries,
-    with_saved_families,
-)
+from .keywords import columns_in, read_formulas, read_keywords, read_waves
+from .remembered import formulas_of_rows, heading_or_none, own_roles, upper_of
+from .saved_tree import SavedTree, labels_to_keep, open_with_tree, saved_second_step, with_saved_categories
 
 
 def read_model_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
@@ -88,29 +75,27 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
         raise ValueError("--same-items and --no-same-items are for --classes. In a tree, --tied makes columns alike.")
     if args.columns:
         raise ValueError("The leaves of --tree are the columns. Leave out --columns, and edit the tree.")
-    tree = read_tree(args.tree, args.name_prefix)
-    saved = _declarations_to_keep(tree, args.without, has_other_group=bool(args.group))
+    source = open_with_tree(args, args.tree)
+    tree, saved, cells, codebook, args = source
     _warn_of_freed_tables(args, tree)
-    if _design_of(tree).keys() & args.without:
-        warnings.filterwarnings("ignore", DROPPED_DESIGN)
-    leaves = [node for node, n_children in tree.out_degree if n_children == 0]
-    cells, codebook = open_like_the_first(args, tree)
-    formulas = read_formulas(cells, args, saved, _upper_of(tree))
-    codebook = with_saved_entries(cells, codebook, tree)
-    if is_model_file(args.tree) and "family" not in args.without:
-        codebook = with_saved_families(args, codebook, tree)
+    is_replaced = bool(args.covariates or args.two_step) or _has_other_covariates(args, tree)
+    formulas = read_formulas(cells, args, _less_covariates_of_rows(saved, tree) if is_replaced else saved)
     if args.two_step:
-        codebook = _with_saved_categories(args, cells, codebook, tree)
-    codebook = _with_saved_roles(cells, codebook, tree, saved)
-    args = _with_saved_design(args, cells, codebook, tree)
-    second_step = _saved_second_step(args, cells, codebook, tree, formulas)
+        codebook = with_saved_categories(source, codebook)
+    roles = Roles.of(codebook)
+    codebook = replace(
+        roles,
+        group=roles.group or heading_or_none(saved.group),
+        nested_in=roles.nested_in or heading_or_none(saved.nested_in),
+    ).stated_in(codebook)
+    second_step = _second_step(source)
     if second_step:
         args = Namespace(**vars(args) | {"covariates": [second_step], "two_step": True})
-    choice = choose(cells, codebook, args, leaves, columns_in(formulas))
-    dataset = read_dataset(args, cells, choice, leaves, labels_to_keep(tree, choice, formulas))
+    choice = choose(cells, codebook, args, source.leaves, columns_in(formulas))
+    dataset = read_dataset(args, cells, choice, source.leaves, labels_to_keep(tree, choice, formulas))
     bare = _bare_model(args, tree, dataset)
     _require_latents(args, bare.latents)
-    of_rows = [node for node in bare.latents if node != _upper_of(bare)]
+    of_rows = [node for node in bare.latents if node != upper_of(bare)]
     keywords = read_keywords(args, dataset, formulas, saved, of_rows)
     waves = [latent for wave in args.wave for latent in wave] or saved.waves
     if args.same_transitions:
@@ -123,6 +108,29 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     return model, dataset
 
 
+def _has_other_covariates(args: Namespace, tree: LatentTreeModel) -> bool:
+    """Return whether `--codebook` has covariates that are not those of the tree. The same ones keep its formulas."""
+    stated = set(as_codebook(args.codebook).named("covariate"))
+    of_rows = {name for formula in formulas_of_rows(tree) for name in columns_of(formula)}
+    return bool(stated) and not of_rows <= stated <= set(own_roles(tree).in_formulas)
+
+
+def _less_covariates_of_rows(saved: Declarations, tree: LatentTreeModel) -> Declarations:
+    of_clusters = {latent: formula for latent, formula in saved.covariates.items() if latent == upper_of(tree)}
+    return replace(saved, covariates=of_clusters)
+
+
+def _second_step(source: SavedTree) -> str | None:
+    """Return the covariates that `--two-step` takes out of the tree, or else those that it kept for a report."""
+    args = source.args
+    own = formulas_of_rows(source.tree)
+    if not (args.two_step and own) or args.covariates or Roles.of(source.codebook).covariates:
+        return saved_second_step(source)
+    if len(own) > 1:
+        raise ValueError("The tree's latents have different covariates. Name those of --two-step in --covariates.")
+    return own.pop()
+
+
 def _bare_model(args: Namespace, tree: LatentTreeModel, dataset: ChosenData) -> LatentTreeModel:
     """Return the tree's shape, entries and classes, with its levels and no other declaration."""
     # As in Python, the root of an edge list is the clusters' latent, whereas a model may get one above its own.
@@ -131,46 +139,15 @@ def _bare_model(args: Namespace, tree: LatentTreeModel, dataset: ChosenData) -> 
     bare = LatentTreeModel(source, **keywords)
     if not args.upper_classes:
         return bare
-    if _upper_of(bare) is None:
+    if upper_of(bare) is None:
         raise ValueError("--upper-classes counts the classes of clusters. Name each row's cluster with --nested-in.")
     if isinstance(args.upper_classes, range):  # The fit with as many classes as the tree has will keep their names.
         return bare
-    return LatentTreeModel(bare, latent_card={_upper_of(bare): args.upper_classes})
+    return LatentTreeModel(bare, latent_card={upper_of(bare): args.upper_classes})
 
 
 def _first_count(counts: Any) -> Any:
     return counts[0] if isinstance(counts, range) else counts
-
-
-def _declarations_to_keep(tree: LatentTreeModel, without: Collection[str], has_other_group: bool) -> Declarations:
-    keywords = tree.declarations.keywords
-    by_flag = {option(keyword).removeprefix("--"): keyword for keyword in keywords}
-    known = [*by_flag, *_design_of(tree)]
-    if unknown := [flag for flag in without if flag not in known]:
-        raise ValueError(f"--without names {listing(unknown)}, but the tree declares {listing(known) or 'nothing'}.")
-    if "group" in without and "varying" in by_flag and "varying" not in without and not has_other_group:
-        raise ValueError("The tree has columns that vary by its group. Write --without group varying.")
-    return Declarations(**{keyword: keywords[keyword] for flag, keyword in by_flag.items() if flag not in without})
-
-
-def _with_saved_roles(cells: TableCells, codebook: Codebook, tree: LatentTreeModel, saved: Declarations) -> Codebook:
-    """Return `codebook` with the tree's group, clusters and outcomes, where it names none of its own."""
-    roles = Roles.of(codebook)
-    outcomes = [name for name in remembered_roles(tree).outcomes if name in cells.texts]
-    return replace(
-        roles,
-        group=roles.group or heading_or_none(saved.group),
-        nested_in=roles.nested_in or heading_or_none(saved.nested_in),
-        outcomes=roles.outcomes or outcomes,
-    ).stated_in(codebook)
-
-
-def _with_saved_categories(args: Namespace, cells: TableCells, codebook: Codebook, tree: LatentTreeModel) -> Codebook:
-    """State the categories of the tree's covariates, for a model that will not hold them."""
-    stated = as_codebook(args.codebook)
-    categories = recall_categories(tree)
-    kept = [name for name in categories if name in cells.texts and not stated[name].is_numeric]
-    return with_orders(codebook, {name: categories[name] for name in kept})
 
 
 def _refuse_numbers_for_categories(args: Namespace, model: LatentTreeModel) -> None:
@@ -181,57 +158,6 @@ def _refuse_numbers_for_categories(args: Namespace, model: LatentTreeModel) -> N
             f"The codebook makes {name!r} a number, but {args.tree} has it as categories. For one slope, put it in "
             "I() in the formula."
         )
-
-
-def _upper_of(tree: LatentTreeModel) -> Hashable | None:
-    return None if tree.declarations.nested_in is None else tree.get_roots()[0]
-
-
-def _design_of(tree: LatentTreeModel) -> dict[Role, str]:
-    """Return the columns of the weight, the strata and the clusters of its fit, by their flags."""
-    record = tree.fit_record
-    if record is None:
-        return {}
-    columns: dict[Role, Hashable] = {
-        "weight": record.weight_column,
-        "strata": record.strata_column,
-        "clusters": record.cluster_column,
-    }
-    return {flag: heading(column) for flag, column in columns.items() if column is not None}
-
-
-def _with_saved_design(args: Namespace, cells: TableCells, codebook: Codebook, tree: LatentTreeModel) -> Namespace:
-    """Return `args` with those parts of the fit's design that DATA has, and that nothing else replaces."""
-    flags = vars(args).copy()
-    for flag, column in _design_of(tree).items():
-        if flag in args.without or flags[flag] or codebook.named(flag):
-            continue
-        if column not in cells.texts:
-            warnings.warn(f"{args.data} has no column {column!r}, so this fit has no --{flag}.", stacklevel=2)
-            continue
-        flags[flag] = column
-        if flag == "weight":
-            flags["weight_type"] = args.weight_type or remembered_weight(tree)[column].weight_type
-    return Namespace(**flags)
-
-
-def _saved_second_step(
-    args: Namespace, cells: TableCells, codebook: Codebook, tree: LatentTreeModel, formulas: FormulasByKeyword
-) -> str | None:
-    """Return the covariates that the tree kept for a report or `--two-step` takes out, unless others are given."""
-    if args.covariates or Roles.of(codebook).covariates:
-        return None
-    own = {formula for node, formula in tree.declarations.covariates.items() if node != _upper_of(tree)}
-    if args.two_step and own:
-        if len(own) > 1:
-            raise ValueError("The tree's latents have different covariates. Name those of --two-step in --covariates.")
-        return own.pop()
-    formula = remembered_roles(tree).covariates
-    if formula is None:
-        return None
-    columns = set(Roles(covariates=formula).by_column)
-    in_a_model = {*own_roles(tree).in_formulas, *columns_in(formulas)}
-    return formula if columns <= set(cells.names) and not columns <= in_a_model else None
 
 
 def _warn_of_freed_tables(args: Namespace, tree: LatentTreeModel) -> None:

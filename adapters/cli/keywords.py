@@ -1,7 +1,7 @@
 """The flags of `fit` that declare a model, as the keywords of `LatentTreeModel`."""
 
 from argparse import Namespace
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,13 +16,8 @@ from .data import ChosenData
 FormulasByKeyword = dict[str, dict[Any, str]]  # by keyword, and then by node
 
 
-def read_formulas(
-    cells: TableCells, args: Namespace, saved: Declarations, upper: Hashable | None = None
-) -> FormulasByKeyword:
-    """Return the formulas of single nodes: those of the flags, and for other nodes those of the `saved` model.
-
-    `--covariates` and `--two-step` are about the rows, so they leave the formula of its `upper` latent.
-    """
+def read_formulas(cells: TableCells, args: Namespace, saved: Declarations) -> FormulasByKeyword:
+    """Return the formulas of single nodes: those of the flags, and for other nodes those of the `saved` model."""
     flags = {
         "covariates": args.covariates_of,
         "direct_effects": args.direct_effects,
@@ -36,9 +31,8 @@ def read_formulas(
                 flag = option("covariates_of" if keyword == "covariates" else keyword, node)
                 raise ValueError(f"{flag} names what the covariates act on. Add the covariates after it.")
             terms.setdefault(node, []).extend(own)
-        is_replaced = keyword == "covariates" and (args.covariates or args.two_step)
-        inherited = {node: own for node, own in getattr(saved, keyword).items() if node == upper or not is_replaced}
-        formulas[keyword] = inherited | {node: as_one_formula(cells, each) for node, each in terms.items()}
+        flagged = {node: as_one_formula(cells, each) for node, each in terms.items()}
+        formulas[keyword] = {**getattr(saved, keyword), **flagged}
     return formulas
 
 

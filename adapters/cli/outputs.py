@@ -15,6 +15,7 @@ from ..model_files.bif import check_fits_bif, quoted
 from ..model_files.formats import write_model
 from ..report.workbook import is_workbook, load_writer
 from .data import ChosenData, checked_states
+from .remembered import is_in_the_model
 
 Inputs = Sequence[str | Path | None]
 
@@ -106,8 +107,8 @@ def save_report(
     from .reports import build_report
 
     auxiliary = auxiliary_of(sample)
-    if model.declarations.covariates:
-        auxiliary.pop("covariates", None)
+    if "covariates" in auxiliary and is_in_the_model(auxiliary["covariates"], model):
+        del auxiliary["covariates"]
     build_report(model, sample, auxiliary, cardinalities=cardinalities).write(path, title_for(args))
 
 

@@ -1,25 +1,22 @@
 """What a saved model knows of the table that it was fitted to."""
 
 from argparse import Namespace
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
 from pgm_hlc import LatentTreeModel
 from pgm_hlc.core.entries import AUXILIARY, ENTRY, LAYOUT
 from pgm_hlc.core.pgmpy_io import read_fit
-from pgm_hlc.data.formulas import columns_of, computed_columns
+from pgm_hlc.data.formulas import columns_of
 from pgm_hlc.data.frames import States
-from pgm_hlc.model.inheritance import recall_orders
 
 from ..tables.cells import TableCells
 from ..tables.codebook import Codebook, Entry, Layout
 from ..tables.evidence import codebook_of
-from ..tables.reading import as_codebook
 from ..tables.roles import Roles
 from ..tables.spelling import tidy
-from .data import Choice, open_source
-from .keywords import FormulasByKeyword
+from .data import open_source
 
 
 def heading(name: Hashable) -> str:
@@ -44,40 +41,6 @@ def remembered_codebook(model: LatentTreeModel) -> Codebook:
     return codebook_of(_auxiliary(model, "entries", dict, dict) | entries)
 
 
-def with_saved_entries(cells: TableCells, codebook: Codebook, tree: LatentTreeModel) -> Codebook:
-    """Return `codebook` with how the tree's columns were read: their gap codes, labels, wording and order."""
-    remembered = {
-        name: replace(entry, role=None, family=None if name in tree else entry.family)
-        for name, entry in remembered_codebook(tree).entries.items()
-        if name in cells.texts
-    }
-    return with_orders(Codebook(entries=remembered) | codebook, _scales_to_state(tree))
-
-
-def with_saved_families(args: Namespace, codebook: Codebook, tree: LatentTreeModel) -> Codebook:
-    """Return `codebook` with the tree's families, which win over those of DATA itself, but not of `--codebook`."""
-    saved = tree.declarations
-    stated = as_codebook(args.codebook)
-    declared = [name for name in tree if name in saved.families or (tree.cpds and codebook[name].family)]
-    families = {name: Entry(family=stated[name].family or saved.family_of(name).name) for name in declared}
-    return codebook | Codebook(entries=families)
-
-
-def with_orders(codebook: Codebook, orders: Mapping[str, list[Any]]) -> Codebook:
-    """Return `codebook` with these orders of answers, for the columns whose order it leaves open."""
-    unordered = [name for name in orders if not codebook[name].order and not codebook[name].labels]
-    return codebook | Codebook(entries={name: Entry(order=orders[name]) for name in unordered})
-
-
-def _scales_to_state(tree: LatentTreeModel) -> dict[str, list[Any]]:
-    """Return the tree's orders of answers, except those of rising numbers, which the cells give by themselves."""
-    return {
-        str(name): [str(label) if isinstance(label, bool) else label for label in scale]
-        for name, scale in recall_orders(tree).items()
-        if any(isinstance(label, str | bool) for label in scale) or scale != sorted(scale)
-    }
-
-
 def known_labels(model: LatentTreeModel) -> States:
     """Return those of a fitted model's discrete items, its group and its categorical covariates."""
     schema = read_fit(model).schema
@@ -89,16 +52,6 @@ def known_labels(model: LatentTreeModel) -> States:
     return states
 
 
-def labels_to_keep(model: LatentTreeModel, choice: Choice, formulas: FormulasByKeyword) -> States:
-    """Return the known labels of the columns that stay categories in a refit, by their headings."""
-    if len(model.cpds) < len(model):
-        return {}
-    texts = [choice.roles.covariates, *(text for by_node in formulas.values() for text in by_node.values())]
-    computed = {name for text in filter(None, texts) for name in computed_columns(text)}
-    known = {heading(name): labels for name, labels in known_labels(model).items()}
-    return {name: known[name] for name in known if name not in computed and not choice.codebook[name].is_numeric}
-
-
 def own_roles(model: LatentTreeModel) -> Roles:
     """The columns that the model is conditional on."""
     declared = model.declarations
@@ -106,6 +59,22 @@ def own_roles(model: LatentTreeModel) -> Roles:
     return Roles(
         group=heading_or_none(declared.group), nested_in=heading_or_none(declared.nested_in), in_formulas=in_formulas
     )
+
+
+def upper_of(model: LatentTreeModel) -> Hashable | None:
+    """Return the latent of the clusters, if the model has one."""
+    return None if model.declarations.nested_in is None else model.get_roots()[0]
+
+
+def formulas_of_rows(model: LatentTreeModel) -> set[str]:
+    """Return the formulas that predict the classes of the rows. Direct effects and those of clusters do not."""
+    return {formula for latent, formula in model.declarations.covariates.items() if latent != upper_of(model)}
+
+
+def is_in_the_model(formula: str, model: LatentTreeModel) -> bool:
+    """Return whether the covariates that were kept with a model took part in its fit, and so need no second step."""
+    predictors = {name for own in formulas_of_rows(model) for name in columns_of(own)}
+    return set(columns_of(formula)) <= predictors
 
 
 def remembered_roles(model: LatentTreeModel) -> Roles:

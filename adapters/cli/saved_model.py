@@ -28,6 +28,7 @@ from .choices import choose_roles, with_weight
 from .data import build_sample, refuse
 from .remembered import (
     heading,
+    is_in_the_model,
     known_labels,
     open_like_the_first,
     own_roles,
@@ -100,8 +101,8 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
     roles = choose_roles(cells, replace(roles, **stated), args)
     if not for_analysis:
         roles = replace(roles, covariates=None, outcomes=())
-    elif not args.covariates and set(Roles(covariates=roles.covariates).by_column) <= set(roles.in_formulas):
-        roles = replace(roles, covariates=None)  # They are part of the model.
+    elif roles.covariates and not args.covariates and is_in_the_model(roles.covariates, model):
+        roles = replace(roles, covariates=None)
 
     data = _read_evidence(args, model, cells, codebook, roles)
     attach_entries(data, {}, {}, roles.auxiliary)

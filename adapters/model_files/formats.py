@@ -11,6 +11,8 @@ from pgmpy.factors.discrete import TabularCPD
 
 from pgm_hlc import LatentTreeModel
 from pgm_hlc.core.declarations import DECLARATIONS
+from pgm_hlc.core.entries import LEARNED
+from pgm_hlc.core.learned import departs_from_search, mark_learned
 from pgm_hlc.core.pgmpy_io import relabel_table
 from pgm_hlc.model.formats import FILE_TYPES
 from pgm_hlc.support.atomic import FilePath
@@ -79,6 +81,8 @@ def relabelled(
     graph.graph[DECLARATIONS] = model.declarations.renamed(names)
     result = LatentTreeModel(graph)
     result.add_cpds(*(relabel_table(cpd, names, states) for cpd in model.cpds if isinstance(cpd, TabularCPD)))
+    if LEARNED in model.graph and not departs_from_search(model):  # Other names do not make another tree.
+        mark_learned(result, model.graph[LEARNED])
     return result
 
 

@@ -16,7 +16,7 @@ from pgmpy.base import DAG
 
 from pgm_hlc import FitRecord, LatentTreeModel, LeftOutWarning, analysis
 from pgm_hlc.analysis import CardinalityFits, Results
-from pgm_hlc.analysis.cardinalities import find_varied
+from pgm_hlc.analysis.cardinalities import VARIED, find_varied
 from pgm_hlc.analysis.shares import tabulate_shares
 from pgm_hlc.core.assumptions import Assumptions
 from pgm_hlc.core.entries import LEARNED
@@ -273,6 +273,11 @@ class Analyses:
     @cached_property
     def varied(self) -> list[Hashable]:
         """The latents whose number of classes is compared, or none if that is not plain."""
+        given = self.request.cardinalities
+        table = given.table if isinstance(given, CardinalityFits) else given
+        named = table.attrs.get(VARIED, []) if isinstance(table, pd.DataFrame) else []
+        if named and set(named) <= set(self.latents):
+            return list(named)
         try:
             return find_varied(self.model, self.request.latent)
         except ValueError:

@@ -148,7 +148,8 @@ def _class_counts(analyses: Analyses) -> Iterator[ReportFinding]:
     own = next((count for count, row in rows.items() if row["n_parameters"] == analyses.statistics["n_parameters"]), 0)
     text = f"BIC is lowest at K = {best}{' classes' * bool(analyses.of_varied)}{analyses.of_varied}."
     if is_open_ended := best == max(rows):
-        text += f" That is the end of the range, so compare more with {option('cardinalities', range(1, best + 4))}."
+        how = "" if analyses.of_varied else f" with {option('cardinalities', range(1, best + 4))}"
+        text += f" That is the end of the range, so compare more{how}."
     if is_other := own in rows and own != best:
         remedy = f"{best} for that" if analyses.of_varied else option("n_classes", best)
         text += f" This model has {own}. Refit it with {remedy}, or say why you prefer {own}."

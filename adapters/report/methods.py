@@ -11,8 +11,9 @@ from pgmpy.base import DAG
 
 from pgm_hlc import FitRecord
 from pgm_hlc.core.assumptions import Assumptions
-from pgm_hlc.core.entries import LEARNED, RESIZED
+from pgm_hlc.core.entries import LEARNED
 from pgm_hlc.core.fit import Fit
+from pgm_hlc.core.learned import departs_from_search
 from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.core.provenance import read_record
 from pgm_hlc.data.design import describe_design
@@ -210,8 +211,8 @@ def _describe_search(model: DAG, fit: Fit, record: FitRecord) -> Iterator[str]:
         yield "The tree, its latent variables and their numbers of classes were learned from the same data."
     elif LEARNED in model.graph:
         yield from _describe_earlier_search(model.graph[LEARNED], record)
-        if RESIZED in model.graph:
-            yield "The model departs from that search's result in its latent variables or their numbers of classes."
+        if departs_from_search(model):
+            yield "The model departs from that search's result in its structure or its numbers of classes."
     target = f"{'pseudo-' * (record.weighting == 'sampling')}likelihood"
     target += ", with pseudo-counts as a prior," * bool(np.any(fit.specification.prior))
     yield f"The {target} was maximised by the EM algorithm (Dempster, Laird and Rubin 1977)."

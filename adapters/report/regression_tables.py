@@ -59,7 +59,7 @@ def odds_ratios_table(analyses: Analyses) -> Table | None:
     if found["term"].map(str).str.contains("[", regex=False).any():
         note += " A label in brackets is compared with its covariate's reference, the label that has no row."
     if is_undetermined.any():
-        note += " An empty cell is infinite, or the data does not determine it."
+        note += " An empty cell is infinite, or the data does not determine it or the model as a whole."
     if len(fixed) < len(analyses.own_effects):
         note += " One-step effects were fitted with the classes."
     if any(analyses.results.fit.parents[node] is not None for node in analyses.own_effects if node in analyses.latents):

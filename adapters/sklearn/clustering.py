@@ -150,7 +150,8 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         ndarray of shape (n_rows,)
             As from `predict`.
         """
-        return self.fit(X, y, sample_weight, weight_type=weight_type).predict(X)
+        self.fit(X, y, sample_weight, weight_type=weight_type)
+        return self._classify(X, sample_weight, weight_type)
 
     def predict(self, X: TableLike) -> Ints:
         """Each row's most probable class of the chosen latent.
@@ -165,7 +166,11 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         ndarray of shape (n_rows,)
             The classes, with -1 for a row that has no answer.
         """
-        classes = self._evaluate(self._counting_rows(LatentTreeModel.classify, X), X)[self.latent_]
+        return self._classify(X)
+
+    def _classify(self, X: TableLike, sample_weight: ArrayLike | None = None, weight_type: WeightType = None) -> Ints:
+        classify = self._counting_rows(LatentTreeModel.classify, X, sample_weight, weight_type)
+        classes = self._evaluate(classify, X)[self.latent_]
         return classes.to_numpy(dtype=np.int64, na_value=-1, copy=True)
 
     def predict_proba(self, X: TableLike) -> Floats:

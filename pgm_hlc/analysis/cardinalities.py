@@ -45,6 +45,8 @@ from .results import AnalysisData, Results, sample_as_fitted
 
 # Two fits of one maximum differ by less than this in log-likelihood.
 _SAME_MAXIMUM = 0.01
+# The key in a table's `attrs` for the latents whose number of classes it compares.
+VARIED = "latents"
 
 
 class _TableAndModels(NamedTuple):
@@ -204,6 +206,7 @@ def fit_cardinalities(
     replicated = (table["n_agreeing"] > 1) & ~is_beaten
     identified = table.pop("identified").astype("boolean")
     fits = CardinalityFits(table.assign(replicated=replicated, identified=identified), models)
+    fits.table.attrs[VARIED] = varied
     fits.best = best
     return fits
 

@@ -21,8 +21,8 @@ ORDERED = "ordered"
 AUXILIARY = "auxiliary"
 # The graph attribute for the record of the search that chose the tree. It outlasts refits and added declarations.
 LEARNED = "learned"
-# The graph attribute which says that the numbers of classes were set after that search.
-RESIZED = "resized"
+# The graph attribute for the shape that this search found.
+LEARNED_SHAPE = "learned_shape"
 # The graph attribute of an unfitted model for the covariates' categories in the one that it was built from.
 CATEGORIES = "categories"
 # The key in a frame's `attrs`. Its value is one JSON text, since pandas deep-copies `attrs` at most operations.
@@ -84,11 +84,18 @@ def adopt_entries(model: Network, data: object) -> Network:
 
 def copy_entries(source: "nx.DiGraph[Any]", model: Network) -> Network:
     """Give `model` the entries that `source` has for the same nodes and for other columns, and its marks of order."""
-    for attribute in ENTRY, ORDERED:
-        nx.set_node_attributes(model, deepcopy(nx.get_node_attributes(source, attribute)), attribute)
-    for name in source.graph.keys() & {LAYOUT, AUXILIARY, LEARNED, RESIZED}:
-        model.graph[name] = deepcopy(source.graph[name])
+    copy_codebook(source, model)
+    nx.set_node_attributes(model, nx.get_node_attributes(source, ORDERED), ORDERED)
+    for name in source.graph.keys() & {LEARNED, LEARNED_SHAPE}:
+        model.graph[name] = source.graph[name]
     return model
+
+
+def copy_codebook(source: "nx.DiGraph[Any]", model: Network) -> None:
+    """Give a model with other latents what `source` knows of how its table was read."""
+    nx.set_node_attributes(model, deepcopy(nx.get_node_attributes(source, ENTRY)), ENTRY)
+    for name in source.graph.keys() & {LAYOUT, AUXILIARY}:
+        model.graph[name] = deepcopy(source.graph[name])
 
 
 def wording_of(model: "nx.DiGraph[Any]", node: Hashable) -> str:

@@ -11,7 +11,8 @@ import numpy as np
 from pgmpy.base import DAG
 
 from ..core.declarations import Declarations, check_declarations, declare, family_named, read_declarations
-from ..core.entries import AUXILIARY, CATEGORIES, ENTRY, LAYOUT, LEARNED, ORDERED, RESIZED
+from ..core.entries import AUXILIARY, CATEGORIES, ENTRY, LAYOUT, LEARNED, ORDERED
+from ..core.learned import departs_from_search, mark_learned
 from ..core.pgmpy_io import (
     LATENT_CARD,
     find_beyond_tables,
@@ -39,6 +40,7 @@ from .inheritance import inherit_scales
 
 PROVENANCE_FIELDS = ("fixed", "borrowed", "pseudo_counts", "equivalent_sample_size")
 _COLUMN_FIELDS = ("states", "scores", "scale", "equal_variances")
+_EDITED = "edited"
 _NODE_FIELDS = {"name", "latent", LATENT_CARD, "table", ORDERED, ENTRY, *_COLUMN_FIELDS, *PROVENANCE_FIELDS}
 _COLUMNS_OF_RECORD = ("weight_column", "strata_column", "cluster_column")
 _RECORD_KINDS = {"float": (int, float), "int": (int,), "bool": (bool,), "str": (str,), "None": (type(None),)}
@@ -84,8 +86,8 @@ def write_document(model: DAG) -> Record:
         document[AUXILIARY] = model.graph[AUXILIARY]
     if LEARNED in model.graph:
         document[LEARNED] = _record_to_json(model.graph[LEARNED])
-    if RESIZED in model.graph:
-        document[RESIZED] = True
+    if departs_from_search(model):
+        document[_EDITED] = True
     if CATEGORIES in model.graph:
         document[CATEGORIES] = {text: list(map(label_to_json, own)) for text, own in model.graph[CATEGORIES].items()}
     if declared := _declarations_to_json(check_declarations(model)):
@@ -112,6 +114,8 @@ def read_document(document: Record, model_class: Callable[..., Model]) -> Model:
         model.add_cpds(*_as_cpds(schema, tables, provenances))
         unfitted = ((node, column) for node, column in schema.column_of.items() if node not in tables)
         inherit_scales(model, {node: own for node, own in unfitted if own.is_ordered and own.states})
+    if LEARNED in document and not typed(document.get(_EDITED, False), bool, _EDITED):
+        mark_learned(model, model.graph[LEARNED])
     return model
 
 
@@ -197,8 +201,6 @@ def _read_graph(document: Record, records: Mapping[Hashable, Record]) -> "nx.DiG
             graph.graph[name] = typed(document[name], dict, f"the field {name}")
     if LEARNED in document:
         graph.graph[LEARNED] = _read_record(document[LEARNED])
-    if typed(document.get(RESIZED, False), bool, RESIZED):
-        graph.graph[RESIZED] = True
     if CATEGORIES in document:
         graph.graph[CATEGORIES] = {
             text: list(map(label_from_json, typed(labels, list, "a covariate's categories")))

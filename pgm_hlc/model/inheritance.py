@@ -6,7 +6,7 @@ from typing import Any
 from pgmpy.base import DAG
 
 from ..core.declarations import Declarations, read_declarations
-from ..core.entries import CATEGORIES, LEARNED, ORDERED, RESIZED
+from ..core.entries import CATEGORIES, LEARNED, ORDERED
 from ..core.pgmpy_io import (
     Cpd,
     read_distributions,
@@ -32,18 +32,11 @@ def inherit(model: DAG, source: Any) -> dict[Hashable, Cpd]:
     if categories := {text: levels for text, levels in recall_levels(source, {}).items() if levels}:
         model.graph[CATEGORIES] = categories
     cards = read_latent_cardinalities(model)
-    if LEARNED in model.graph and _cards_of_rows(model) != _cards_of_rows(source):
-        model.graph[RESIZED] = True
     cpds = read_inherited(source) | read_distributions(source)
     for latent, card in cards.items():
         if latent in cpds and len(read_states(cpds[latent])[latent]) != card:
             model.nodes[latent].pop(ORDERED, None)
     return {node: cpd.copy() for node, cpd in cpds.items()}
-
-
-def _cards_of_rows(network: DAG) -> dict[Hashable, int]:
-    upper = [] if read_declarations(network).nested_in is None else network.get_roots()
-    return {latent: card for latent, card in read_latent_cardinalities(network).items() if latent not in upper}
 
 
 def add_level(model: DAG) -> None:

@@ -17,7 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..core.builder import build_schema
 from ..core.declarations import Declarations, FamilyChoice, read_declarations, read_families
-from ..core.entries import adopt_entries
+from ..core.entries import adopt_entries, copy_codebook
 from ..core.pgmpy_io import read_fit
 from ..core.record import FitRecord, installed_version
 from ..core.schema import Schema
@@ -40,7 +40,7 @@ from ..support.options import option
 from ..support.progress import start_workers
 from .answers import Answers, SortedRows, read_part
 from .columns import SearchColumns
-from .naming import as_model, read_goal, read_start
+from .naming import as_model, read_goal, read_start, warn_of_lost_names
 from .policy import StructureSearch
 from .prediction import PredictiveSearch
 from .tuning import StructureTuning
@@ -176,6 +176,7 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
             if self.start is not None:
                 start = read_start(self.start, goal)
                 warn_of_dropped_design(self.start, tally, dataset)
+                warn_of_lost_names(self.start)
             search = (PredictiveSearch if self.criterion == "holdout" else StructureSearch)(answers, goal, effort, rng)
             try:
                 search.run(start)
@@ -196,7 +197,10 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
             n_agreeing=found.n_agreeing,
             version=installed_version(),
         )
-        self.model_ = adopt_entries(as_model(found.model, columns, record), dataset).order_classes()
+        model = as_model(found.model, columns, record)
+        if self.start is not None:
+            copy_codebook(self.start, model)
+        self.model_ = adopt_entries(model, dataset).order_classes()
         self.score_ = found.score
         self.log_likelihood_ = found.log_likelihood
         self.n_agreeing_ = found.n_agreeing

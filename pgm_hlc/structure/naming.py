@@ -9,8 +9,9 @@ from pgmpy.base import DAG
 from ..conditions import check_hlc
 from ..core.blocks import Parents
 from ..core.declarations import read_declarations
-from ..core.entries import LEARNED
+from ..core.entries import LEARNED, ORDERED
 from ..core.fit import Fit
+from ..core.learned import mark_learned
 from ..core.pgmpy_io import (
     DEFAULT_LATENT_CARD,
     check_nodes,
@@ -28,6 +29,7 @@ from ..families.states import sort_states
 from ..inference.criteria import penalties
 from ..model.latent_tree import LatentTreeModel
 from ..model.transform import reroot_tree
+from ..support.alerts import SpecificationWarning, warn
 from ..support.arguments import read_count
 from ..support.limits import MAX_STATES, check_n_column_states
 from ..support.options import option
@@ -111,6 +113,22 @@ def read_start(start: DAG, goal: Goal) -> Tabled:
     return Tabled(tree, tables, names, pouches=pouches, has_free_tables=not columns.families).regular()
 
 
+def warn_of_lost_names(start: DAG) -> None:
+    """The search makes its own latents, so it cannot keep what the user said of the start's classes."""
+    cpds = read_distributions(start)
+    classes = {latent: read_states(cpds[latent])[latent] for latent in start.latents if latent in cpds}
+    named = {latent for latent, states in classes.items() if list(states) != list(range(len(states)))}
+    if LEARNED not in start.graph:  # A search orders its classes by itself.
+        named |= {latent for latent in classes if start.nodes[latent].get(ORDERED)}
+    lost = [node for node in start if node in named]
+    if lost:
+        warn(
+            f"The classes of {listing(lost)} lose their names and their order, since a search makes its own latents. "
+            "Name the new classes by their profiles.",
+            SpecificationWarning,
+        )
+
+
 def _check_declarations(start: DAG, columns: SearchColumns) -> None:
     """Raise if a start declares what the search cannot learn. One that is not fitted may leave out the families."""
     declared = read_declarations(start)
@@ -128,7 +146,10 @@ def _check_declarations(start: DAG, columns: SearchColumns) -> None:
 def _check_leaves(parents: Parents, latents: Collection[Hashable], goal: Goal) -> None:
     names = goal.columns.names
     if unmatched := (parents.keys() - latents) ^ set(names):
-        raise ValueError(f"The leaves of start must be the columns, but {listing(unmatched)} is only in one of them.")
+        raise ValueError(
+            f"The leaves of start must be the columns, but only one of the two has {listing(unmatched)}. "
+            f"Name its leaves in {option('columns')}."
+        )
     leaders = (names[group[0]] for group in goal.group_of)
     if split := [name for name, leader in zip(names, leaders, strict=True) if parents[name] != parents[leader]]:
         raise ValueError(f"start separates {listing(split)} from the rest of a group. Give a group one parent.")
@@ -157,7 +178,7 @@ def as_model(fit: Tabled, columns: SearchColumns, record: FitRecord) -> LatentTr
         **schema.declarations.keywords,
     )
     model.add_cpds(*write_cpds(Fit(schema, theta, provenances), schema.nodes))
-    model.graph[LEARNED] = record
+    mark_learned(model, record)
     return model
 
 

@@ -132,7 +132,7 @@ def test_predict_writes_no_formulas(run):
         ("fit values --classes 2 --skip-rows 2", "--skip-rows does not apply"),
         ("fit values --tree absent.txt", "absent.txt: No such file"),
         ("fit values --tree values.csv", "line 1: expected 'Parent -> Child"),
-        ("fit values --tree tree.txt --ignore A", "leaves of --tree"),
+        ("fit values --tree tree.txt --ignore A", "leaves of a tree"),
         ("fit gss82 --tree tree.txt", "no column 'A', 'B'"),
         ("predict absent.json values", "absent.json"),
         ("predict values.csv values", "values.csv.*json"),

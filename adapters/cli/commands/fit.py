@@ -67,7 +67,7 @@ def _compare(
         n_jobs=args.jobs,
     )
     best = min(models, key=lambda n_classes: table["bic"][n_classes])
-    choice = f"BIC is lowest at K = {best}."
+    choice = f"BIC is lowest at K = {best}{'' if latent is None else f' classes of {latent}'}."
     if best == counts[-1]:
         choice += " That is the end of the range, so try more classes, or learn a tree."
     lines = [

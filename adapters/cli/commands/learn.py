@@ -10,24 +10,23 @@ from pgm_hlc.model.summary import describe_tree
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import counted
 
-from ...model_files.formats import is_model_file
-from ...model_files.trees import read_tree, with_labels_of
+from ...model_files.trees import with_labels_of
 from ...report.text import describe_fit, describe_sample
 from ..data import ChosenData, choose, open_source, read_dataset
 from ..declared_model import fit_model
 from ..keywords import read_families
 from ..outputs import check_outputs, check_writable_as, deliver
-from ..remembered import labels_to_keep, open_like_the_first, with_saved_entries, with_saved_families
+from ..saved_tree import SavedTree, labels_to_keep, open_with_tree, saved_second_step
 
 
 def run(args: Namespace) -> None:
     check_outputs(args, inputs=[args.data, args.codebook, args.start])
-    saved = read_tree(args.start, args.name_prefix) if args.start else None
+    saved = open_with_tree(args, args.start) if args.start else None
     dataset = _read_data(args, saved)
     group = dataset.roles.group
     _check_options(args, dataset)
     start = None if saved is None else _as_start(args, saved, dataset)
-    families = read_families(args, dataset, NOTHING_DECLARED if start is None else start.declarations)
+    families = read_families(args, dataset, NOTHING_DECLARED if saved is None else saved.kept)
     check_writable_as(args.out, dataset, LatentTreeModel.latent_class(dataset.items, 1, families=families, group=group))
     sample = dataset.sample
     search = LatentTreeSearch(
@@ -40,7 +39,7 @@ def run(args: Namespace) -> None:
         columns=dataset.items,
         time_limit=args.time_limit,
         n_jobs=args.jobs,
-        families=families,
+        families=dict.fromkeys(dataset.items, "categorical") | families,
     ).fit(sample)
     model = dataset.unmark(search.model_)
     notes = [
@@ -68,15 +67,15 @@ def run(args: Namespace) -> None:
         raise KeyboardInterrupt
 
 
-def _read_data(args: Namespace, saved: LatentTreeModel | None) -> ChosenData:
-    """Read DATA, and the columns of a saved model as they were read for it."""
-    if saved is None or not is_model_file(args.start):
+def _read_data(args: Namespace, saved: SavedTree | None) -> ChosenData:
+    if saved is None:
         cells, codebook = open_source(args)
         return read_dataset(args, cells, choose(cells, codebook, args))
-    cells, codebook = open_like_the_first(args, saved)
-    codebook = with_saved_families(args, with_saved_entries(cells, codebook, saved), saved)
-    choice = choose(cells, codebook, args)
-    return read_dataset(args, cells, choice, known=labels_to_keep(saved, choice, {}))
+    second_step = saved_second_step(saved)
+    args = Namespace(**vars(saved.args) | {"covariates": [second_step]}) if second_step else saved.args
+    leaves = () if args.columns else saved.leaves
+    choice = choose(saved.cells, saved.codebook, args, leaves)
+    return read_dataset(args, saved.cells, choice, leaves, labels_to_keep(saved.tree, choice, {}))
 
 
 def _check_options(args: Namespace, dataset: ChosenData) -> None:
@@ -87,19 +86,20 @@ def _check_options(args: Namespace, dataset: ChosenData) -> None:
         )
     if dataset.roles.group and args.criterion == "holdout":
         raise ValueError("Fitting by --group would undo the early stop of --criterion holdout. Leave one of them out.")
-    if args.name_prefix and not args.start:
-        raise ValueError("--name-prefix is about the model of --start. Give one, or leave it out.")
+    if (args.without or args.name_prefix) and not args.start:
+        raise ValueError("--without and --name-prefix are about the model of --start. Give one, or leave them out.")
 
 
-def _as_start(args: Namespace, saved: LatentTreeModel, dataset: ChosenData) -> LatentTreeModel:
+def _as_start(args: Namespace, saved: SavedTree, dataset: ChosenData) -> LatentTreeModel:
     """Return the model of `--start` with its estimates if the search can have them, and else its tree alone."""
-    model = with_labels_of(dataset.sample.frame, saved)
+    model = with_labels_of(dataset.sample.frame, saved.tree)
     declared = model.declarations
     joins_only_numbers = set(chain(*declared.joint)) <= set(declared.numeric)
     learnable = {"families", "joint"} if joins_only_numbers else {"families"}
-    lost = [option(keyword) for keyword in declared.keywords if keyword not in learnable]
-    if lost:
-        warnings.warn(f"The search starts from the tree of {args.start}, without its {', '.join(lost)}.", stacklevel=2)
+    lost = [keyword for keyword in declared.keywords if keyword not in learnable]
+    flags = ", ".join(option(keyword) for keyword in lost if keyword in saved.kept.keywords)
+    if flags:
+        warnings.warn(f"The search starts from the tree of {args.start}, without its {flags}.", stacklevel=2)
     if len(model.cpds) < len(model) or (lost and not isinstance(model, HLCModel)):
         return LatentTreeModel(model, **dict.fromkeys(declared.keywords.keys() - {"families"}))
     return model

@@ -1,0 +1,187 @@
+"""DATA for `fit --tree` and `learn --start`. The options win over `--codebook`, and that over what the tree keeps."""
+
+import warnings
+from argparse import Namespace
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pgm_hlc import LatentTreeModel
+from pgm_hlc.core.declarations import Declarations
+from pgm_hlc.data.formulas import columns_of, computed_columns
+from pgm_hlc.data.frames import States
+from pgm_hlc.estimators.diagnostics import DROPPED_DESIGN
+from pgm_hlc.model.inheritance import recall_categories, recall_orders
+from pgm_hlc.support.options import option
+from pgm_hlc.support.wording import listing
+
+from ..model_files.formats import is_model_file
+from ..model_files.trees import read_tree
+from ..tables.cells import TableCells
+from ..tables.codebook import Codebook, Entry, Role
+from ..tables.reading import as_codebook
+from ..tables.roles import Roles
+from .data import Choice
+from .keywords import FormulasByKeyword
+from .remembered import (
+    heading,
+    is_in_the_model,
+    known_labels,
+    open_like_the_first,
+    remembered_codebook,
+    remembered_roles,
+    remembered_weight,
+)
+
+# The roles that `--without` takes from a codebook's columns too.
+_ROLE_OF_FLAG: dict[str, Role] = {
+    "weight": "weight",
+    "strata": "strata",
+    "clusters": "clusters",
+    "group": "group",
+    "nested-in": "nested_in",
+    "covariates": "covariate",
+}
+
+
+class SavedTree(NamedTuple):
+    """A tree file, and DATA with all that the tree knows of its columns."""
+
+    tree: LatentTreeModel
+    kept: Declarations  # the tree's, less those of `--without`
+    cells: TableCells
+    codebook: Codebook
+    args: Namespace  # with the weight and the design of the tree's fit
+
+    @property
+    def leaves(self) -> list[str]:
+        return [node for node, n_children in self.tree.out_degree if n_children == 0]
+
+
+def open_with_tree(args: Namespace, path: Path) -> SavedTree:
+    tree = read_tree(path, args.name_prefix)
+    kept = _declarations_to_keep(tree, args.without, has_other_group=bool(args.group))
+    if _design_of(tree).keys() & args.without:
+        warnings.filterwarnings("ignore", DROPPED_DESIGN)
+    cells, codebook = open_like_the_first(args, tree)
+    codebook = _with_saved_entries(cells, _less_what_is_unwanted(codebook, args.without), tree)
+    has_family_for_all = any(len(choice) == 1 for choice in args.family)
+    if is_model_file(path) and not has_family_for_all and "family" not in args.without:
+        codebook = _with_saved_families(args, codebook, tree)
+    roles = Roles.of(codebook)
+    outcomes = [name for name in remembered_roles(tree).outcomes if name in cells.texts]
+    codebook = replace(roles, outcomes=roles.outcomes or outcomes).stated_in(codebook)
+    return SavedTree(tree, kept, cells, codebook, _with_saved_design(args, cells, codebook, tree))
+
+
+def saved_second_step(saved: SavedTree) -> str | None:
+    """Return the covariates that the tree kept for a report, unless others are given or DATA lacks them."""
+    formula = remembered_roles(saved.tree).covariates
+    if formula is None or saved.args.covariates or Roles.of(saved.codebook).covariates:
+        return None
+    has_columns = set(columns_of(formula)) <= set(saved.cells.names)
+    return formula if has_columns and not is_in_the_model(formula, saved.tree) else None
+
+
+def with_saved_categories(saved: SavedTree, codebook: Codebook) -> Codebook:
+    """State the categories of the tree's covariates, for a model that will not hold them."""
+    stated = as_codebook(saved.args.codebook)
+    categories = recall_categories(saved.tree)
+    kept = [name for name in categories if name in saved.cells.texts and not stated[name].is_numeric]
+    return _with_orders(codebook, {name: categories[name] for name in kept})
+
+
+def labels_to_keep(model: LatentTreeModel, choice: Choice, formulas: FormulasByKeyword) -> States:
+    """Return the known labels of the columns that stay categories in a refit, by their headings."""
+    if len(model.cpds) < len(model):
+        return {}
+    texts = [choice.roles.covariates, *(text for by_node in formulas.values() for text in by_node.values())]
+    computed = {name for text in filter(None, texts) for name in computed_columns(text)}
+    known = {heading(name): labels for name, labels in known_labels(model).items()}
+    return {name: known[name] for name in known if name not in computed and not choice.codebook[name].is_numeric}
+
+
+def _declarations_to_keep(tree: LatentTreeModel, without: Collection[str], has_other_group: bool) -> Declarations:
+    keywords = tree.declarations.keywords
+    by_flag = {option(keyword).removeprefix("--"): keyword for keyword in keywords}
+    known = [*by_flag, *_design_of(tree)]
+    if unknown := [flag for flag in without if flag not in known]:
+        raise ValueError(f"--without names {listing(unknown)}, but the tree declares {listing(known) or 'nothing'}.")
+    if "group" in without and "varying" in by_flag and "varying" not in without and not has_other_group:
+        raise ValueError("The tree has columns that vary by its group. Write --without group varying.")
+    return Declarations(**{keyword: keywords[keyword] for flag, keyword in by_flag.items() if flag not in without})
+
+
+def _less_what_is_unwanted(codebook: Codebook, without: Collection[str]) -> Codebook:
+    """Return the codebook less the roles and the families that `--without` names."""
+    roles = [role for flag, role in _ROLE_OF_FLAG.items() if flag in without]
+    entries = dict(codebook.entries)
+    for name, entry in codebook.entries.items():
+        if entry.role in roles:
+            entries[name] = replace(entry, role="left out", reason="--without names its role", weight_type=None)
+        elif "family" in without and entry.role in (None, "item"):
+            entries[name] = replace(entry, family=None)
+    return Codebook(codebook.layout, entries)
+
+
+def _with_saved_entries(cells: TableCells, codebook: Codebook, tree: LatentTreeModel) -> Codebook:
+    """Return `codebook` with how the tree's columns were read: their gap codes, labels, wording and order."""
+    remembered = {
+        name: replace(entry, role=None, family=None if name in tree else entry.family)
+        for name, entry in remembered_codebook(tree).entries.items()
+        if name in cells.texts
+    }
+    return _with_orders(Codebook(entries=remembered) | codebook, _scales_to_state(tree))
+
+
+def _with_saved_families(args: Namespace, codebook: Codebook, tree: LatentTreeModel) -> Codebook:
+    """Return `codebook` with the tree's families, which win over those of DATA itself, but not of `--codebook`."""
+    saved = tree.declarations
+    stated = as_codebook(args.codebook)
+    declared = [name for name in tree if name in saved.families or (tree.cpds and codebook[name].family)]
+    families = {name: Entry(family=stated[name].family or saved.family_of(name).name) for name in declared}
+    return codebook | Codebook(entries=families)
+
+
+def _with_orders(codebook: Codebook, orders: Mapping[str, list[Any]]) -> Codebook:
+    """Return `codebook` with these orders of answers, for the columns whose order it leaves open."""
+    unordered = [name for name in orders if not codebook[name].order and not codebook[name].labels]
+    return codebook | Codebook(entries={name: Entry(order=orders[name]) for name in unordered})
+
+
+def _scales_to_state(tree: LatentTreeModel) -> dict[str, list[Any]]:
+    """Return the tree's orders of answers, except those of rising numbers, which the cells give by themselves."""
+    return {
+        str(name): [str(label) if isinstance(label, bool) else label for label in scale]
+        for name, scale in recall_orders(tree).items()
+        if any(isinstance(label, str | bool) for label in scale) or scale != sorted(scale)
+    }
+
+
+def _design_of(tree: LatentTreeModel) -> dict[Role, str]:
+    """Return the columns of the weight, the strata and the clusters of its fit, by their flags."""
+    record = tree.fit_record
+    if record is None:
+        return {}
+    columns: dict[Role, Hashable] = {
+        "weight": record.weight_column,
+        "strata": record.strata_column,
+        "clusters": record.cluster_column,
+    }
+    return {flag: heading(column) for flag, column in columns.items() if column is not None}
+
+
+def _with_saved_design(args: Namespace, cells: TableCells, codebook: Codebook, tree: LatentTreeModel) -> Namespace:
+    """Return `args` with those parts of the fit's design that DATA has, and that nothing else replaces."""
+    flags = vars(args).copy()
+    for flag, column in _design_of(tree).items():
+        if flag in args.without or flags[flag] or codebook.named(flag):
+            continue
+        if column not in cells.texts:
+            warnings.warn(f"{args.data} has no column {column!r}, so this fit has no --{flag}.", stacklevel=2)
+            continue
+        flags[flag] = column
+        if flag == "weight":
+            flags["weight_type"] = args.weight_type or remembered_weight(tree)[column].weight_type
+    return Namespace(**flags)

@@ -1,0 +1,140 @@
+"""In a refit, the options win over the codebook, and that over what the saved model keeps."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from pgm_hlc import LatentTreeModel, LatentTreeSearch, Sample, SpecificationWarning, analysis, reroot
+from pgm_hlc_adapters import LatentTreeClustering
+from pgm_hlc_adapters.report import Report, methods_paragraph
+
+from ..seams import ITEMS, WAVES, survey
+
+DATA = survey().assign(size=lambda rows: rows["school"] // 2 % 3)
+FIT = "fit t.csv --columns a b c d --classes 2 --effort 0.1 --out m.json"
+REFIT = "fit t.csv --tree m.json --effort 0.1 --out n.json"
+RELEARN = "learn t.csv --start m.json --effort 0.1 --out n.json"
+TWO_LATENTS = [("A", "B"), *((latent, name) for latent, wave in zip("AB", WAVES, strict=True) for name in wave)]
+
+pytestmark = pytest.mark.filterwarnings("ignore::pgm_hlc.UnreplicatedWarning")
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    DATA.to_csv("t.csv", index=False)
+
+
+def write_codebook(**entries):
+    Path("c.toml").write_text("[columns]\n" + "".join(f"{name} = {{{entry}}}\n" for name, entry in entries.items()))
+
+
+def refitted():
+    return LatentTreeModel.load("n.json")
+
+
+def odds_ratios(path):
+    return pd.read_excel(path, "Odds ratios", engine="openpyxl")
+
+
+@pytest.mark.parametrize("command", [REFIT, RELEARN])
+def test_without_wins_over_the_codebook(run, command):
+    write_codebook(
+        a='family = "ordinal"',
+        wt='role = "weight", weight_type = "sampling"',
+        school='role = "clusters"',
+        sex='role = "group"',
+        x='role = "covariate"',
+    )
+    run(f"{FIT} --codebook c.toml")
+    run(f"{command} --codebook c.toml --without weight clusters group covariates family")
+    assert not refitted().declarations.keywords
+    assert (refitted().fit_record.weighting, refitted().fit_record.cluster_column) == ("none", None)
+
+
+@pytest.mark.parametrize(("stated", "expected"), [("x", "poly(x, 2)"), ("xy", "x + y"), ("y", "y")])
+def test_other_covariates_in_a_codebook_replace_the_formula(run, stated, expected):
+    LatentTreeModel.latent_class(ITEMS, 2, covariates="poly(x, 2)").fit(DATA).save("m.json")
+    write_codebook(**dict.fromkeys(stated, 'role = "covariate"'))
+    run(f"{REFIT} --codebook c.toml")
+    assert refitted() == LatentTreeModel.latent_class(ITEMS, 2, covariates=expected)
+
+
+@pytest.mark.parametrize("command", [REFIT, RELEARN])
+def test_a_family_for_all_columns_replaces_the_saved_ones(run, command):
+    run(f"{FIT} --family ordinal a")
+    run(f"{command} --family categorical")
+    assert not refitted().declarations.families
+
+
+def test_a_direct_effect_does_not_cancel_a_second_step(run):
+    run(f"{FIT} --covariates x --two-step --direct-effects a x --report first.xlsx")
+    run(REFIT)
+    run("report n.json t.csv --out later.xlsx --replicates 0")
+    assert odds_ratios("first.xlsx")["Method"].tolist() == ["One-step", "Two-step"]
+    pd.testing.assert_frame_equal(odds_ratios("later.xlsx"), odds_ratios("first.xlsx"), atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_nor_does_a_covariate_of_the_clusters(run):
+    run(f"{FIT} --nested-in school --upper-classes 2 --covariates-of Upper size --covariates x")
+    run(f"{REFIT} --two-step --report r.xlsx")
+    assert odds_ratios("r.xlsx").query("Term == 'x'")["Method"].tolist() == ["Two-step"]
+
+
+def test_a_search_from_a_saved_model_keeps_its_design_and_its_later_steps(run):
+    run(f"{FIT} --weight wt --weight-type sampling --clusters school --covariates x --two-step --outcomes y")
+    run(RELEARN)
+    start = LatentTreeModel.load("m.json")
+    sample = Sample(DATA, "wt", "sampling", clusters="school")
+    for learned in refitted(), LatentTreeSearch(start=start, columns=ITEMS).fit(sample).model_:
+        assert (learned.fit_record.weight_column, learned.fit_record.cluster_column) == ("wt", "school")
+        assert (learned.graph["auxiliary"]["covariates"], learned.graph["auxiliary"]["outcomes"]) == ("x", ["y"])
+
+
+def test_a_search_says_that_the_names_of_its_start_are_lost():
+    start = LatentTreeModel.latent_class(ITEMS, 2).fit(DATA)
+    for chosen in start.rename_classes(["p", "q"]), start.reorder_classes([1, 0]):
+        with pytest.warns(SpecificationWarning, match="'Class' lose their names"):
+            LatentTreeSearch(start=chosen).fit(DATA[ITEMS])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_methods_know_just_when_a_learned_tree_was_changed():
+    def departs(model):
+        model.fit(DATA).save("m.json")
+        return "departs from" in methods_paragraph(LatentTreeModel.load("m.json"))
+
+    learned = LatentTreeSearch(columns=[*WAVES[0], *WAVES[1]]).fit(DATA).model_
+    [first], [second] = learned.get_parents("a"), learned.get_parents("a2")
+    swapped = LatentTreeModel(learned)
+    swapped.remove_edges_from([(first, "a"), (second, "a2")])
+    swapped.add_edges_from([(second, "a"), (first, "a2")])
+    resized = LatentTreeModel(learned, latent_card=3)
+    assert departs(swapped)
+    assert departs(resized)
+    assert not departs(LatentTreeModel(resized, latent_card=learned.latent_card))
+    assert not departs(learned.rename_latents({first: "Trait"}))
+    assert not any(departs(reroot(learned, root)) for root in (first, second))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_given_comparison_is_about_the_latent_that_it_varied(run):
+    model = LatentTreeModel(TWO_LATENTS).fit(DATA)
+    fits = analysis.fit_cardinalities(model, DATA, cardinalities=[1, 2], latent="A", effort=0.1)
+    for given in fits, fits.table:
+        assert (
+            "1 and 2 classes of A were" in Report(model, DATA, latent="B", cardinalities=given, n_replicates=0).methods
+        )
+    assert "classes of Upper" in run(f"{FIT} --nested-in school --upper-classes 1..2 --report r.html").out
+    assert "1 and 2 classes of Upper were compared" in Path("r.html").read_text("utf-8")
+
+
+def test_fit_predict_counts_the_rows_of_a_multilevel_model():
+    tree = LatentTreeModel.latent_class(ITEMS, 2, nested_in="school", upper_classes=2)
+    clustering = LatentTreeClustering(tree=tree, latent="Class", effort=0.1, random_state=0)
+    rows = DATA[[*ITEMS, "school"]]
+    found = clustering.fit_predict(rows, sample_weight=DATA["copies"])
+    expected = clustering.predict(rows.loc[rows.index.repeat(DATA["copies"])])
+    assert found.repeat(DATA["copies"]).tolist() == expected.tolist()

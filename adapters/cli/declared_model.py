@@ -12,7 +12,7 @@ from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM
 from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
 from pgm_hlc.core.provenance import read_provenances
 from pgm_hlc.data.formulas import columns_of
-from pgm_hlc.model.inheritance import recall_categories, warn_of_untied_waves
+from pgm_hlc.model.inheritance import formulas_of_rows, recall_categories, upper_of, warn_of_untied_waves
 from pgm_hlc.support.wording import listing, suggestion
 
 from ..model_files.formats import is_model_file
@@ -21,8 +21,8 @@ from ..tables.reading import as_codebook
 from ..tables.roles import Roles
 from .data import ChosenData, checked_states, choose, open_source, read_dataset
 from .keywords import columns_in, read_formulas, read_keywords, read_waves
-from .remembered import formulas_of_rows, heading_or_none, own_roles, upper_of
-from .saved_tree import SavedTree, labels_to_keep, open_with_tree, saved_second_step, with_saved_categories
+from .remembered import heading_or_none, own_roles
+from .saved_tree import SavedTree, labels_to_keep, open_with_tree, with_saved_categories
 
 
 def read_model_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
@@ -76,7 +76,7 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     if args.columns:
         raise ValueError("The leaves of --tree are the columns. Leave out --columns, and edit the tree.")
     source = open_with_tree(args, args.tree)
-    tree, saved, cells, codebook, args = source
+    tree, saved, cells, codebook, args, _ = source
     _warn_of_freed_tables(args, tree)
     is_replaced = bool(args.covariates or args.two_step) or _has_other_covariates(args, tree)
     formulas = read_formulas(cells, args, _less_covariates_of_rows(saved, tree) if is_replaced else saved)
@@ -125,7 +125,7 @@ def _second_step(source: SavedTree) -> str | None:
     args = source.args
     own = formulas_of_rows(source.tree)
     if not (args.two_step and own) or args.covariates or Roles.of(source.codebook).covariates:
-        return saved_second_step(source)
+        return source.second_step
     if len(own) > 1:
         raise ValueError("The tree's latents have different covariates. Name those of --two-step in --covariates.")
     return own.pop()

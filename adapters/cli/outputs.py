@@ -10,12 +10,12 @@ import pandas as pd
 
 from pgm_hlc import LatentTreeModel, Sample
 from pgm_hlc.core.entries import auxiliary_of
+from pgm_hlc.model.inheritance import is_in_the_model
 
 from ..model_files.bif import check_fits_bif, quoted
 from ..model_files.formats import write_model
 from ..report.workbook import is_workbook, load_writer
 from .data import ChosenData, checked_states
-from .remembered import is_in_the_model
 
 Inputs = Sequence[str | Path | None]
 

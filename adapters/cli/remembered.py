@@ -61,22 +61,6 @@ def own_roles(model: LatentTreeModel) -> Roles:
     )
 
 
-def upper_of(model: LatentTreeModel) -> Hashable | None:
-    """Return the latent of the clusters, if the model has one."""
-    return None if model.declarations.nested_in is None else model.get_roots()[0]
-
-
-def formulas_of_rows(model: LatentTreeModel) -> set[str]:
-    """Return the formulas that predict the classes of the rows. Direct effects and those of clusters do not."""
-    return {formula for latent, formula in model.declarations.covariates.items() if latent != upper_of(model)}
-
-
-def is_in_the_model(formula: str, model: LatentTreeModel) -> bool:
-    """Return whether the covariates that were kept with a model took part in its fit, and so need no second step."""
-    predictors = {name for own in formulas_of_rows(model) for name in columns_of(own)}
-    return set(columns_of(formula)) <= predictors
-
-
 def remembered_roles(model: LatentTreeModel) -> Roles:
     """Those, the design of the fit, and the covariates and outcomes that were kept for a report."""
     record = model.fit_record

@@ -13,6 +13,7 @@ from pgm_hlc import LatentTreeModel, Sample
 from pgm_hlc.core.entries import attach_entries
 from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.data.frames import States, find_labels
+from pgm_hlc.model.inheritance import is_in_the_model
 from pgm_hlc.support.wording import counted, listing
 
 from ..model_files.formats import is_model_file, read_model
@@ -28,7 +29,6 @@ from .choices import choose_roles, with_weight
 from .data import build_sample, refuse
 from .remembered import (
     heading,
-    is_in_the_model,
     known_labels,
     open_like_the_first,
     own_roles,

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 from pgm_hlc import LatentTreeModel
 from pgm_hlc.core.declarations import Declarations
+from pgm_hlc.core.entries import AUXILIARY
 from pgm_hlc.data.formulas import columns_of, computed_columns
 from pgm_hlc.data.frames import States
 from pgm_hlc.estimators.diagnostics import DROPPED_DESIGN
-from pgm_hlc.model.inheritance import recall_categories, recall_orders
+from pgm_hlc.model.inheritance import is_in_the_model, recall_categories, recall_orders
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing
 
@@ -26,7 +27,6 @@ from .data import Choice
 from .keywords import FormulasByKeyword
 from .remembered import (
     heading,
-    is_in_the_model,
     known_labels,
     open_like_the_first,
     remembered_codebook,
@@ -42,6 +42,7 @@ _ROLE_OF_FLAG: dict[str, Role] = {
     "group": "group",
     "nested-in": "nested_in",
     "covariates": "covariate",
+    "outcomes": "outcome",
 }
 
 
@@ -53,6 +54,7 @@ class SavedTree(NamedTuple):
     cells: TableCells
     codebook: Codebook
     args: Namespace  # with the weight and the design of the tree's fit
+    second_step: str | None  # the covariates that the tree kept for a report, if this fit keeps them
 
     @property
     def leaves(self) -> list[str]:
@@ -70,18 +72,13 @@ def open_with_tree(args: Namespace, path: Path) -> SavedTree:
     if is_model_file(path) and not has_family_for_all and "family" not in args.without:
         codebook = _with_saved_families(args, codebook, tree)
     roles = Roles.of(codebook)
-    outcomes = [name for name in remembered_roles(tree).outcomes if name in cells.texts]
-    codebook = replace(roles, outcomes=roles.outcomes or outcomes).stated_in(codebook)
-    return SavedTree(tree, kept, cells, codebook, _with_saved_design(args, cells, codebook, tree))
-
-
-def saved_second_step(saved: SavedTree) -> str | None:
-    """Return the covariates that the tree kept for a report, unless others are given or DATA lacks them."""
-    formula = remembered_roles(saved.tree).covariates
-    if formula is None or saved.args.covariates or Roles.of(saved.codebook).covariates:
-        return None
-    has_columns = set(columns_of(formula)) <= set(saved.cells.names)
-    return formula if has_columns and not is_in_the_model(formula, saved.tree) else None
+    if not (roles.outcomes or args.outcomes or "outcomes" in args.without):
+        codebook = replace(roles, outcomes=_outcomes_in(cells, tree)).stated_in(codebook)
+    has_own_covariates = roles.covariates or args.covariates or "covariates" in args.without
+    second_step = None if has_own_covariates else _second_step_in(cells, tree)
+    args = _with_saved_design(args, cells, codebook, tree)
+    tree.graph.pop(AUXILIARY, None)  # All that the new model keeps of it now comes with its data.
+    return SavedTree(tree, kept, cells, codebook, args, second_step)
 
 
 def with_saved_categories(saved: SavedTree, codebook: Codebook) -> Codebook:
@@ -102,10 +99,36 @@ def labels_to_keep(model: LatentTreeModel, choice: Choice, formulas: FormulasByK
     return {name: known[name] for name in known if name not in computed and not choice.codebook[name].is_numeric}
 
 
+def _later_steps(tree: LatentTreeModel) -> Roles:
+    """Return the covariates and the outcomes that the tree keeps for its report."""
+    roles = remembered_roles(tree)
+    is_own = roles.covariates is not None and is_in_the_model(roles.covariates, tree)
+    return Roles(covariates=None if is_own else roles.covariates, outcomes=roles.outcomes)
+
+
+def _outcomes_in(cells: TableCells, tree: LatentTreeModel) -> list[str]:
+    outcomes = _later_steps(tree).outcomes
+    absent = [name for name in outcomes if name not in cells.texts]
+    if absent:
+        warnings.warn(f"{cells.source} has no {listing(absent)}, so the model loses that outcome.", stacklevel=2)
+    return [name for name in outcomes if name not in absent]
+
+
+def _second_step_in(cells: TableCells, tree: LatentTreeModel) -> str | None:
+    formula = _later_steps(tree).covariates
+    absent = [name for name in columns_of(formula) if name not in cells.texts] if formula else []
+    if absent:
+        warnings.warn(
+            f"{cells.source} has no {listing(absent)}, so the model loses its second step on {formula}.",
+            stacklevel=2,
+        )
+    return None if absent else formula
+
+
 def _declarations_to_keep(tree: LatentTreeModel, without: Collection[str], has_other_group: bool) -> Declarations:
     keywords = tree.declarations.keywords
     by_flag = {option(keyword).removeprefix("--"): keyword for keyword in keywords}
-    known = [*by_flag, *_design_of(tree)]
+    known = list(dict.fromkeys([*by_flag, *_design_of(tree), *_later_steps(tree).auxiliary]))
     if unknown := [flag for flag in without if flag not in known]:
         raise ValueError(f"--without names {listing(unknown)}, but the tree declares {listing(known) or 'nothing'}.")
     if "group" in without and "varying" in by_flag and "varying" not in without and not has_other_group:

@@ -209,6 +209,7 @@ def _describe_search(model: DAG, fit: Fit, record: FitRecord) -> Iterator[str]:
     is_learned = record.estimator == "LatentTreeSearch"
     if is_learned:
         yield "The tree, its latent variables and their numbers of classes were learned from the same data."
+        yield from _describe_search_settings(record)
     elif LEARNED in model.graph:
         yield from _describe_earlier_search(model.graph[LEARNED], record)
         if departs_from_search(model):
@@ -230,10 +231,23 @@ def _describe_search(model: DAG, fit: Fit, record: FitRecord) -> Iterator[str]:
 def _describe_earlier_search(search: FitRecord, record: FitRecord) -> Iterator[str]:
     data = " of the same data" * are_same_rows(search.checksum, record.checksum)
     yield f"The tree was not specified in advance, but comes from an earlier search{data}."
+    yield from _describe_search_settings(search)
     if not search.finished:
         yield "That search was stopped before it finished."
     elif (search.n_searches or 1) > 1:
         yield f"Of its {search.n_searches:,} independent runs, {search.n_agreeing} reached the best tree."
+
+
+def _describe_search_settings(search: FitRecord) -> Iterator[str]:
+    if search.criterion is None:
+        return
+    criterion = "the likelihood of held-out rows" if search.criterion == "holdout" else search.criterion.upper()
+    clauses = [f"compared trees by {criterion}"]
+    if search.max_states is not None:
+        clauses.append(f"allowed at most {_classes(search.max_states)} for a latent variable")
+    if search.n_sibling_sets is not None:
+        clauses.append(f"kept {counted(search.n_sibling_sets, 'set')} of indicators together")
+    yield f"The search {in_words(clauses)}."
 
 
 def _describe_analyses(analyses: Analyses) -> Iterator[str]:

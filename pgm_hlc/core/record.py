@@ -53,6 +53,10 @@ class FitRecord:
         How many independent searches there were, and how many reached the best value.
     version : str
         That of pgm-hlc.
+    criterion : str or None
+        What a tree search maximised.
+    max_states, n_sibling_sets : int or None
+        Its limit on a latent's states, and the number of its `groups` of columns, if it had any.
     """
 
     n: float
@@ -75,6 +79,9 @@ class FitRecord:
     n_searches: int | None
     n_agreeing: int | None
     version: str
+    criterion: str | None = None
+    max_states: int | None = None
+    n_sibling_sets: int | None = None
 
     def __str__(self) -> str:
         weights = "" if self.weighting == "none" else f" with {self.weighting.replace('unstated', 'untyped')} weights"

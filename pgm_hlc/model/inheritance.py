@@ -6,7 +6,7 @@ from typing import Any
 from pgmpy.base import DAG
 
 from ..core.declarations import Declarations, read_declarations
-from ..core.entries import CATEGORIES, LEARNED, ORDERED
+from ..core.entries import AUXILIARY, CATEGORIES, LEARNED, ORDERED
 from ..core.pgmpy_io import (
     Cpd,
     read_distributions,
@@ -17,6 +17,7 @@ from ..core.pgmpy_io import (
 )
 from ..data.columns import Column, Labels
 from ..data.formula_syntax import parse
+from ..data.formulas import columns_of
 from ..estimators.schemas import recall_levels, recall_scales
 from ..support.alerts import SpecificationWarning, warn
 from ..support.options import option
@@ -31,12 +32,33 @@ def inherit(model: DAG, source: Any) -> dict[Hashable, Cpd]:
     model.graph.pop(CATEGORIES, None)
     if categories := {text: levels for text, levels in recall_levels(source, {}).items() if levels}:
         model.graph[CATEGORIES] = categories
+    auxiliary = model.graph.get(AUXILIARY, {})
+    if isinstance(auxiliary.get("covariates"), str) and is_in_the_model(auxiliary["covariates"], source):
+        # They were never meant for a second step, so they must not become one if the new model lacks them.
+        model.graph[AUXILIARY] = {name: value for name, value in auxiliary.items() if name != "covariates"}
     cards = read_latent_cardinalities(model)
     cpds = read_inherited(source) | read_distributions(source)
     for latent, card in cards.items():
         if latent in cpds and len(read_states(cpds[latent])[latent]) != card:
             model.nodes[latent].pop(ORDERED, None)
     return {node: cpd.copy() for node, cpd in cpds.items()}
+
+
+def upper_of(model: DAG) -> Hashable | None:
+    """Return the latent of the clusters, if the model has one."""
+    return None if read_declarations(model).nested_in is None else model.get_roots()[0]
+
+
+def formulas_of_rows(model: DAG) -> set[str]:
+    """Return the formulas that predict the classes of the rows. Direct effects and those of clusters do not."""
+    covariates = read_declarations(model).covariates
+    return {formula for latent, formula in covariates.items() if latent != upper_of(model)}
+
+
+def is_in_the_model(formula: str, model: DAG) -> bool:
+    """Return whether the covariates that were kept with a model took part in its fit, and so need no second step."""
+    predictors = {name for own in formulas_of_rows(model) for name in columns_of(own)}
+    return set(columns_of(formula)) <= predictors
 
 
 def add_level(model: DAG) -> None:

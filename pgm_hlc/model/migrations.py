@@ -35,8 +35,10 @@ def from_version_2(document: Record) -> Record:
         given = with_known_fields(block, ("family", "nodes", *PROVENANCE_FIELDS), "a block")
         [name] = typed(given["nodes"], list, "a block's nodes")
         nodes[label_from_json(name)] |= {field: given[field] for field in PROVENANCE_FIELDS if field in given}
-    if document["fit"] and document["fit"]["estimator"] == "LatentTreeSearch":
-        document[LEARNED] = document["fit"]
+    if document["fit"]:
+        document["fit"] = document["fit"] | dict.fromkeys(["criterion", "max_states", "n_sibling_sets"])
+        if document["fit"]["estimator"] == "LatentTreeSearch":
+            document[LEARNED] = document["fit"]
     if "estimates" not in document:
         return document
 

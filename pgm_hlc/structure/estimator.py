@@ -196,6 +196,9 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
             n_searches=found.n_searches,
             n_agreeing=found.n_agreeing,
             version=installed_version(),
+            criterion=self.criterion,
+            max_states=None if self.max_states is None else goal.max_states,
+            n_sibling_sets=len({group for group in goal.group_of if len(group) > 1}) or None,
         )
         model = as_model(found.model, columns, record)
         if self.start is not None:

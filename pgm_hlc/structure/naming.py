@@ -17,6 +17,7 @@ from ..core.pgmpy_io import (
     check_nodes,
     read_cardinalities,
     read_distributions,
+    read_inherited,
     read_parents,
     read_states,
     write_cpds,
@@ -115,7 +116,7 @@ def read_start(start: DAG, goal: Goal) -> Tabled:
 
 def warn_of_lost_names(start: DAG) -> None:
     """The search makes its own latents, so it cannot keep what the user said of the start's classes."""
-    cpds = read_distributions(start)
+    cpds = read_inherited(start) | read_distributions(start)
     classes = {latent: read_states(cpds[latent])[latent] for latent in start.latents if latent in cpds}
     named = {latent for latent, states in classes.items() if list(states) != list(range(len(states)))}
     if LEARNED not in start.graph:  # A search orders its classes by itself.

@@ -138,3 +138,44 @@ def test_fit_predict_counts_the_rows_of_a_multilevel_model():
     found = clustering.fit_predict(rows, sample_weight=DATA["copies"])
     expected = clustering.predict(rows.loc[rows.index.repeat(DATA["copies"])])
     assert found.repeat(DATA["copies"]).tolist() == expected.tolist()
+
+
+def later_steps(model):
+    return model.graph.get("auxiliary", {}).keys() - {"entries"}
+
+
+@pytest.mark.parametrize("command", [REFIT, RELEARN])
+@pytest.mark.parametrize("step", ["", "--two-step"])
+def test_what_is_removed_does_not_come_back_as_a_later_step(run, command, step):
+    run(f"{FIT} --covariates x --outcomes y {step}")
+    replaced = LatentTreeModel(LatentTreeModel.load("m.json"), covariates="z").fit(DATA)
+    assert ("covariates" in later_steps(replaced)) == bool(step)
+    run(f"{command} --without covariates outcomes")
+    assert not later_steps(refitted())
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize("command", [REFIT, RELEARN])
+def test_a_refit_names_the_later_steps_whose_columns_are_gone(run, command):
+    run(f"{FIT} --covariates x sex --two-step --outcomes y z")
+    DATA.drop(columns=["x", "y"]).to_csv("t.csv", index=False)
+    said = run(command).err
+    assert "no 'y', so the model loses that outcome" in said
+    assert "no 'x', so the model loses its second step on x + sex" in said
+    assert refitted().graph["auxiliary"]["outcomes"] == ["z"]
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_start_with_a_group_warns_of_its_names_and_not_of_a_group_that_is_kept(run):
+    LatentTreeModel.latent_class(ITEMS, 2, group="sex").fit(DATA).rename_classes(["p", "q"]).save("m.json")
+    said = run(f"{RELEARN} --group sex").err
+    assert "lose their names" in said
+    assert "without its" not in said
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_methods_give_the_criterion_and_the_limits_of_a_search(run):
+    run("learn t.csv --columns a b c d --criterion aic --max-states 2 --siblings a b --effort 0.1 --out m.json")
+    run(REFIT)
+    words = "by AIC, allowed at most 2 classes for a latent variable and kept 1 set of indicators together."
+    assert all(words in methods_paragraph(LatentTreeModel.load(name)) for name in ("m.json", "n.json"))

@@ -16,7 +16,7 @@ from ..data import ChosenData, choose, open_source, read_dataset
 from ..declared_model import fit_model
 from ..keywords import read_families
 from ..outputs import check_outputs, check_writable_as, deliver
-from ..saved_tree import SavedTree, labels_to_keep, open_with_tree, saved_second_step
+from ..saved_tree import SavedTree, labels_to_keep, open_with_tree
 
 
 def run(args: Namespace) -> None:
@@ -71,7 +71,7 @@ def _read_data(args: Namespace, saved: SavedTree | None) -> ChosenData:
     if saved is None:
         cells, codebook = open_source(args)
         return read_dataset(args, cells, choose(cells, codebook, args))
-    second_step = saved_second_step(saved)
+    second_step = saved.second_step
     args = Namespace(**vars(saved.args) | {"covariates": [second_step]}) if second_step else saved.args
     leaves = () if args.columns else saved.leaves
     choice = choose(saved.cells, saved.codebook, args, leaves)
@@ -97,7 +97,8 @@ def _as_start(args: Namespace, saved: SavedTree, dataset: ChosenData) -> LatentT
     joins_only_numbers = set(chain(*declared.joint)) <= set(declared.numeric)
     learnable = {"families", "joint"} if joins_only_numbers else {"families"}
     lost = [keyword for keyword in declared.keywords if keyword not in learnable]
-    flags = ", ".join(option(keyword) for keyword in lost if keyword in saved.kept.keywords)
+    wanted = saved.kept.keywords.keys() - ({"group"} if dataset.roles.group else set())  # That is fitted afterwards.
+    flags = ", ".join(option(keyword) for keyword in lost if keyword in wanted)
     if flags:
         warnings.warn(f"The search starts from the tree of {args.start}, without its {flags}.", stacklevel=2)
     if len(model.cpds) < len(model) or (lost and not isinstance(model, HLCModel)):

@@ -83,10 +83,11 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     if args.two_step:
         codebook = with_saved_categories(source, codebook)
     roles = Roles.of(codebook)
+    stated = Roles.of(as_codebook(args.codebook))
     codebook = replace(
         roles,
-        group=roles.group or heading_or_none(saved.group),
-        nested_in=roles.nested_in or heading_or_none(saved.nested_in),
+        group=roles.group if stated.group else heading_or_none(saved.group) or roles.group,
+        nested_in=roles.nested_in if stated.nested_in else heading_or_none(saved.nested_in) or roles.nested_in,
     ).stated_in(codebook)
     second_step = _second_step(source)
     if second_step:

@@ -23,6 +23,7 @@ from ..tables.columns import sources_of
 from ..tables.evidence import read_evidence
 from ..tables.guesses import guess, layout_guesses
 from ..tables.guesses.forms import guess_empty_rows
+from ..tables.reading import as_codebook
 from ..tables.roles import Roles
 from ..unseen import mask_rare_labels
 from .choices import choose_roles, with_weight
@@ -97,8 +98,8 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
         roles = own_roles(model)
     elif (roles.strata or roles.clusters) and not (args.weight or codebook.named("weight")):
         codebook = remembered_weight(model) | codebook
-    stated = {name: value for name, value in vars(Roles.of(codebook)).items() if name not in _OF_THE_MODEL and value}
-    roles = choose_roles(cells, replace(roles, **stated), args)
+    of_data = {name: value for name, value in _open_roles(codebook).items() if not getattr(roles, name)}
+    roles = choose_roles(cells, replace(roles, **of_data | _open_roles(as_codebook(args.codebook))), args)
     if not for_analysis:
         roles = replace(roles, covariates=None, outcomes=())
     elif roles.covariates and not args.covariates and is_in_the_model(roles.covariates, model):
@@ -111,6 +112,11 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
     counted_rows = sample.frame if sample.weights is None else sample.frame.loc[sample.weights > 0]
     _refuse_unseen(model, counted_rows)
     return sample
+
+
+def _open_roles(codebook: Codebook) -> dict[str, Any]:
+    """Return the roles that a codebook states, of those that a fitted model leaves open."""
+    return {name: value for name, value in vars(Roles.of(codebook)).items() if name not in _OF_THE_MODEL and value}
 
 
 def _refuse_alike_as_text(*lists: Collection[Hashable]) -> None:

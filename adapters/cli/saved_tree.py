@@ -1,4 +1,7 @@
-"""DATA for `fit --tree` and `learn --start`. The options win over `--codebook`, and that over what the tree keeps."""
+"""DATA for `fit --tree` and `learn --start`.
+
+The options win over `--codebook`, that over what the tree keeps, and that over DATA's own settings.
+"""
 
 import warnings
 from argparse import Namespace
@@ -19,10 +22,13 @@ from pgm_hlc.support.wording import listing
 
 from ..model_files.formats import is_model_file
 from ..model_files.trees import read_tree
+from ..tables.answers import meaning
 from ..tables.cells import TableCells
 from ..tables.codebook import Codebook, Entry, Role
+from ..tables.columns import SourceColumn
 from ..tables.reading import as_codebook
 from ..tables.roles import Roles
+from .choices import expand
 from .data import Choice
 from .keywords import FormulasByKeyword
 from .remembered import (
@@ -63,10 +69,12 @@ class SavedTree(NamedTuple):
 
 def open_with_tree(args: Namespace, path: Path) -> SavedTree:
     tree = read_tree(path, args.name_prefix)
+    cells, codebook = open_like_the_first(args, tree)
+    args = _with_ignored_as_unwanted(args, cells, tree)
+    _refuse_other_roles(args, tree)
     kept = _declarations_to_keep(tree, args.without, has_other_group=bool(args.group))
     if _design_of(tree).keys() & args.without:
         warnings.filterwarnings("ignore", DROPPED_DESIGN)
-    cells, codebook = open_like_the_first(args, tree)
     codebook = _with_saved_entries(cells, _less_what_is_unwanted(codebook, args.without), tree)
     has_family_for_all = any(len(choice) == 1 for choice in args.family)
     if is_model_file(path) and not has_family_for_all and "family" not in args.without:
@@ -86,7 +94,7 @@ def with_saved_categories(saved: SavedTree, codebook: Codebook) -> Codebook:
     stated = as_codebook(saved.args.codebook)
     categories = recall_categories(saved.tree)
     kept = [name for name in categories if name in saved.cells.texts and not stated[name].is_numeric]
-    return _with_orders(codebook, {name: categories[name] for name in kept})
+    return _with_orders(saved.cells, codebook, {name: categories[name] for name in kept})
 
 
 def labels_to_keep(model: LatentTreeModel, choice: Choice, formulas: FormulasByKeyword) -> States:
@@ -136,6 +144,35 @@ def _declarations_to_keep(tree: LatentTreeModel, without: Collection[str], has_o
     return Declarations(**{keyword: keywords[keyword] for flag, keyword in by_flag.items() if flag not in without})
 
 
+def _columns_in_use(args: Namespace, tree: LatentTreeModel) -> dict[str, str]:
+    """Return the columns of the tree's design, group and clusters that nothing removes or replaces, by their flags."""
+    declared = tree.declarations
+    columns = _design_of(tree)
+    if declared.group is not None:
+        columns["group"] = heading(declared.group)
+    if declared.nested_in is not None:
+        columns["nested_in"] = heading(declared.nested_in)
+    stated = as_codebook(args.codebook)
+    kept = (role for role in columns if not getattr(args, role, None) and not stated.named(role))
+    by_flag = {option(role).removeprefix("--"): columns[role] for role in kept}
+    return {flag: name for flag, name in by_flag.items() if flag not in args.without}
+
+
+def _with_ignored_as_unwanted(args: Namespace, cells: TableCells, tree: LatentTreeModel) -> Namespace:
+    ignored = expand(cells, args.ignore)
+    flags = [flag for flag, name in _columns_in_use(args, tree).items() if name in ignored]
+    return Namespace(**vars(args) | {"without": [*args.without, *flags]})
+
+
+def _refuse_other_roles(args: Namespace, tree: LatentTreeModel) -> None:
+    stated = as_codebook(args.codebook)
+    for flag, name in _columns_in_use(args, tree).items():
+        if flag in ("group", "nested-in") and stated[name].role in ("covariate", "outcome"):
+            raise ValueError(
+                f"The codebook gives {name!r} another role than the model's --{flag}. Add --without {flag}."
+            )
+
+
 def _less_what_is_unwanted(codebook: Codebook, without: Collection[str]) -> Codebook:
     """Return the codebook less the roles and the families that `--without` names."""
     roles = [role for flag, role in _ROLE_OF_FLAG.items() if flag in without]
@@ -155,7 +192,7 @@ def _with_saved_entries(cells: TableCells, codebook: Codebook, tree: LatentTreeM
         for name, entry in remembered_codebook(tree).entries.items()
         if name in cells.texts
     }
-    return _with_orders(Codebook(entries=remembered) | codebook, _scales_to_state(tree))
+    return _with_orders(cells, Codebook(entries=remembered) | codebook, _scales_to_state(tree))
 
 
 def _with_saved_families(args: Namespace, codebook: Codebook, tree: LatentTreeModel) -> Codebook:
@@ -167,10 +204,24 @@ def _with_saved_families(args: Namespace, codebook: Codebook, tree: LatentTreeMo
     return codebook | Codebook(entries=families)
 
 
-def _with_orders(codebook: Codebook, orders: Mapping[str, list[Any]]) -> Codebook:
-    """Return `codebook` with these orders of answers, for the columns whose order it leaves open."""
-    unordered = [name for name in orders if not codebook[name].order and not codebook[name].labels]
-    return codebook | Codebook(entries={name: Entry(order=orders[name]) for name in unordered})
+def _with_orders(cells: TableCells, codebook: Codebook, orders: Mapping[str, list[Any]]) -> Codebook:
+    """Return `codebook` with these orders of answers, for the columns whose order it does not state."""
+    entries = {}
+    for name, order in orders.items():
+        entry = codebook[name]
+        # Labels that agree with the order are left to give it, since they also know the answers that nobody chose.
+        if not entry.order and (not entry.labels or _is_coded_otherwise(cells, codebook, name, order)):
+            entries[name] = Entry(order=order)
+    return codebook | Codebook(entries=entries)
+
+
+def _is_coded_otherwise(cells: TableCells, codebook: Codebook, name: str, order: list[Any]) -> bool:
+    if name not in cells.texts:
+        return False
+    place_of = {meaning(label): place for place, label in enumerate(order)}
+    by_code = dict.fromkeys(map(meaning, SourceColumn.read(cells, codebook, name).order()))
+    places = [place_of[label] for label in by_code if label in place_of]
+    return places != sorted(places)
 
 
 def _scales_to_state(tree: LatentTreeModel) -> dict[str, list[Any]]:
@@ -198,13 +249,16 @@ def _design_of(tree: LatentTreeModel) -> dict[Role, str]:
 def _with_saved_design(args: Namespace, cells: TableCells, codebook: Codebook, tree: LatentTreeModel) -> Namespace:
     """Return `args` with those parts of the fit's design that DATA has, and that nothing else replaces."""
     flags = vars(args).copy()
+    stated = as_codebook(args.codebook)
     for flag, column in _design_of(tree).items():
-        if flag in args.without or flags[flag] or codebook.named(flag):
+        if flag in args.without or flags[flag] or stated.named(flag):
             continue
-        if column not in cells.texts:
+        if column in cells.texts:
+            flags[flag] = column
+        elif not codebook.named(flag):
             warnings.warn(f"{args.data} has no column {column!r}, so this fit has no --{flag}.", stacklevel=2)
-            continue
-        flags[flag] = column
-        if flag == "weight":
-            flags["weight_type"] = args.weight_type or remembered_weight(tree)[column].weight_type
+    weight = flags["weight"]
+    if weight is not None:
+        kinds = args.weight_type, stated[weight].weight_type, remembered_weight(tree)[weight].weight_type
+        flags["weight_type"] = next(filter(None, kinds), None)
     return Namespace(**flags)

@@ -255,6 +255,10 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
     request = analyses.request
     if analyses.is_applied:
         yield f"The model was then applied to other data, with {counted(len(rows), 'row')}."
+    record = analyses.record
+    of_the_fit = None if record is None else describe_design(record.n_strata, record.n_sampling_clusters)
+    if rows.design is not None and str(rows.design) != of_the_fit:
+        yield f"The intervals and tests, however, allow for a survey design with {rows.design}."
     if rows.design is not None and str(occupied := rows.design.occupied()) != str(rows.design):
         yield f"The rows used lie in {occupied}."
     counts = analyses.class_counts

@@ -153,6 +153,24 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         self.fit(X, y, sample_weight, weight_type=weight_type)
         return self._classify(X, sample_weight, weight_type)
 
+    def fit_transform(
+        self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None, *, weight_type: WeightType = None
+    ) -> Floats:
+        """Fit the model, and give the posteriors of the same rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight, weight_type
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features_out)
+            As from `transform`.
+        """
+        self.fit(X, y, sample_weight, weight_type=weight_type)
+        return self._posteriors(X, sample_weight, weight_type)
+
     def predict(self, X: TableLike) -> Ints:
         """Each row's most probable class of the chosen latent.
 
@@ -326,8 +344,11 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         tags.classifier_tags = ClassifierTags(multi_class=self.n_components not in (None, 2))
         return tags
 
-    def _posteriors(self, X: TableLike) -> Floats:
-        return self._evaluate(self._counting_rows(LatentTreeModel.predict_probability, X), X).to_numpy(copy=True)
+    def _posteriors(
+        self, X: TableLike, sample_weight: ArrayLike | None = None, weight_type: WeightType = None
+    ) -> Floats:
+        posteriors = self._counting_rows(LatentTreeModel.predict_probability, X, sample_weight, weight_type)
+        return self._evaluate(posteriors, X).to_numpy(copy=True)
 
     def _criterion(self, name: str, X: TableLike, sample_weight: ArrayLike | None, weight_type: WeightType) -> float:
         def criterion(model: LatentTreeModel, data: pd.DataFrame) -> float:

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 import pandas as pd
+import pyreadstat
 import pytest
 
-from pgm_hlc import LatentTreeModel, LatentTreeSearch, Sample, SpecificationWarning, analysis, reroot
+from pgm_hlc import LatentTreeModel, LatentTreeSearch, Sample, SpecificationWarning, analysis, log_likelihood, reroot
 from pgm_hlc_adapters import LatentTreeClustering
 from pgm_hlc_adapters.report import Report, methods_paragraph
 
@@ -138,6 +139,8 @@ def test_fit_predict_counts_the_rows_of_a_multilevel_model():
     found = clustering.fit_predict(rows, sample_weight=DATA["copies"])
     expected = clustering.predict(rows.loc[rows.index.repeat(DATA["copies"])])
     assert found.repeat(DATA["copies"]).tolist() == expected.tolist()
+    posteriors = clustering.fit_transform(rows, sample_weight=DATA["copies"]).repeat(DATA["copies"], axis=0)
+    assert posteriors == pytest.approx(clustering.transform(rows.loc[rows.index.repeat(DATA["copies"])]))
 
 
 def later_steps(model):
@@ -179,3 +182,56 @@ def test_the_methods_give_the_criterion_and_the_limits_of_a_search(run):
     run(REFIT)
     words = "by AIC, allowed at most 2 classes for a latent variable and kept 1 set of indicators together."
     assert all(words in methods_paragraph(LatentTreeModel.load(name)) for name in ("m.json", "n.json"))
+
+
+@pytest.mark.parametrize("command", [REFIT, RELEARN])
+def test_a_saved_scale_wins_over_the_order_of_a_files_codes(run, command):
+    scale = ["Never", "Rarely", "Often", "Always"]
+    rows = DATA[ITEMS].assign(o=pd.Categorical.from_codes(DATA["scale"] - 1, scale, ordered=True))
+    model = LatentTreeModel.latent_class(list(rows), 2, families={"o": "ordinal"}).fit(rows)
+    model.save("m.json")
+    coded = rows.assign(o=rows["o"].astype(str).map(sorted(scale).index))
+    pyreadstat.write_sav(coded, "t.sav", variable_value_labels={"o": dict(enumerate(sorted(scale)))})
+    run(command.replace("t.csv", "t.sav"))
+    assert refitted().states["o"] == scale
+    assert log_likelihood(refitted(), rows) == pytest.approx(log_likelihood(model, rows), abs=0.01)
+
+
+def test_a_saved_design_wins_over_that_of_the_data(run):
+    run("fit health --columns poor_sleep active diabetes --classes 2 --clusters age --effort 0.1 --out m.json")
+    run("fit health --tree m.json --effort 0.1 --out n.json")
+    assert refitted().fit_record.cluster_column == "age"
+    assert "630 clusters" in run("report m.json health --out r.html --no-intervals").out
+
+
+def test_a_codebook_wins_on_the_type_of_the_saved_weight(run):
+    run(f"{FIT} --weight copies --weight-type sampling")
+    write_codebook(copies='weight_type = "frequency"')
+    for options, expected in ("--weight copies", "sampling"), ("--codebook c.toml", "frequency"):
+        run(f"{REFIT} {options}")
+        assert refitted().fit_record.weighting == expected
+
+
+def test_another_use_of_a_saved_weight_or_group_is_honoured_or_refused(run):
+    run(f"{FIT} --weight wt --weight-type sampling --group sex")
+    write_codebook(sex='role = "covariate"')
+    assert "Add --without group" in run(f"{REFIT} --codebook c.toml", status=1).err
+    run(f"{REFIT} --ignore wt sex")
+    assert (refitted().fit_record.weighting, refitted().declarations.group) == ("none", None)
+
+
+def test_the_methods_name_the_design_of_the_intervals_if_the_fit_had_another():
+    model = LatentTreeModel.latent_class(ITEMS, 2).fit(sample := Sample(DATA, clusters="school"))
+    assert "however" not in Report(model, sample, cardinalities=None).methods
+    other = Sample(DATA, clusters=DATA.index % 50)
+    assert "allow for a survey design with 50 clusters" in Report(model, other, cardinalities=None).methods
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_search_keeps_the_categories_of_its_starts_covariates_and_can_change_a_numeric_family(run):
+    rows = DATA.assign(size=pd.Categorical(DATA["size"], [2, 0, 1]))
+    model = LatentTreeModel.latent_class([*ITEMS, "scale"], 2, families={"scale": "poisson"}, covariates="size")
+    model.fit(rows).save("m.json")
+    run(f"{RELEARN} --covariates size --family ordinal scale --report r.xlsx")
+    assert odds_ratios("r.xlsx")["Term"].tolist() == ["size[0]", "size[1]"]
+    assert refitted().declarations.family_of("scale").name == "ordinal"

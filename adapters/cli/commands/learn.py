@@ -2,10 +2,13 @@
 
 import warnings
 from argparse import Namespace
+from collections.abc import Mapping
 from itertools import chain
+from typing import Any
 
 from pgm_hlc import HLCModel, LatentTreeModel, LatentTreeSearch
-from pgm_hlc.core.declarations import NOTHING_DECLARED
+from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
+from pgm_hlc.families.family import Family
 from pgm_hlc.model.summary import describe_tree
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import counted
@@ -16,7 +19,7 @@ from ..data import ChosenData, choose, open_source, read_dataset
 from ..declared_model import fit_model
 from ..keywords import read_families
 from ..outputs import check_outputs, check_writable_as, deliver
-from ..saved_tree import SavedTree, labels_to_keep, open_with_tree
+from ..saved_tree import SavedTree, labels_to_keep, open_with_tree, with_saved_categories
 
 
 def run(args: Namespace) -> None:
@@ -25,8 +28,8 @@ def run(args: Namespace) -> None:
     dataset = _read_data(args, saved)
     group = dataset.roles.group
     _check_options(args, dataset)
-    start = None if saved is None else _as_start(args, saved, dataset)
     families = read_families(args, dataset, NOTHING_DECLARED if saved is None else saved.kept)
+    start = None if saved is None else _as_start(args, saved, dataset, families)
     check_writable_as(args.out, dataset, LatentTreeModel.latent_class(dataset.items, 1, families=families, group=group))
     sample = dataset.sample
     search = LatentTreeSearch(
@@ -74,7 +77,7 @@ def _read_data(args: Namespace, saved: SavedTree | None) -> ChosenData:
     second_step = saved.second_step
     args = Namespace(**vars(saved.args) | {"covariates": [second_step]}) if second_step else saved.args
     leaves = () if args.columns else saved.leaves
-    choice = choose(saved.cells, saved.codebook, args, leaves)
+    choice = choose(saved.cells, with_saved_categories(saved, saved.codebook), args, leaves)
     return read_dataset(args, saved.cells, choice, leaves, labels_to_keep(saved.tree, choice, {}))
 
 
@@ -90,7 +93,9 @@ def _check_options(args: Namespace, dataset: ChosenData) -> None:
         raise ValueError("--without and --name-prefix are about the model of --start. Give one, or leave them out.")
 
 
-def _as_start(args: Namespace, saved: SavedTree, dataset: ChosenData) -> LatentTreeModel:
+def _as_start(
+    args: Namespace, saved: SavedTree, dataset: ChosenData, families: Mapping[Any, Family]
+) -> LatentTreeModel:
     """Return the model of `--start` with its estimates if the search can have them, and else its tree alone."""
     model = with_labels_of(dataset.sample.frame, saved.tree)
     declared = model.declarations
@@ -101,6 +106,9 @@ def _as_start(args: Namespace, saved: SavedTree, dataset: ChosenData) -> LatentT
     flags = ", ".join(option(keyword) for keyword in lost if keyword in wanted)
     if flags:
         warnings.warn(f"The search starts from the tree of {args.start}, without its {flags}.", stacklevel=2)
+    numeric = [*declared.numeric, *Declarations(families).numeric]
+    if any(declared.families.get(name) != families.get(name) for name in numeric):  # Its estimates are then of no use.
+        return LatentTreeModel(model, **dict.fromkeys(declared.keywords))
     if len(model.cpds) < len(model) or (lost and not isinstance(model, HLCModel)):
         return LatentTreeModel(model, **dict.fromkeys(declared.keywords.keys() - {"families"}))
     return model

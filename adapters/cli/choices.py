@@ -72,11 +72,12 @@ def with_families(
 
 
 def choose_columns(
-    cells: TableCells, codebook: Codebook, wanted: Sequence[str], unwanted: Sequence[str]
+    cells: TableCells, codebook: Codebook, wanted: Sequence[str], unwanted: Sequence[str], kept: Sequence[str] = ()
 ) -> tuple[Codebook, list[str]]:
     """`--columns` and `--ignore`, and the columns that are left to model.
 
     A column that is named in full is an item. One that a wildcard or a range takes in keeps its role, or its doubt.
+    The `kept` columns are no items, and `--ignore` leaves their roles alone.
     """
     ignored = set(expand(cells, unwanted))
     named = [name for name in wanted if name in cells.texts]
@@ -88,7 +89,7 @@ def choose_columns(
     unchosen = {name for name in {*cells.names, *codebook.entries} - {*names} if codebook[name].role in (None, "item")}
     if not wanted:
         unchosen &= {*cells.names}  # An entry for no column is then a mistake.
-    ignored -= {name for name in codebook.named("weight") if codebook[name].weight_type}
+    ignored -= {*kept}
     # Whoever names Q2_2 knows that the second Q2 is called so.
     numbered = [each.column for each in cells.guesses if "number_repeated_names" in each.settings][1::2]
     layout = Layout(number_repeated_names=bool({*named, *ignored}.intersection(numbered)) or None)

@@ -115,7 +115,8 @@ def choose(
     codebook |= Codebook(
         entries={name: Entry(role="left out") for name in flagged if codebook[name].role in (None, "item")}
     )
-    codebook, names = choose_columns(cells, codebook, wanted, args.ignore)
+    counts = [name for name in codebook.named("weight") if cells.entries.get(name, Entry()).weight_type == "frequency"]
+    codebook, names = choose_columns(cells, codebook, wanted, args.ignore, [args.weight] if args.weight else counts)
     roles = choose_roles(cells, replace(Roles.of(codebook), in_formulas=in_formulas), args)
     codebook = with_families(cells, roles.stated_in(codebook), names, args.family)
     require_entries(cells, codebook)

@@ -129,7 +129,7 @@ def _second_step(source: SavedTree) -> str | None:
         return source.second_step
     if len(own) > 1:
         raise ValueError("The tree's latents have different covariates. Name those of --two-step in --covariates.")
-    return own.pop()
+    return " + ".join(filter(None, [own.pop(), source.second_step]))
 
 
 def _bare_model(args: Namespace, tree: LatentTreeModel, dataset: ChosenData) -> LatentTreeModel:

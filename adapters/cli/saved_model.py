@@ -73,8 +73,7 @@ def read_rows(args: Namespace, model: LatentTreeModel) -> ModelRows:
         if args.weight:
             raise ValueError("Only in a multilevel model does a row's result depend on counts. Leave out --weight.")
         return ModelRows(cells, data, items, data)
-    if not (args.weight or codebook.named("weight")):
-        codebook = remembered_weight(model, cells) | codebook
+    codebook = _with_weight_of_the_fit(args, model, cells, codebook)
     counted_rows = build_sample(cells, with_weight(cells, codebook, args), data, items, own_roles(model))
     if counted_rows.weights is None:
         return ModelRows(cells, data, items, data)
@@ -98,6 +97,8 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
         roles = own_roles(model)
     elif (roles.strata or roles.clusters) and not (args.weight or codebook.named("weight")):
         codebook = remembered_weight(model) | codebook
+    if codebook.named("weight"):
+        codebook = _with_weight_of_the_fit(args, model, cells, codebook)
     of_data = {name: value for name, value in _open_roles(codebook).items() if not getattr(roles, name)}
     roles = choose_roles(cells, replace(roles, **of_data | _open_roles(as_codebook(args.codebook))), args)
     if not for_analysis:
@@ -106,12 +107,20 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
         roles = replace(roles, covariates=None)
 
     data = _read_evidence(args, model, cells, codebook, roles)
-    attach_entries(data, {}, {}, roles.auxiliary)
     sample = build_sample(cells, with_weight(cells, codebook, args), data, read_fit(model).schema.columns, roles)
     # A row of weight 0 may hold a label that the fit never saw.
     counted_rows = sample.frame if sample.weights is None else sample.frame.loc[sample.weights > 0]
     _refuse_unseen(model, counted_rows)
     return sample
+
+
+def _with_weight_of_the_fit(args: Namespace, model: LatentTreeModel, cells: TableCells, codebook: Codebook) -> Codebook:
+    """If DATA has that column, it wins over DATA's own weight, but not over `--weight` or `--codebook`."""
+    remembered = remembered_weight(model, cells)
+    if args.weight or as_codebook(args.codebook).named("weight") or not remembered.entries:
+        return codebook
+    replaced = dict.fromkeys(codebook.named("weight"), Entry(role="left out", reason="the model has another weight"))
+    return remembered | codebook | Codebook(entries=replaced | dict.fromkeys(remembered.entries, Entry(role="weight")))
 
 
 def _open_roles(codebook: Codebook) -> dict[str, Any]:
@@ -149,6 +158,7 @@ def _read_evidence(
 
     data = read_evidence(cells, remembered, codebook, states).set_axis(list(names.values()), axis=1)
     _refuse_codes_for_labels(data, known)
+    attach_entries(data, {}, {}, roles.auxiliary)
     return data if args.unseen == "error" else _with_unseen_as_gaps(model, data, known)
 
 

@@ -40,6 +40,7 @@ from .remembered import (
     remembered_weight,
 )
 
+_DESIGN_FLAGS: tuple[Role, ...] = ("weight", "strata", "clusters")
 # The roles that `--without` takes from a codebook's columns too.
 _ROLE_OF_FLAG: dict[str, Role] = {
     "weight": "weight",
@@ -72,7 +73,9 @@ def open_with_tree(args: Namespace, path: Path) -> SavedTree:
     cells, codebook = open_like_the_first(args, tree)
     args = _with_ignored_as_unwanted(args, cells, tree)
     _refuse_other_roles(args, tree)
-    kept = _declarations_to_keep(tree, args.without, has_other_group=bool(args.group))
+    of_data = [flag for flag in _DESIGN_FLAGS if codebook.named(flag)]
+    kept = _declarations_to_keep(tree, args.without, of_data, has_other_group=bool(args.group))
+    _warn_of_added_design(args, cells, codebook, tree)
     if _design_of(tree).keys() & args.without:
         warnings.filterwarnings("ignore", DROPPED_DESIGN)
     codebook = _with_saved_entries(cells, _less_what_is_unwanted(codebook, args.without), tree)
@@ -133,10 +136,12 @@ def _second_step_in(cells: TableCells, tree: LatentTreeModel) -> str | None:
     return None if absent else formula
 
 
-def _declarations_to_keep(tree: LatentTreeModel, without: Collection[str], has_other_group: bool) -> Declarations:
+def _declarations_to_keep(
+    tree: LatentTreeModel, without: Collection[str], of_data: Collection[str], has_other_group: bool
+) -> Declarations:
     keywords = tree.declarations.keywords
     by_flag = {option(keyword).removeprefix("--"): keyword for keyword in keywords}
-    known = list(dict.fromkeys([*by_flag, *_design_of(tree), *_later_steps(tree).auxiliary]))
+    known = list(dict.fromkeys([*by_flag, *_design_of(tree), *of_data, *_later_steps(tree).auxiliary]))
     if unknown := [flag for flag in without if flag not in known]:
         raise ValueError(f"--without names {listing(unknown)}, but the tree declares {listing(known) or 'nothing'}.")
     if "group" in without and "varying" in by_flag and "varying" not in without and not has_other_group:
@@ -244,6 +249,23 @@ def _design_of(tree: LatentTreeModel) -> dict[Role, str]:
         "clusters": record.cluster_column,
     }
     return {flag: heading(column) for flag, column in columns.items() if column is not None}
+
+
+def _warn_of_added_design(args: Namespace, cells: TableCells, codebook: Codebook, tree: LatentTreeModel) -> None:
+    """The tree's fit may have left out DATA's own weight or design on purpose, or have been to another file."""
+    if tree.fit_record is None:
+        return
+    stated = as_codebook(args.codebook)
+    ignored = expand(cells, args.ignore)
+    for flag in _DESIGN_FLAGS:
+        is_settled = flag in _design_of(tree) or flag in args.without or getattr(args, flag) or stated.named(flag)
+        for name in () if is_settled else codebook.named(flag):
+            if name not in ignored and codebook[name].weight_type != "frequency":
+                warnings.warn(
+                    f"The model was fitted with no --{flag}, but this fit takes {name!r} from {args.data}. To keep it "
+                    f"as it was, add --without {flag}.",
+                    stacklevel=2,
+                )
 
 
 def _with_saved_design(args: Namespace, cells: TableCells, codebook: Codebook, tree: LatentTreeModel) -> Namespace:

@@ -281,8 +281,11 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
             scores = score_rows(model, data).to_numpy()
             weights, _ = read_weights(X, data, sample_weight, weight_type)
             is_answered = standard_frame(data.reindex(columns=self._informative)).notna().any(axis=1).to_numpy()
-            counts = (is_answered & ~np.isnan(scores)) * (1.0 if weights is None else weights)
-            return float(np.average(scores[counts > 0], weights=counts[counts > 0])) if counts.any() else 0.0
+            counts = ~np.isnan(scores) * (1.0 if weights is None else weights)
+            # A row with no answer still holds a share of its cluster's log-likelihood.
+            total = counts[counts > 0] @ scores[counts > 0]
+            n_answered = counts @ is_answered
+            return float(total / n_answered) if n_answered else 0.0
 
         return self._evaluate(mean, X)
 

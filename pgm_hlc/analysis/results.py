@@ -13,6 +13,7 @@ from pgmpy.base import DAG
 from scipy import sparse
 from scipy.linalg import cholesky, lapack
 
+from ..core.entries import refuse_gap_codes
 from ..core.fit import Fit
 from ..core.pgmpy_io import read_fit
 from ..core.provenance import read_record
@@ -542,6 +543,7 @@ def sample_as_fitted(results: Results) -> Sample:
 
 
 def _read_rows(model: DAG, fit: Fit, sample: Sample, needs_n: bool, needs_the_fit: bool) -> Rows:
+    refuse_gap_codes(model, sample)
     rows = reconcile(sample.rows(fit.schema.reader), read_record(model), needs_the_fit)
     return (rows.with_known_type() if needs_n else rows).announced()
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_hashable
 
+from ..core.entries import refuse_gap_codes
 from ..data.design import sum_by
 from ..data.formula_syntax import columns_in, parse
 from ..data.formula_values import MOST_CATEGORIES
@@ -105,6 +106,7 @@ class FirstStep:
                 "without it, or choose another column."
             )
         check_frame(frame, names)
+        refuse_gap_codes(self.results.model, self.results.sample, names)
         for name in names if self._is_upper else ():
             if frame[name].groupby(self._unit_of_row).nunique(dropna=False).max() > 1:
                 raise ValueError(

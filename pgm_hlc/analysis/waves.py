@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
+from ..core.entries import refuse_gap_codes
 from ..core.fit import Fit
 from ..core.pgmpy_io import read_fit
 from ..core.population import PopulationView
@@ -128,6 +129,7 @@ def most_probable_paths(model: DAG, data: AnalysisData) -> pd.DataFrame:
     if sum(fit.parents[wave] not in waves for wave in waves) > 1:
         raise ValueError("A path needs waves that are joined to each other by edges.")
     data = data.sample if isinstance(data, Results) else data
+    refuse_gap_codes(model, data)
     evidence = Evidence(fit, data)
     latents = [schema.number[wave] for wave in waves]
     classes, probabilities = most_probable_classes(evidence.distribution, evidence.rows, latents, evidence.weights)

@@ -1,7 +1,7 @@
-"""What a codebook said of a model's columns. The library keeps it as plain JSON data, and reads only the wording."""
+"""What a codebook said of the columns. The library keeps it as JSON data, and reads only wording and gap codes."""
 
 import json
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from copy import deepcopy
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..data.dtypes import is_ordered
 from ..data.sample import Sample
+from ..support.wording import listing
 from .declarations import read_declarations
 
 # The node attribute that holds a column's entry, and the graph attribute that says how the table was laid out.
@@ -96,6 +97,28 @@ def copy_codebook(source: "nx.DiGraph[Any]", model: Network) -> None:
     nx.set_node_attributes(model, deepcopy(nx.get_node_attributes(source, ENTRY)), ENTRY)
     for name in source.graph.keys() & {LAYOUT, AUXILIARY}:
         model.graph[name] = deepcopy(source.graph[name])
+
+
+def refuse_gap_codes(model: "nx.DiGraph[Any]", data: object, names: Collection[Hashable] | None = None) -> None:
+    """Raise if a frame still has codes that were gaps in the model's table. `names` default to the model's columns.
+
+    A frame that brings a codebook of its own has been read by that.
+    """
+    frame = data.frame if isinstance(data, Sample) else data
+    entries = {**model.graph.get(AUXILIARY, {}).get("entries", {}), **nx.get_node_attributes(model, ENTRY)}
+    if not entries or not isinstance(frame, pd.DataFrame) or _CODEBOOK in frame.attrs:
+        return
+    if names is None:
+        names = [*model, *read_declarations(model).given_among(frame.columns)]
+    for name in (name for name in names if name in entries and name in frame.columns):
+        labels = list(entries[name].get("labels", {}).values())
+        codes = [code for code in entries[name].get("missing", ()) if code not in labels]
+        found = [code for code in codes if frame[name].isin([code]).to_numpy().any()]
+        if found:
+            raise ValueError(
+                f"{name!r} holds {listing(found)}, which meant no answer in the table of this model. Make that a gap, "
+                f"as read_table(path, missing={codes!r}) does. If it is an answer here, pass it as not_missing instead."
+            )
 
 
 def wording_of(model: "nx.DiGraph[Any]", node: Hashable) -> str:

@@ -11,6 +11,7 @@ import pandas as pd
 from pgmpy.base import DAG
 
 from ..core.declarations import join_sets, read_declarations
+from ..core.entries import refuse_gap_codes
 from ..core.fit import Fit, specify
 from ..core.likeness import align_states
 from ..core.pgmpy_io import (
@@ -161,6 +162,7 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
     starts = {node: cpd for node, cpd in init_cpds.items() if node not in held_by_ties}
     user_cpds = {node: own_cpds[node] for node in fixed if node not in init_cpds} | starts
 
+    refuse_gap_codes(network, data)
     dataset = as_dataset(data, sample_weight)
     cpds = KnownCpds(init_cpds, user_cpds, own_cpds, read_inherited(network), fixed)
     schema, frame, largest_cluster = learn_schema(

@@ -10,6 +10,7 @@ from pandas.api.types import is_hashable
 from pgmpy.base import DAG
 
 from ..core.declarations import read_declarations
+from ..core.entries import refuse_gap_codes
 from ..core.fit import Fit, specify
 from ..core.pgmpy_io import check_nodes, read_cardinalities, read_distributions, read_fit, read_network, read_parents
 from ..core.provenance import read_provenances
@@ -96,6 +97,12 @@ def read_tables(model: DAG) -> tuple[Schema, Floats]:
     """Names and tables. Rounded tables, which pgmpy accepts, are made to sum to 1."""
     schema, tables = read_network(model)
     return schema, schema.tree.normalize(tables)
+
+
+def read_fit_for(model: DAG, data: object) -> Fit:
+    """Return the model's fit, to apply to data that has none of its gap codes."""
+    refuse_gap_codes(model, data)
+    return read_fit(model)
 
 
 def read_specification(model: DAG) -> Specification:

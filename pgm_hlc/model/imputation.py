@@ -11,7 +11,6 @@ import pandas as pd
 from numpy.typing import NDArray
 from pgmpy.base import DAG
 
-from ..core.pgmpy_io import read_fit
 from ..core.schema import Schema
 from ..data.columns import plain_index
 from ..data.impossible import warn_of_impossible
@@ -20,7 +19,7 @@ from ..inference.gaps import find_gaps
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import MISSING, Floats, Ints
 from ..support.options import option
-from .evidence import Evidence
+from .evidence import Evidence, read_fit_for
 
 # By column, the places of its gaps among the rows, and a result for each. To fill them, an integer is a state's code.
 ByColumn = Mapping[Hashable, tuple[Ints, NDArray[Any]]]
@@ -34,7 +33,7 @@ def impute(
     """A copy of the frame with the best guesses in its gaps, or `n_draws` copies with draws."""
     if means and n_draws is not None:
         raise ValueError(f"A draw is one of a column's labels, so {option('n_draws')} excludes {option('means')}.")
-    evidence = Evidence(read_fit(model), data)
+    evidence = Evidence(read_fit_for(model, data), data)
     frame = as_frame(data)
     schema = evidence.schema
     if n_draws is None:
@@ -44,7 +43,7 @@ def impute(
 
 def gap_posteriors(model: DAG, data: LocalData) -> dict[Hashable, pd.DataFrame]:
     """A frame for each column that has gaps, with a row for each."""
-    evidence = Evidence(read_fit(model), data)
+    evidence = Evidence(read_fit_for(model, data), data)
     frame = as_frame(data)
     gaps = read_gaps(evidence)
     labels = {name: evidence.schema.column_of[name].posterior_names for name in gaps}

@@ -17,7 +17,7 @@ from ..core.pgmpy_io import (
 )
 from ..data.columns import Column, Labels
 from ..data.formula_syntax import parse
-from ..data.formulas import columns_of
+from ..data.formulas import as_formula, columns_of
 from ..estimators.schemas import recall_levels, recall_scales
 from ..support.alerts import SpecificationWarning, warn
 from ..support.options import option
@@ -57,8 +57,11 @@ def formulas_of_rows(model: DAG) -> set[str]:
 
 def is_in_the_model(formula: str, model: DAG) -> bool:
     """Return whether the covariates that were kept with a model took part in its fit, and so need no second step."""
-    predictors = {name for own in formulas_of_rows(model) for name in columns_of(own)}
-    return set(columns_of(formula)) <= predictors
+    columns = columns_of(formula)
+    is_mere_list = formula == as_formula(columns)  # as a codebook gives it, whatever terms the model makes of them
+    covariates = read_declarations(model).covariates
+    formulas = [covariates.get(latent) for latent in model.latents if latent != upper_of(model)]
+    return all(own == formula or (is_mere_list and own and set(columns) <= set(columns_of(own))) for own in formulas)
 
 
 def add_level(model: DAG) -> None:

@@ -10,7 +10,6 @@ import pandas as pd
 from pgmpy.base import DAG
 
 from ..core.fit import Fit
-from ..core.pgmpy_io import read_fit
 from ..core.provenance import read_record
 from ..core.record import FitRecord, reconcile
 from ..data.impossible import warn_of_impossible, warn_of_impossible_rows
@@ -18,7 +17,7 @@ from ..data.parts import Data, as_dataset, check_clusters
 from ..data.rows import RowCounts, warn_of_incomplete
 from ..data.sample import LocalData, Sample, as_frame
 from ..data.weights import Weights, WeightType, unstated_type_error
-from .evidence import Evidence, read_specification
+from .evidence import Evidence, read_fit_for, read_specification
 
 _IMPOSSIBLE = "Their log-likelihood is -inf."
 
@@ -50,7 +49,7 @@ def log_likelihood(model: DAG, data: Data, sample_weight: Weights = None, *, wei
     >>> round(log_likelihood(model, data), 2)
     -504.47
     """
-    fit = read_fit(model)
+    fit = read_fit_for(model, data)
     dataset = as_dataset(data, sample_weight, weight_type)
     cluster = fit.schema.declarations.nested_in
     check_clusters(dataset, cluster)
@@ -80,7 +79,7 @@ def row_log_likelihood(model: DAG, data: LocalData) -> pd.Series[float]:
         On the index of `data`. An impossible row gets -inf and a warning. In a multilevel model only a cluster's total
         has a meaning.
     """
-    evidence = Evidence(read_fit(model), data)
+    evidence = Evidence(read_fit_for(model, data), data)
     frame = as_frame(data)
     scores = evidence.spread(evidence.distribution.log_likelihoods(evidence.rows, evidence.weights), np.nan)
     warn_of_impossible(frame, scores == -np.inf, _IMPOSSIBLE)

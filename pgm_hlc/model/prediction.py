@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..core.pgmpy_io import read_fit
 from ..core.schema import Schema
 from ..data.columns import header
 from ..data.frames import check_frame, look_up
@@ -17,14 +16,14 @@ from ..data.sample import LocalData, as_frame
 from ..support.arguments import Seed, read_seed
 from ..support.arrays import MISSING, UNSEEN, Codes, Floats
 from ..support.wording import listing, near_misses
-from .evidence import Evidence
+from .evidence import Evidence, read_fit_for
 
 _NO_PREDICTION = "Their predictions are gaps."
 
 
 def predict(model: DAG, data: LocalData, stochastic: bool = False, seed: Seed = None) -> pd.DataFrame:
     """The model's columns of `data` with their gaps filled, and then the nodes that have no column."""
-    fit = read_fit(model)
+    fit = read_fit_for(model, data)
     frame = as_frame(data)
     given = evidence_columns(fit.schema, frame)
     evidence = Evidence(fit, data, given)
@@ -35,7 +34,7 @@ def predict(model: DAG, data: LocalData, stochastic: bool = False, seed: Seed = 
 
 def predict_probability(model: DAG, data: LocalData) -> pd.DataFrame:
     """A column `<node>_<state>` for each state of each discrete node that has no column in `data`."""
-    fit = read_fit(model)
+    fit = read_fit_for(model, data)
     frame = as_frame(data)
     evidence = Evidence(fit, data, evidence_columns(fit.schema, frame))
     nodes, columns = probability_columns(model, evidence.schema)
@@ -55,7 +54,7 @@ def probability_columns(model: DAG, schema: Schema) -> tuple[list[Hashable], "pd
 
 def classify(model: DAG, data: LocalData) -> pd.DataFrame:
     """A column for each latent, with its most probable class given the observed nodes."""
-    fit = read_fit(model)
+    fit = read_fit_for(model, data)
     schema = fit.schema
     if not schema.latents:
         raise ValueError("The model has no latents to classify by. Mark them with `model.latents = {...}`.")

@@ -17,7 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..core.builder import build_schema
 from ..core.declarations import Declarations, FamilyChoice, read_declarations, read_families
-from ..core.entries import adopt_entries, copy_codebook
+from ..core.entries import adopt_entries, copy_codebook, refuse_gap_codes
 from ..core.pgmpy_io import read_fit
 from ..core.record import FitRecord, installed_version
 from ..core.schema import Schema
@@ -166,6 +166,8 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
         if self.criterion not in CRITERIA:
             raise ValueError(f"criterion must be 'bic', 'aic' or 'holdout', not {self.criterion!r}.")
         dataset = as_dataset(data, sample_weight, weight_type or self.weight_type)
+        if isinstance(self.start, DAG):
+            refuse_gap_codes(self.start, dataset)
         columns, examples = self._read_columns(dataset)
         answers, tally = _read_answers(dataset, columns)
 

@@ -9,6 +9,7 @@ import pytest
 from pgm_hlc import LatentTreeModel, LatentTreeSearch, Sample, SpecificationWarning, analysis, log_likelihood, reroot
 from pgm_hlc_adapters import LatentTreeClustering
 from pgm_hlc_adapters.report import Report, methods_paragraph
+from pgm_hlc_adapters.tables import read_table
 
 from ..seams import ITEMS, WAVES, survey
 
@@ -235,3 +236,69 @@ def test_a_search_keeps_the_categories_of_its_starts_covariates_and_can_change_a
     run(f"{RELEARN} --covariates size --family ordinal scale --report r.xlsx")
     assert odds_ratios("r.xlsx")["Term"].tolist() == ["size[0]", "size[1]"]
     assert refitted().declarations.family_of("scale").name == "ordinal"
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_python_refuses_the_gap_codes_that_a_saved_model_knows(run):
+    coded = DATA.assign(scale=DATA["scale"].mask(DATA.index < 30, 9), y=DATA["y"].mask(DATA.index < 20, 9))
+    coded.to_csv("t.csv", index=False)
+    run(f"{FIT} --columns scale --family poisson scale --missing 9 --outcomes y")
+    model = LatentTreeModel.load("m.json")
+    for call in (
+        model.copy().fit,
+        model.classify,
+        model.impute,
+        LatentTreeSearch(start=model, columns=[*ITEMS, "scale"]).fit,
+        lambda rows: log_likelihood(model, rows),
+        lambda rows: analysis.fit_statistics(model, rows),
+    ):
+        with pytest.raises(ValueError, match="'scale' holds 9, which meant no answer"):
+            call(coded)
+    clean_items = coded.replace({"scale": {9: None}}).astype({"scale": float})
+    assert model.classify(clean_items)["Class"].notna().all()
+    with pytest.raises(ValueError, match="'y' holds 9"):
+        analysis.distal_outcomes(model, clean_items, outcomes="y")
+    coded[[*ITEMS, "scale"]].to_csv("u.csv", index=False)
+    expected = log_likelihood(model, read_table("u.csv", not_missing=[9]))
+    assert f"{expected:.3f}" in run("score m.json u.csv --not-missing 9").out
+    run("predict m.json u.csv --not-missing 9")
+
+
+def test_ignore_leaves_out_a_codebooks_weight_but_not_that_of_the_option(run):
+    write_codebook(wt='role = "weight", weight_type = "sampling"')
+    for options, expected in ("", "none"), ("--weight wt", "sampling"):
+        run(f"{FIT} --codebook c.toml --ignore wt {options}")
+        assert LatentTreeModel.load("m.json").fit_record.weighting == expected
+
+
+@pytest.mark.filterwarnings("default")
+def test_the_weight_of_the_data_yields_to_that_of_the_model_and_is_not_added_in_silence(run):
+    fit = "fit health --columns poor_sleep active diabetes --classes 2 --effort 0.1 --out m.json"
+    run(f"{fit} --ignore weight")
+    assert "add --without weight" in run("fit health --tree m.json --effort 0.1").err
+    assert not run("fit health --tree m.json --effort 0.1 --without weight --out n.json").err
+    assert refitted().fit_record.weighting == "none"
+
+
+def test_a_saved_model_scores_with_its_own_weight_in_a_file_that_has_another(run):
+    run(f"{FIT} --weight wt --weight-type sampling --clusters school")
+    pyreadstat.write_sav(DATA[["copies", "wt", "school", *ITEMS]], "t.sav")
+    header = bytearray(Path("t.sav").read_bytes())
+    header[76] = 1  # WEIGHT BY the first column
+    Path("t.sav").write_bytes(header)
+    expected = log_likelihood(LatentTreeModel.load("m.json"), Sample(DATA, "wt", "sampling"))
+    assert f"{expected:.3f}" in run("score m.json t.sav").out
+
+
+def test_a_second_step_outlasts_a_covariate_of_one_wave(run):
+    run("fit t.csv --classes 2 --wave a b c --wave a2 b2 c2 --covariates x --two-step --effort 0.1 --out m.json")
+    run(f"{REFIT} --covariates-of Class2 x")
+    run("report n.json t.csv --latent Class1 --replicates 0 --classes 2 --out r.xlsx")
+    assert odds_ratios("r.xlsx")[["Method", "Predicting"]].to_numpy().tolist()[-1] == ["Two-step", "Class1"]
+
+
+def test_a_multilevel_score_is_the_same_with_rows_that_have_no_answer():
+    tree = LatentTreeModel.latent_class(ITEMS, 2, nested_in="school", upper_classes=2)
+    rows = DATA[ITEMS].mask(DATA["x"] > 1, axis=0).assign(school=DATA["school"])
+    clustering = LatentTreeClustering(tree=tree, effort=0.1, random_state=0).fit(rows)
+    assert clustering.score(rows) == pytest.approx(log_likelihood(clustering.model_, rows) / len(rows.dropna()))

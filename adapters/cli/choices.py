@@ -34,7 +34,8 @@ def with_weight(cells: TableCells, codebook: Codebook, args: Namespace) -> Codeb
 
 def choose_roles(cells: TableCells, roles: Roles, args: Namespace) -> Roles:
     """`roles`, and over them those of the command's flags."""
-    flags = {name: getattr(args, name, None) for name in ("strata", "clusters", "group", "nested_in", "outcomes")}
+    names = "strata", "clusters", "group", "nested_in", "outcomes", "two_step"
+    flags = {name: getattr(args, name, None) for name in names}
     for name in "covariates", "adjust_for":
         if terms := getattr(args, name, None):
             flags[name] = as_one_formula(cells, terms)

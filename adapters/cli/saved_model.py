@@ -158,7 +158,8 @@ def _read_evidence(
 
     data = read_evidence(cells, remembered, codebook, states).set_axis(list(names.values()), axis=1)
     _refuse_codes_for_labels(data, known)
-    attach_entries(data, {}, {}, roles.auxiliary)
+    applied = {text: {"missing": list(entry.missing)} for text, entry in remembered.entries.items()}
+    attach_entries(data, applied, {}, roles.auxiliary)
     return data if args.unseen == "error" else _with_unseen_as_gaps(model, data, known)
 
 

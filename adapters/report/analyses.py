@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple, cast
@@ -16,9 +16,10 @@ from pgmpy.base import DAG
 
 from pgm_hlc import FitRecord, LatentTreeModel, LeftOutWarning, analysis
 from pgm_hlc.analysis import CardinalityFits, Results
-from pgm_hlc.analysis.cardinalities import VARIED, find_varied
+from pgm_hlc.analysis.cardinalities import N_LATENTS, VARIED, find_varied
 from pgm_hlc.analysis.shares import tabulate_shares
 from pgm_hlc.core.assumptions import Assumptions
+from pgm_hlc.core.declarations import Declarations
 from pgm_hlc.core.entries import LEARNED
 from pgm_hlc.core.pgmpy_io import read_latent_cardinalities
 from pgm_hlc.core.provenance import read_record
@@ -198,6 +199,9 @@ class Analyses:
             is_alike = set(tested.edges) == set(self.model.edges) and tested.declarations.group == declared.group
             if not is_alike or tested.latent_card != read_latent_cardinalities(self.model):
                 raise ValueError(f"{option('invariance')} is the result for another tree, other classes or groups.")
+            over = "groups" if "pooled" in wanted.models else "waves"
+            if _apart_from_invariance(tested.declarations, over) != _apart_from_invariance(declared, over):
+                raise ValueError(f"{option('invariance')} is the result for other declarations than this model's.")
             self._require_same_data("invariance", tested, wanted.fits["log_likelihood"]["invariant"])
             return wanted
         has: dict[Any, bool] = {"groups": declared.group is not None, "waves": bool(declared.waves)}
@@ -287,7 +291,23 @@ class Analyses:
     def of_varied(self) -> str:
         """The words that name the `varied` latents, which are none if the rows have no others."""
         of_rows = self.latents[self.results.schema.declarations.nested_in is not None :]
-        return f" of {in_words(self.varied)}" if self.varied and set(self.varied) != set(of_rows) else ""
+        is_plain = not self.varied or set(self.varied) == set(of_rows) or self._compares_other_trees
+        return "" if is_plain else f" of {in_words(self.varied)}"
+
+    @property
+    def _compares_other_trees(self) -> bool:
+        table = self.class_counts
+        return table is not None and table.attrs.get(N_LATENTS, len(self.latents)) != len(self.latents)
+
+    @property
+    def compares_other_models(self) -> bool:
+        """Whether the given table of class counts is of another tree, other declarations or other rows."""
+        table = self.class_counts
+        if table is None:
+            return False
+        own = self.statistics
+        lacks_own_row = self.n_classes in table.index and own["n_parameters"] not in table["n_parameters"].tolist()
+        return self._compares_other_trees or lacks_own_row or not np.allclose(table["n"], own["n"], rtol=1e-9)
 
     @property
     def is_applied(self) -> bool:
@@ -350,3 +370,8 @@ class Analyses:
             if table["n_parameters"][fewer] < table["n_parameters"][more]
         }
         return table.assign(p_value=pd.Series(p_values, dtype=np.float64))
+
+
+def _apart_from_invariance(declared: Declarations, over: str) -> Hashable:
+    """Return what the declarations say, less what a test over groups or waves changes."""
+    return (replace(declared, varying=()) if over == "groups" else replace(declared, tied=())).meaning

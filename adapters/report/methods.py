@@ -268,7 +268,9 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
             replicates = counted(request.n_replicates, "replicate")
             means += f", and by bootstrap likelihood-ratio tests (McLachlan and Peel 2000) with {replicates}"
             means += f" and the seed {request.seed}" * isinstance(request.seed, int)
-        yield f"Models with {in_words(counts.index)} classes{analyses.of_varied} were compared by {means}."
+        models = "Models of another specification," if analyses.compares_other_models else "Models"
+        comma = "," * analyses.compares_other_models
+        yield f"{models} with {in_words(counts.index)} classes{analyses.of_varied}{comma} were compared by {means}."
     if analyses.invariance is not None:
         tests = f"{'scaled ' * analyses.has_scaled_tests}likelihood-ratio tests"
         yield f"Measurement invariance across {analyses.invariance_across} was examined by {tests} of nested models."
@@ -289,6 +291,7 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
         left_out = f", leaving out {counted(effects.n_left_out, 'row')} that lacked a covariate" * bool(
             effects.n_left_out
         )
+        left_out += f" (n = {effects.n:,.10g})" * bool(left_out and rows.weight_type == "frequency")
         subject = f"Class membership{_naming_latent(analyses, 'in')}"
         yield f"{subject} was regressed on {terms} by the two-step method (Bakk and Kuha 2018){left_out}."
     if analyses.outcomes is not None:

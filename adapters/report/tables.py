@@ -90,9 +90,7 @@ def _class_counts(analyses: Analyses) -> Table | None:
         f"Each row is a new fit{varied}. Smallest is the share of its smallest class{averaged}. Replicated says "
         "whether independent searches reached the same maximum."
     )
-    own = analyses.statistics
-    lacks_own_row = analyses.n_classes in table.index and own["n_parameters"] not in table["n_parameters"].tolist()
-    if lacks_own_row or not np.allclose(table["n"], own["n"], rtol=1e-9):
+    if analyses.compares_other_models:
         note += f" These fits are not of the reported model and its rows. They have N = {table['n'].iloc[0]:,.10g}."
     if "p_value" in table:
         n_replicates = analyses.request.n_replicates

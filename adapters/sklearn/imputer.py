@@ -18,7 +18,7 @@ from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.data.columns import plain_index
 from pgm_hlc.data.dtypes import has_value
 from pgm_hlc.data.sample import LocalData, as_frame
-from pgm_hlc.model.evidence import Evidence
+from pgm_hlc.model.evidence import Evidence, read_fit_for
 from pgm_hlc.model.imputation import ByColumn, best_guesses, fill
 from pgm_hlc.support.alerts import warn
 from pgm_hlc.support.wording import listing
@@ -150,8 +150,9 @@ class LatentTreeImputer(OneToOneFeatureMixin, TransformerMixin, BaseLatentTree):
         return tags
 
     def _guess(self, model: LatentTreeModel, data: LocalData) -> ByColumn:
+        fit = read_fit_for(model, data)
         if self._regression is None:
-            return best_guesses(Evidence(read_fit(model), data), self.means)
+            return best_guesses(Evidence(fit, data), self.means)
         return self._regression.guess(as_frame(data))
 
     def _fill_sparse(self, matrix: Any, guesses: ByColumn) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from pgm_hlc.core.entries import TWO_STEP
 from pgm_hlc.data.formulas import as_formula, columns_of
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing
@@ -23,6 +24,7 @@ class Roles:
     outcomes: Sequence[str] = ()
     adjust_for: str | None = None  # a formula, for the outcomes
     in_formulas: Sequence[str] = ()  # the columns of a model's other formulas
+    two_step: bool = False  # whether the covariates are set aside for a second step
 
     @classmethod
     def of(cls, codebook: Codebook) -> Self:
@@ -56,7 +58,8 @@ class Roles:
     @property
     def auxiliary(self) -> dict[str, Any]:
         """What a model keeps of these, since neither its declarations nor the record of its fit say it."""
-        return {name: value for name in ("covariates", "outcomes", "adjust_for") if (value := getattr(self, name))}
+        kept = {name: value for name in ("covariates", "outcomes", "adjust_for") if (value := getattr(self, name))}
+        return kept | ({TWO_STEP: True} if self.covariates and self.two_step else {})
 
     def stated_in(self, codebook: Codebook) -> Codebook:
         """The codebook with just these roles. The weight stays the weight."""

@@ -47,6 +47,7 @@ from .results import AnalysisData, Results, sample_as_fitted
 _SAME_MAXIMUM = 0.01
 # The key in a table's `attrs` for the latents whose number of classes it compares.
 VARIED = "latents"
+N_LATENTS = "n_latents"  # and that for the number of all latents
 
 
 class _TableAndModels(NamedTuple):
@@ -207,6 +208,7 @@ def fit_cardinalities(
     identified = table.pop("identified").astype("boolean")
     fits = CardinalityFits(table.assign(replicated=replicated, identified=identified), models)
     fits.table.attrs[VARIED] = varied
+    fits.table.attrs[N_LATENTS] = len(template.latents)
     fits.best = best
     return fits
 

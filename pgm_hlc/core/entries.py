@@ -20,6 +20,8 @@ LAYOUT = "layout"
 ORDERED = "ordered"
 # The graph attribute for the columns that are no nodes: their `entries`, and which are `covariates` and `outcomes`.
 AUXILIARY = "auxiliary"
+# Its key which says that those covariates were set aside for a second step, and did not just come with the table.
+TWO_STEP = "two_step"
 # The graph attribute for the record of the search that chose the tree. It outlasts refits and added declarations.
 LEARNED = "learned"
 # The graph attribute for the shape that this search found.
@@ -50,7 +52,7 @@ def attached(data: object) -> dict[str, Any]:
 
 def auxiliary_of(data: object) -> dict[str, Any]:
     """Return those of `covariates`, `outcomes` and `adjust_for` that came with a frame or its sample."""
-    return dict(attached(data).get(AUXILIARY, {}))
+    return {name: value for name, value in attached(data).get(AUXILIARY, {}).items() if name != TWO_STEP}
 
 
 def adopt_entries(model: Network, data: object) -> Network:
@@ -102,17 +104,19 @@ def copy_codebook(source: "nx.DiGraph[Any]", model: Network) -> None:
 def refuse_gap_codes(model: "nx.DiGraph[Any]", data: object, names: Collection[Hashable] | None = None) -> None:
     """Raise if a frame still has codes that were gaps in the model's table. `names` default to the model's columns.
 
-    A frame that brings a codebook of its own has been read by that.
+    A code is left alone if the frame's own codebook has settled it.
     """
     frame = data.frame if isinstance(data, Sample) else data
     entries = {**model.graph.get(AUXILIARY, {}).get("entries", {}), **nx.get_node_attributes(model, ENTRY)}
-    if not entries or not isinstance(frame, pd.DataFrame) or _CODEBOOK in frame.attrs:
+    if not entries or not isinstance(frame, pd.DataFrame):
         return
+    own_entries = attached(frame).get("entries", {})
     if names is None:
         names = [*model, *read_declarations(model).given_among(frame.columns)]
     for name in (name for name in names if name in entries and name in frame.columns):
-        labels = list(entries[name].get("labels", {}).values())
-        codes = [code for code in entries[name].get("missing", ()) if code not in labels]
+        own = own_entries.get(name, {})
+        settled = [*entries[name].get("labels", {}).values(), *own.get("missing", ()), *own.get("not_missing", ())]
+        codes = [code for code in entries[name].get("missing", ()) if code not in settled]
         found = [code for code in codes if frame[name].isin([code]).to_numpy().any()]
         if found:
             raise ValueError(

@@ -6,7 +6,7 @@ from typing import Any
 from pgmpy.base import DAG
 
 from ..core.declarations import Declarations, read_declarations
-from ..core.entries import AUXILIARY, CATEGORIES, LEARNED, ORDERED
+from ..core.entries import AUXILIARY, CATEGORIES, LEARNED, ORDERED, TWO_STEP
 from ..core.pgmpy_io import (
     Cpd,
     read_distributions,
@@ -17,7 +17,7 @@ from ..core.pgmpy_io import (
 )
 from ..data.columns import Column, Labels
 from ..data.formula_syntax import parse
-from ..data.formulas import as_formula, columns_of
+from ..data.formulas import columns_of
 from ..estimators.schemas import recall_levels, recall_scales
 from ..support.alerts import SpecificationWarning, warn
 from ..support.options import option
@@ -35,7 +35,7 @@ def inherit(model: DAG, source: Any) -> dict[Hashable, Cpd]:
     auxiliary = model.graph.get(AUXILIARY, {})
     if isinstance(auxiliary.get("covariates"), str) and is_in_the_model(auxiliary["covariates"], source):
         # They were never meant for a second step, so they must not become one if the new model lacks them.
-        model.graph[AUXILIARY] = {name: value for name, value in auxiliary.items() if name != "covariates"}
+        model.graph[AUXILIARY] = {name: auxiliary[name] for name in auxiliary if name not in ("covariates", TWO_STEP)}
     cards = read_latent_cardinalities(model)
     cpds = read_inherited(source) | read_distributions(source)
     for latent, card in cards.items():
@@ -56,12 +56,18 @@ def formulas_of_rows(model: DAG) -> set[str]:
 
 
 def is_in_the_model(formula: str, model: DAG) -> bool:
-    """Return whether the covariates that were kept with a model took part in its fit, and so need no second step."""
-    columns = columns_of(formula)
-    is_mere_list = formula == as_formula(columns)  # as a codebook gives it, whatever terms the model makes of them
+    """Return whether the covariates that were kept with a model are part of it, and so need no second step."""
+    if not model.graph.get(AUXILIARY, {}).get(TWO_STEP):
+        return set(columns_of(formula)) <= {name for own in formulas_of_rows(model) for name in columns_of(own)}
     covariates = read_declarations(model).covariates
     formulas = [covariates.get(latent) for latent in model.latents if latent != upper_of(model)]
-    return all(own == formula or (is_mere_list and own and set(columns) <= set(columns_of(own))) for own in formulas)
+    return all(own is not None and _covers(own, formula) for own in formulas)
+
+
+def _covers(own: str, formula: str) -> bool:
+    """Return whether `own` has each term of `formula`. Any term of a column covers the bare column."""
+    bare = {frozenset([name]) for name in columns_of(own)}
+    return parse(formula).meaning <= parse(own).meaning | bare
 
 
 def add_level(model: DAG) -> None:

@@ -16,7 +16,7 @@ from ..engine import rows
 from ..support.arguments import Seed, read_count, read_seed
 from ..support.arrays import Floats
 from ..support.wording import listing
-from .evidence import Assignment, Evidence, condition, no_evidence, read_evidence
+from .evidence import Assignment, Evidence, condition, no_evidence, read_evidence, read_fit_for
 from .prediction import complete_columns, frame_of
 
 _DEFAULT_N_SAMPLES = 10  # as in pgmpy
@@ -31,7 +31,7 @@ def simulate(
     given: LocalData | None = None,
 ) -> pd.DataFrame:
     """Return draws given `evidence`, in the model's order. Discrete columns are categorical."""
-    fit = read_fit(model)
+    fit = read_fit_for(model, given)
     declared = fit.schema.declarations
     n_rows = count_rows(n_samples, given)
     evidence = read_evidence(fit.schema, evidence)

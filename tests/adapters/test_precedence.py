@@ -7,7 +7,7 @@ import pyreadstat
 import pytest
 
 from pgm_hlc import LatentTreeModel, LatentTreeSearch, Sample, SpecificationWarning, analysis, log_likelihood, reroot
-from pgm_hlc_adapters import LatentTreeClustering
+from pgm_hlc_adapters import LatentTreeClustering, LatentTreeImputer
 from pgm_hlc_adapters.report import Report, methods_paragraph
 from pgm_hlc_adapters.tables import read_table
 
@@ -244,21 +244,26 @@ def test_python_refuses_the_gap_codes_that_a_saved_model_knows(run):
     coded.to_csv("t.csv", index=False)
     run(f"{FIT} --columns scale --family poisson scale --missing 9 --outcomes y")
     model = LatentTreeModel.load("m.json")
+    coded[[*ITEMS, "scale"]].to_csv("u.csv", index=False)
+    uncoded = coded[[*ITEMS, "scale"]].assign(scale=coded["scale"] + DATA.index % 6)  # so that 9 raises no doubt
+    uncoded.to_stata("labelled.dta", write_index=False, variable_labels={"a": "Do you?"})
     for call in (
         model.copy().fit,
         model.classify,
         model.impute,
+        lambda rows: model.simulate(given=rows),
+        lambda _: log_likelihood(model, read_table("labelled.dta")),
+        LatentTreeImputer(tree=model, effort=0.1).fit(coded[[*ITEMS, "scale"]][30:]).transform,
         LatentTreeSearch(start=model, columns=[*ITEMS, "scale"]).fit,
         lambda rows: log_likelihood(model, rows),
         lambda rows: analysis.fit_statistics(model, rows),
     ):
         with pytest.raises(ValueError, match="'scale' holds 9, which meant no answer"):
-            call(coded)
+            call(coded[[*ITEMS, "scale"]])
     clean_items = coded.replace({"scale": {9: None}}).astype({"scale": float})
     assert model.classify(clean_items)["Class"].notna().all()
     with pytest.raises(ValueError, match="'y' holds 9"):
         analysis.distal_outcomes(model, clean_items, outcomes="y")
-    coded[[*ITEMS, "scale"]].to_csv("u.csv", index=False)
     expected = log_likelihood(model, read_table("u.csv", not_missing=[9]))
     assert f"{expected:.3f}" in run("score m.json u.csv --not-missing 9").out
     run("predict m.json u.csv --not-missing 9")
@@ -302,3 +307,30 @@ def test_a_multilevel_score_is_the_same_with_rows_that_have_no_answer():
     rows = DATA[ITEMS].mask(DATA["x"] > 1, axis=0).assign(school=DATA["school"])
     clustering = LatentTreeClustering(tree=tree, effort=0.1, random_state=0).fit(rows)
     assert clustering.score(rows) == pytest.approx(log_likelihood(clustering.model_, rows) / len(rows.dropna()))
+
+
+def test_covariates_that_one_wave_had_in_one_step_never_become_a_second(run):
+    run("fit t.csv --classes 2 --wave a b c --wave a2 b2 c2 --covariates x --covariates-of Class2 sex --out m.json")
+    run(f"{REFIT} --covariates-of Class1 sex")
+    assert not later_steps(refitted())
+    assert not later_steps(LatentTreeModel(LatentTreeModel.load("m.json"), covariates=None))
+
+
+@pytest.mark.parametrize(("second", "own"), [("C(size)+x", "x+C(size)"), ("x", "poly(x,2)")])
+def test_a_second_step_is_not_repeated_once_the_model_has_its_terms(run, second, own):
+    run(f"{FIT} --covariates {second} --two-step")
+    run(f"{REFIT} --covariates-of Class {own}")
+    run("report n.json t.csv --replicates 0 --classes 2 --out r.xlsx")
+    assert "Method" not in odds_ratios("r.xlsx")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_report_does_not_pass_off_the_results_of_another_model_as_its_own():
+    grouped = LatentTreeModel.latent_class(ITEMS, 2, group="sex").fit(DATA)
+    dependent = LatentTreeModel(grouped, dependent=[("a", "b")]).fit(DATA)
+    with pytest.raises(ValueError, match="other declarations"):
+        Report(dependent, DATA, cardinalities=None, invariance=analysis.invariance(grouped, DATA))
+    flat = analysis.fit_cardinalities([*WAVES[0], *WAVES[1]], DATA, cardinalities=[3, 4], effort=0.1)
+    for latent in None, "B":
+        report = Report(LatentTreeModel(TWO_LATENTS).fit(DATA), DATA, cardinalities=flat, latent=latent, n_replicates=0)
+        assert "Models of another specification, with 3 and 4 classes, were compared" in report.methods

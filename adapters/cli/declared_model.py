@@ -129,7 +129,11 @@ def _second_step(source: SavedTree) -> str | None:
         return source.second_step
     if len(own) > 1:
         raise ValueError("The tree's latents have different covariates. Name those of --two-step in --covariates.")
-    return " + ".join(filter(None, [own.pop(), source.second_step]))
+    [formula] = own
+    if source.second_step is None:
+        return formula
+    has_it_already = set(formula.split(" + ")) <= set(source.second_step.split(" + "))
+    return source.second_step if has_it_already else f"{formula} + {source.second_step}"
 
 
 def _bare_model(args: Namespace, tree: LatentTreeModel, dataset: ChosenData) -> LatentTreeModel:

@@ -106,6 +106,7 @@ def build_parser() -> argparse.ArgumentParser:
     learn.add_argument("--criterion", choices=["bic", "aic", "holdout"], default="bic", help="the score (default: bic)")
     learn.add_argument("--max-states", type=_at_least(1), metavar="K", help="the most states of a latent")
     learn.add_argument("--start", type=Path, metavar="FILE", help="start from this edge list or saved model")
+    learn.set_defaults(two_step=True)  # A search has no covariates of its own.
     _add_list(learn, "--without", "OPTION", "what a saved --start should lose, such as weight or family")
     _add_sets(learn, "--siblings", "COLUMN", "columns that must share a parent")
     learn.add_argument(

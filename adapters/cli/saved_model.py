@@ -99,6 +99,7 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
         codebook = remembered_weight(model) | codebook
     if codebook.named("weight"):
         codebook = _with_weight_of_the_fit(args, model, cells, codebook)
+    unused = [] if args.weight or codebook.named("weight") else list(remembered_weight(model, cells).entries)
     of_data = {name: value for name, value in _open_roles(codebook).items() if not getattr(roles, name)}
     roles = choose_roles(cells, replace(roles, **of_data | _open_roles(as_codebook(args.codebook))), args)
     if not for_analysis:
@@ -111,6 +112,10 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
     # A row of weight 0 may hold a label that the fit never saw.
     counted_rows = sample.frame if sample.weights is None else sample.frame.loc[sample.weights > 0]
     _refuse_unseen(model, counted_rows)
+    for name in unused:
+        warnings.warn(
+            f"The fit was weighted by {name!r}, but these rows are not. For that, add --weight.", stacklevel=2
+        )
     return sample
 
 

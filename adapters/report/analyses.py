@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -16,7 +16,7 @@ from pgmpy.base import DAG
 
 from pgm_hlc import FitRecord, LatentTreeModel, LeftOutWarning, analysis
 from pgm_hlc.analysis import CardinalityFits, Results
-from pgm_hlc.analysis.cardinalities import N_LATENTS, VARIED, find_varied
+from pgm_hlc.analysis.cardinalities import DECLARED, N_LATENTS, VARIED, find_varied, spell_declarations
 from pgm_hlc.analysis.shares import tabulate_shares
 from pgm_hlc.core.assumptions import Assumptions
 from pgm_hlc.core.declarations import Declarations
@@ -199,8 +199,7 @@ class Analyses:
             is_alike = set(tested.edges) == set(self.model.edges) and tested.declarations.group == declared.group
             if not is_alike or tested.latent_card != read_latent_cardinalities(self.model):
                 raise ValueError(f"{option('invariance')} is the result for another tree, other classes or groups.")
-            over = "groups" if "pooled" in wanted.models else "waves"
-            if _apart_from_invariance(tested.declarations, over) != _apart_from_invariance(declared, over):
+            if not _is_about(wanted, declared, self.latents):
                 raise ValueError(f"{option('invariance')} is the result for other declarations than this model's.")
             self._require_same_data("invariance", tested, wanted.fits["log_likelihood"]["invariant"])
             return wanted
@@ -307,7 +306,12 @@ class Analyses:
             return False
         own = self.statistics
         lacks_own_row = self.n_classes in table.index and own["n_parameters"] not in table["n_parameters"].tolist()
-        return self._compares_other_trees or lacks_own_row or not np.allclose(table["n"], own["n"], rtol=1e-9)
+        if self._compares_other_trees or lacks_own_row or not np.allclose(table["n"], own["n"], rtol=1e-9):
+            return True
+        # Declarations also differ if a latent was only renamed, but then the table has the model's own fit.
+        has_own_fit = np.isclose(table["log_likelihood"], own["log_likelihood"], rtol=0, atol=0.01).any()
+        declared = spell_declarations(self.model)
+        return table.attrs.get(DECLARED, declared) != declared and not has_own_fit
 
     @property
     def is_applied(self) -> bool:
@@ -372,6 +376,14 @@ class Analyses:
         return table.assign(p_value=pd.Series(p_values, dtype=np.float64))
 
 
-def _apart_from_invariance(declared: Declarations, over: str) -> Hashable:
-    """Return what the declarations say, less what a test over groups or waves changes."""
-    return (replace(declared, varying=()) if over == "groups" else replace(declared, tied=())).meaning
+def _is_about(test: analysis.Invariance, declared: Declarations, latents: Collection[Hashable]) -> bool:
+    """Return whether a test's models differ from the declared one only in what the test itself changes."""
+    if "partial" in test.models:
+        return test.models["partial"].declarations.meaning == declared.meaning
+
+    def untested(each: Declarations) -> Hashable:
+        if "pooled" in test.models:
+            return replace(each, varying=()).meaning
+        return replace(each, tied=tuple(tie for tie in each.tied if tie[0] in latents)).meaning
+
+    return untested(test.models["invariant"].declarations) == untested(declared)

@@ -48,6 +48,7 @@ _SAME_MAXIMUM = 0.01
 # The key in a table's `attrs` for the latents whose number of classes it compares.
 VARIED = "latents"
 N_LATENTS = "n_latents"  # and that for the number of all latents
+DECLARED = "declared"  # and that for `spell_declarations`
 
 
 class _TableAndModels(NamedTuple):
@@ -209,8 +210,20 @@ def fit_cardinalities(
     fits = CardinalityFits(table.assign(replicated=replicated, identified=identified), models)
     fits.table.attrs[VARIED] = varied
     fits.table.attrs[N_LATENTS] = len(template.latents)
+    fits.table.attrs[DECLARED] = spell_declarations(template)
     fits.best = best
     return fits
+
+
+def spell_declarations(model: DAG) -> str:
+    """Return a text that is the same for models that declare the same. pandas can save text with a table."""
+
+    def spell(value: object) -> str:
+        if isinstance(value, frozenset):
+            return f"{{{', '.join(sorted(map(spell, value)))}}}"
+        return f"({', '.join(map(spell, value))})" if isinstance(value, tuple) else repr(value)
+
+    return spell(read_declarations(model).meaning)
 
 
 def _read_template(model: DAG | Iterable[Hashable], keywords: dict[str, Any]) -> DAG:

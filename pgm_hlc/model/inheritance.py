@@ -1,5 +1,6 @@
 """What a model takes over from the fitted one that it was built from: the meaning of its classes and its scales."""
 
+import re
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -23,6 +24,8 @@ from ..support.alerts import SpecificationWarning, warn
 from ..support.options import option
 from ..support.wording import listing
 from .layouts import name_upper
+
+_HOLDS_ITS_COLUMN = re.compile(r"(?:poly|scale|center|C)\(([^,()]+)[,)]")
 
 
 def inherit(model: DAG, source: Any) -> dict[Hashable, Cpd]:
@@ -65,8 +68,9 @@ def is_in_the_model(formula: str, model: DAG) -> bool:
 
 
 def _covers(own: str, formula: str) -> bool:
-    """Return whether `own` has each term of `formula`. Any term of a column covers the bare column."""
-    bare = {frozenset([name]) for name in columns_of(own)}
+    """Return whether `own` has each term of `formula`. A column's polynomial or its categories hold the column too."""
+    wrapped = (_HOLDS_ITS_COLUMN.match(factor.text) for factor in parse(own).factors)
+    bare = {frozenset([found[1]]) for found in wrapped if found}
     return parse(formula).meaning <= parse(own).meaning | bare
 
 

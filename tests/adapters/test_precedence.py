@@ -334,3 +334,30 @@ def test_a_report_does_not_pass_off_the_results_of_another_model_as_its_own():
     for latent in None, "B":
         report = Report(LatentTreeModel(TWO_LATENTS).fit(DATA), DATA, cardinalities=flat, latent=latent, n_replicates=0)
         assert "Models of another specification, with 3 and 4 classes, were compared" in report.methods
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_nor_those_of_a_model_that_has_as_many_parameters():
+    def fitted(**keywords):
+        return LatentTreeModel.latent_class(ITEMS, 2, **keywords).fit(DATA)
+
+    other = analysis.invariance(fitted(group="sex", varying=["b"]), DATA)
+    with pytest.raises(ValueError, match="other declarations"):
+        Report(fitted(group="sex", varying=["a"]), DATA, cardinalities=None, invariance=other)
+    table = analysis.compare_cardinalities(fitted(covariates="x"), DATA, cardinalities=[1, 2], effort=0.1)
+    assert "another specification" in Report(fitted(covariates="z"), DATA, cardinalities=table).methods
+    renamed = fitted(covariates="x").rename_latents({"Class": "Type"})
+    assert "another specification" not in Report(renamed, DATA, cardinalities=table).methods
+
+
+def test_the_covariates_of_a_search_outlast_a_term_that_does_not_hold_them(run):
+    run("learn t.csv --columns a b c d --covariates x --effort 0.1 --out m.json")
+    refit = LatentTreeModel(LatentTreeModel.load("m.json"), covariates="I(x > 0)").fit(DATA)
+    assert "covariates" in later_steps(LatentTreeModel(refit))
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_score_says_that_it_leaves_out_the_weight_of_the_fit(run):
+    run(f"{FIT} --weight wt --weight-type sampling")
+    DATA.head(200).to_csv("u.csv", index=False)
+    assert "weighted by 'wt', but these rows are not" in run("score m.json u.csv").err

@@ -81,8 +81,7 @@ def deliver(
         written.append(f"Saved the {'' if is_finished else 'unfinished '}model to {path}")
     if args.report:
         path = args.report if is_finished else _place_for_unfinished(args.report)
-        save_report(args, path, model, sample, cardinalities)
-        written.append(f"Wrote the report to {path}")
+        written.append(save_report(args, path, model, sample, cardinalities))
     print(*lines, sep="\n")
     if written:
         print("", *written, sep="\n")
@@ -102,14 +101,16 @@ def save_report(
     model: LatentTreeModel,
     sample: Sample,
     cardinalities: pd.DataFrame | None,
-) -> None:
-    """Of a model that was just fitted. Covariates that took part in the fit get no second step."""
-    from .reports import build_report
+) -> str:
+    """Write that of a model just fitted, and return a line about it. The model's own covariates get no second step."""
+    from .reports import build_report, describe_written
 
     auxiliary = auxiliary_of(sample)
     if "covariates" in auxiliary and is_in_the_model(auxiliary["covariates"], model):
         del auxiliary["covariates"]
-    build_report(model, sample, auxiliary, cardinalities=cardinalities).write(path, title_for(args))
+    report = build_report(model, sample, auxiliary, cardinalities=cardinalities)
+    report.write(path, title_for(args))
+    return describe_written(report, path)
 
 
 def title_for(args: Namespace) -> str:

@@ -16,7 +16,7 @@ from pgmpy.base import DAG
 
 from pgm_hlc import FitRecord, LatentTreeModel, LeftOutWarning, analysis
 from pgm_hlc.analysis import CardinalityFits, Results
-from pgm_hlc.analysis.cardinalities import DECLARED, N_LATENTS, VARIED, find_varied, spell_declarations
+from pgm_hlc.analysis.cardinalities import N_LATENTS, PROBLEM, VARIED, find_varied, spell_problem
 from pgm_hlc.analysis.shares import tabulate_shares
 from pgm_hlc.core.assumptions import Assumptions
 from pgm_hlc.core.declarations import Declarations
@@ -202,6 +202,7 @@ class Analyses:
             if not _is_about(wanted, declared, self.latents):
                 raise ValueError(f"{option('invariance')} is the result for other declarations than this model's.")
             self._require_same_data("invariance", tested, wanted.fits["log_likelihood"]["invariant"])
+            self._require_same_design(tested)
             return wanted
         has: dict[Any, bool] = {"groups": declared.group is not None, "waves": bool(declared.waves)}
         possible = [name for name in has if has[name]]
@@ -212,6 +213,24 @@ class Analyses:
             raise ValueError(f"For this model, pass {' or '.join(option('invariance', name) for name in possible)}.")
         model = cast(LatentTreeModel, self.model)
         return analysis.invariance(model, self.results, over=chosen[0], seed=self.request.seed)
+
+    def _require_same_design(self, tested: DAG) -> None:
+        """A design changes no log-likelihood, but it scales the tests."""
+        record = read_record(tested)
+        assert record is not None
+        rows = self.results.rows
+        design = rows.design
+        theirs = record.n_strata, record.n_sampling_clusters, record.strata_column, record.cluster_column
+        own = (
+            (design.n_strata, design.n_clusters, design.strata_column, design.cluster_column)
+            if design is not None
+            else (None,) * 4
+        )
+        if theirs != own or (record.weighting == "sampling") != rows.is_sampling:
+            raise ValueError(
+                f"{option('invariance')} is the result for another survey design than the report's. Compute it on the "
+                "same sample."
+            )
 
     def _require_same_data(self, argument: str, model: DAG, log_likelihood: float) -> None:
         """Raise unless a given fit has the report's columns, and its log-likelihood is that of the report's sample."""
@@ -308,10 +327,10 @@ class Analyses:
         lacks_own_row = self.n_classes in table.index and own["n_parameters"] not in table["n_parameters"].tolist()
         if self._compares_other_trees or lacks_own_row or not np.allclose(table["n"], own["n"], rtol=1e-9):
             return True
-        # Declarations also differ if a latent was only renamed, but then the table has the model's own fit.
+        # The problem also differs if a latent was only renamed, but then the table has the model's own fit.
         has_own_fit = np.isclose(table["log_likelihood"], own["log_likelihood"], rtol=0, atol=0.01).any()
-        declared = spell_declarations(self.model)
-        return table.attrs.get(DECLARED, declared) != declared and not has_own_fit
+        problem = spell_problem(self.model, self.results.rows)
+        return table.attrs.get(PROBLEM, problem) != problem and not has_own_fit
 
     @property
     def is_applied(self) -> bool:

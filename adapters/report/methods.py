@@ -229,7 +229,10 @@ def _describe_search(model: DAG, fit: Fit, record: FitRecord) -> Iterator[str]:
 
 
 def _describe_earlier_search(search: FitRecord, record: FitRecord) -> Iterator[str]:
-    data = " of the same data" * are_same_rows(search.checksum, record.checksum)
+    if are_same_rows(search.checksum, record.checksum):
+        data = " of the same data"
+    else:  # A new covariate's gaps are enough to change the rows.
+        data = f" of {counted(search.n_rows, 'row')}, which may include those used here"
     yield f"The tree was not specified in advance, but comes from an earlier search{data}."
     yield from _describe_search_settings(search)
     if not search.finished:

@@ -25,6 +25,7 @@ from ..core.pgmpy_io import (
 from ..core.provenance import read_provenances, read_record
 from ..core.record import reconcile
 from ..core.schema import Schema
+from ..data.rows import Rows
 from ..data.sample import Sample, as_lasting_sample, as_sample
 from ..data.weights import Weights, WeightType
 from ..estimators.given import read_fixed, read_init_cpds, read_state_names
@@ -48,7 +49,7 @@ _SAME_MAXIMUM = 0.01
 # The key in a table's `attrs` for the latents whose number of classes it compares.
 VARIED = "latents"
 N_LATENTS = "n_latents"  # and that for the number of all latents
-DECLARED = "declared"  # and that for `spell_declarations`
+PROBLEM = "problem"  # and that for `spell_problem`
 
 
 class _TableAndModels(NamedTuple):
@@ -210,20 +211,20 @@ def fit_cardinalities(
     fits = CardinalityFits(table.assign(replicated=replicated, identified=identified), models)
     fits.table.attrs[VARIED] = varied
     fits.table.attrs[N_LATENTS] = len(template.latents)
-    fits.table.attrs[DECLARED] = spell_declarations(template)
+    fits.table.attrs[PROBLEM] = spell_problem(template, results.rows)
     fits.best = best
     return fits
 
 
-def spell_declarations(model: DAG) -> str:
-    """Return a text that is the same for models that declare the same. pandas can save text with a table."""
+def spell_problem(model: DAG, rows: Rows) -> str:
+    """Return the tree, its declarations and the weighting of its rows as text, which pandas can save with a table."""
 
     def spell(value: object) -> str:
         if isinstance(value, frozenset):
             return f"{{{', '.join(sorted(map(spell, value)))}}}"
         return f"({', '.join(map(spell, value))})" if isinstance(value, tuple) else repr(value)
 
-    return spell(read_declarations(model).meaning)
+    return spell((frozenset(model.edges), read_declarations(model).meaning, f"{rows.effective_n:.8g}"))
 
 
 def _read_template(model: DAG | Iterable[Hashable], keywords: dict[str, Any]) -> DAG:

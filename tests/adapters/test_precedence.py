@@ -361,3 +361,40 @@ def test_a_score_says_that_it_leaves_out_the_weight_of_the_fit(run):
     run(f"{FIT} --weight wt --weight-type sampling")
     DATA.head(200).to_csv("u.csv", index=False)
     assert "weighted by 'wt', but these rows are not" in run("score m.json u.csv").err
+
+
+def test_the_methods_do_not_suggest_another_sample_when_a_covariate_has_gaps():
+    learned = LatentTreeSearch(columns=ITEMS).fit(DATA).model_
+    model = LatentTreeModel(learned, covariates="x").fit(DATA.assign(x=DATA["x"].mask(DATA.index < 9)))
+    assert "search of 400 rows, which may include those used here" in methods_paragraph(model)
+
+
+def test_a_fit_says_that_its_report_has_warnings(run):
+    LatentTreeModel(TWO_LATENTS).save("m.json")
+    assert "at its top" in run(f"{REFIT} --covariates x --two-step --report r.xlsx").out
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_report_refuses_the_invariance_tests_of_another_design():
+    model = LatentTreeModel.latent_class(ITEMS, 2, group="sex")
+    samples = Sample(DATA), Sample(DATA, clusters="school")
+    fits = [model.copy().fit(sample) for sample in samples]
+    tests = [analysis.invariance(fit, sample) for fit, sample in zip(fits, samples, strict=True)]
+    for own, other in (0, 1), (1, 0):
+        assert "Invariance" in Report(fits[own], samples[own], cardinalities=None, invariance=tests[own]).notes
+        with pytest.raises(ValueError, match="another survey design"):
+            Report(fits[own], samples[own], cardinalities=None, invariance=tests[other])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_table_of_other_weights_columns_or_edges_is_marked():
+    def is_marked(model, sample, table):
+        return "another specification" in Report(model.fit(sample), sample, cardinalities=table).methods
+
+    flat = analysis.compare_cardinalities(ITEMS, DATA, cardinalities=[2], effort=0.1)
+    assert not is_marked(LatentTreeModel.latent_class(ITEMS, 2), DATA, flat)
+    assert is_marked(LatentTreeModel.latent_class(ITEMS, 2), Sample(DATA, "wt", "sampling"), flat)
+    assert is_marked(LatentTreeModel.latent_class(["a", "b", "c", "a2"], 2), DATA, flat)
+    swapped = [(parent, {"a": "a2", "a2": "a"}.get(child, child)) for parent, child in TWO_LATENTS]
+    other = analysis.compare_cardinalities(LatentTreeModel(swapped), DATA, cardinalities=[2], latent="A", effort=0.1)
+    assert is_marked(LatentTreeModel(TWO_LATENTS), DATA, other)

@@ -3,7 +3,6 @@
 from argparse import Namespace
 
 from pgm_hlc.core.entries import auxiliary_of
-from pgm_hlc.support.wording import counted
 
 from ...report.analyses import Cardinalities
 from ...report.paper import Report
@@ -11,7 +10,7 @@ from ...report.text import describe_sample
 from ...report.workbook import is_workbook
 from ..outputs import check_report_output, title_for
 from ..remembered import heading
-from ..reports import build_report
+from ..reports import build_report, describe_written
 from ..saved_model import load_model, read_weighted_rows
 
 
@@ -35,9 +34,8 @@ def run(args: Namespace) -> None:
     for path in args.out:
         report.write(path, title_for(args))
     print(describe_sample(args.data, sample, model))
-    n_warnings = sum(finding.is_warning for finding in report.findings)
     for path in args.out:
-        print(f"Wrote the report to {path}" + f", with {counted(n_warnings, 'warning')} at its top" * bool(n_warnings))
+        print(describe_written(report, path))
 
 
 def _cardinalities(args: Namespace) -> Cardinalities:

@@ -391,10 +391,10 @@ def test_a_table_of_other_weights_columns_or_edges_is_marked():
     def is_marked(model, sample, table):
         return "another specification" in Report(model.fit(sample), sample, cardinalities=table).methods
 
-    flat = analysis.compare_cardinalities(ITEMS, DATA, cardinalities=[2], effort=0.1)
+    flat = analysis.compare_cardinalities(ITEMS, DATA, cardinalities=[1, 2], effort=0.1)
     assert not is_marked(LatentTreeModel.latent_class(ITEMS, 2), DATA, flat)
     assert is_marked(LatentTreeModel.latent_class(ITEMS, 2), Sample(DATA, "wt", "sampling"), flat)
     assert is_marked(LatentTreeModel.latent_class(["a", "b", "c", "a2"], 2), DATA, flat)
     swapped = [(parent, {"a": "a2", "a2": "a"}.get(child, child)) for parent, child in TWO_LATENTS]
-    other = analysis.compare_cardinalities(LatentTreeModel(swapped), DATA, cardinalities=[2], latent="A", effort=0.1)
+    other = analysis.compare_cardinalities(LatentTreeModel(swapped), DATA, cardinalities=[1, 2], latent="A", effort=0.1)
     assert is_marked(LatentTreeModel(TWO_LATENTS), DATA, other)

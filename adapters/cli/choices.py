@@ -19,6 +19,11 @@ from ..tables.roles import Roles
 _MOST_POINTS = 200
 
 
+def with_options(args: Namespace, **options: object) -> Namespace:
+    """Return a copy of `args`, as if the command had been given these too."""
+    return Namespace(**vars(args) | options)
+
+
 def with_weight(cells: TableCells, codebook: Codebook, args: Namespace) -> Codebook:
     """`--weight` and `--weight-type`. A file of patterns and their counts can have no other weight."""
     earlier = [name for name in codebook.named("weight") if args.weight not in (None, name)]

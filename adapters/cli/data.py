@@ -21,7 +21,7 @@ from pgm_hlc.support.limits import check_n_nodes
 from pgm_hlc.support.wording import listing, suggestion
 
 from ..tables.cells import TableCells
-from ..tables.codebook import Codebook, Entry, Layout, SettingGuess
+from ..tables.codebook import Codebook, Entry, SettingGuess
 from ..tables.columns import sources_of
 from ..tables.guesses import guess
 from ..tables.readers.formats import refuse_options
@@ -54,10 +54,22 @@ _LAYOUT_FLAGS = [
 ]
 
 
-def open_source(args: Namespace, defaults: Layout | None = None) -> tuple[TableCells, Codebook]:
-    """DATA's cells, and what the file, `--codebook` and the data options state about them."""
+class Source(NamedTuple):
+    """DATA, opened."""
+
+    cells: TableCells
+    codebook: Codebook  # what the file, `--codebook` and the data options state about them
+    stated: Codebook  # that of `--codebook` alone
+
+
+def open_source(args: Namespace) -> Source:
+    stated = as_codebook(args.codebook)
+    return Source(*open_cells(args, stated), stated)
+
+
+def open_cells(args: Namespace, codebook: Codebook) -> tuple[TableCells, Codebook]:
+    """DATA's cells, and what the file, `codebook` and the data options state about them."""
     options = layout_of(**{name: getattr(args, name) for name in _LAYOUT_FLAGS})
-    codebook = Codebook(defaults or Layout()) | as_codebook(args.codebook)
     if args.data in datasets.names() and not Path(args.data).is_file():
         refuse_options(args.data, options)
         table = datasets.load(args.data)

@@ -9,19 +9,22 @@ from typing import Any
 import networkx as nx
 
 from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM
-from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations
+from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations, upper_of
 from pgm_hlc.core.provenance import read_provenances
 from pgm_hlc.data.formulas import columns_of
-from pgm_hlc.model.inheritance import formulas_of_rows, recall_categories, upper_of, warn_of_untied_waves
+from pgm_hlc.model.inheritance import recall_categories, warn_of_untied_waves
+from pgm_hlc.model.second_steps import covers, formulas_of_rows
 from pgm_hlc.support.wording import listing, suggestion
 
 from ..model_files.formats import is_model_file
 from ..model_files.trees import with_labels_of
-from ..tables.reading import as_codebook
+from ..tables.codebook import Codebook
 from ..tables.roles import Roles
+from .choices import with_options
 from .data import ChosenData, checked_states, choose, open_source, read_dataset
 from .keywords import columns_in, read_formulas, read_keywords, read_waves
-from .remembered import heading_or_none, own_roles
+from .remembered import own_roles
+from .saved_roles import DESIGN, inherited_roles
 from .saved_tree import SavedTree, labels_to_keep, open_with_tree, with_saved_categories
 
 
@@ -46,7 +49,7 @@ def fit_model(args: Namespace, model: LatentTreeModel, dataset: ChosenData) -> s
 
 
 def _classes_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
-    cells, codebook = open_source(args)
+    cells, codebook, _ = open_source(args)
     formulas = read_formulas(cells, args, NOTHING_DECLARED)
     waves = read_waves(cells, args)
     leaves = list(dict.fromkeys(name for wave in waves for name in wave))
@@ -75,28 +78,28 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
         raise ValueError("--same-items and --no-same-items are for --classes. In a tree, --tied makes columns alike.")
     if args.columns:
         raise ValueError("The leaves of --tree are the columns. Leave out --columns, and edit the tree.")
-    source = open_with_tree(args, args.tree)
-    tree, saved, cells, codebook, args, _ = source
+    opened = open_with_tree(args, args.tree)
+    tree, saved, source, args, _ = opened
+    cells = source.cells
     _warn_of_freed_tables(args, tree)
-    is_replaced = bool(args.covariates or args.two_step) or _has_other_covariates(args, tree)
+    is_replaced = bool(args.covariates or args.two_step) or _has_other_covariates(source.stated, tree)
     formulas = read_formulas(cells, args, _less_covariates_of_rows(saved, tree) if is_replaced else saved)
-    if args.two_step:
-        codebook = with_saved_categories(source, codebook)
-    roles = Roles.of(codebook)
-    stated = Roles.of(as_codebook(args.codebook))
-    codebook = replace(
-        roles,
-        group=roles.group if stated.group else heading_or_none(saved.group) or roles.group,
-        nested_in=roles.nested_in if stated.nested_in else heading_or_none(saved.nested_in) or roles.nested_in,
-    ).stated_in(codebook)
-    second_step = _second_step(source)
+    codebook = with_saved_categories(opened) if args.two_step else source.codebook
+    grouping = {str(role): name for role, name in inherited_roles(args, source, tree).items() if role not in DESIGN}
+    args = with_options(args, **grouping)
+    second_step = _second_step(opened)
     if second_step:
-        args = Namespace(**vars(args) | {"covariates": [second_step], "two_step": True})
-    choice = choose(cells, codebook, args, source.leaves, columns_in(formulas))
-    dataset = read_dataset(args, cells, choice, source.leaves, labels_to_keep(tree, choice, formulas))
+        args = with_options(args, covariates=[second_step], two_step=True)
+    choice = choose(cells, codebook, args, opened.leaves, columns_in(formulas))
+    dataset = read_dataset(args, cells, choice, opened.leaves, labels_to_keep(tree, choice, formulas))
+    if dataset.roles.nested_in and dataset.sample.weight_type == "sampling":
+        raise ValueError(
+            "A multilevel model takes no sampling weights, which each level would need. Add --without weight, and "
+            "give no --weight."
+        )
     bare = _bare_model(args, tree, dataset)
     _require_latents(args, bare.latents)
-    of_rows = [node for node in bare.latents if node != upper_of(bare)]
+    of_rows = list(bare.latents - {upper_of(bare)})
     keywords = read_keywords(args, dataset, formulas, saved, of_rows)
     waves = [latent for wave in args.wave for latent in wave] or saved.waves
     if args.same_transitions:
@@ -104,36 +107,36 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
             raise ValueError("--same-transitions is about waves. Name the tree's latents in order with --wave.")
         keywords["tied"] = [*keywords.get("tied", ()), *([waves[1:]] if len(waves) > 2 else [])]
     model = LatentTreeModel(bare, waves=waves, **keywords)
-    _refuse_numbers_for_categories(args, model)
+    _refuse_numbers_for_categories(args, source.stated, model)
     warn_of_untied_waves(saved, model.declarations)
     return model, dataset
 
 
-def _has_other_covariates(args: Namespace, tree: LatentTreeModel) -> bool:
+def _has_other_covariates(codebook: Codebook, tree: LatentTreeModel) -> bool:
     """Return whether `--codebook` has covariates that are not those of the tree. The same ones keep its formulas."""
-    stated = set(as_codebook(args.codebook).named("covariate"))
+    stated = set(codebook.named("covariate"))
     of_rows = {name for formula in formulas_of_rows(tree) for name in columns_of(formula)}
     return bool(stated) and not of_rows <= stated <= set(own_roles(tree).in_formulas)
 
 
 def _less_covariates_of_rows(saved: Declarations, tree: LatentTreeModel) -> Declarations:
-    of_clusters = {latent: formula for latent, formula in saved.covariates.items() if latent == upper_of(tree)}
+    upper = upper_of(tree)
+    of_clusters = {latent: formula for latent, formula in saved.covariates.items() if latent == upper}
     return replace(saved, covariates=of_clusters)
 
 
-def _second_step(source: SavedTree) -> str | None:
+def _second_step(saved: SavedTree) -> str | None:
     """Return the covariates that `--two-step` takes out of the tree, or else those that it kept for a report."""
-    args = source.args
-    own = formulas_of_rows(source.tree)
-    if not (args.two_step and own) or args.covariates or Roles.of(source.codebook).covariates:
-        return source.second_step
+    args = saved.args
+    own = formulas_of_rows(saved.tree)
+    if not (args.two_step and own) or args.covariates or Roles.of(saved.source.codebook).covariates:
+        return saved.second_step
     if len(own) > 1:
         raise ValueError("The tree's latents have different covariates. Name those of --two-step in --covariates.")
     [formula] = own
-    if source.second_step is None:
+    if saved.second_step is None:
         return formula
-    has_it_already = set(formula.split(" + ")) <= set(source.second_step.split(" + "))
-    return source.second_step if has_it_already else f"{formula} + {source.second_step}"
+    return saved.second_step if covers(saved.second_step, formula) else f"{formula} + {saved.second_step}"
 
 
 def _bare_model(args: Namespace, tree: LatentTreeModel, dataset: ChosenData) -> LatentTreeModel:
@@ -155,9 +158,8 @@ def _first_count(counts: Any) -> Any:
     return counts[0] if isinstance(counts, range) else counts
 
 
-def _refuse_numbers_for_categories(args: Namespace, model: LatentTreeModel) -> None:
+def _refuse_numbers_for_categories(args: Namespace, stated: Codebook, model: LatentTreeModel) -> None:
     """A refit keeps a covariate's categories, so it could not honour a codebook that calls them numbers."""
-    stated = as_codebook(args.codebook)
     for name in (name for name in recall_categories(model) if stated[name].is_numeric):
         raise ValueError(
             f"The codebook makes {name!r} a number, but {args.tree} has it as categories. For one slope, put it in "

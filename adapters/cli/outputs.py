@@ -10,7 +10,7 @@ import pandas as pd
 
 from pgm_hlc import LatentTreeModel, Sample
 from pgm_hlc.core.entries import auxiliary_of
-from pgm_hlc.model.inheritance import is_in_the_model
+from pgm_hlc.model.second_steps import is_in_the_model
 
 from ..model_files.bif import check_fits_bif, quoted
 from ..model_files.formats import write_model

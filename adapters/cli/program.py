@@ -150,14 +150,14 @@ def build_parser() -> argparse.ArgumentParser:
     score = commands.add_parser("score", help="print a saved model's log-likelihood and BIC on a table")
     _add_model(score)
     _add_data(score)
-    _add_weights(score)
+    _add_saved_weights(score)
 
     report = commands.add_parser(
         "report", help="write a saved model's verdict, tables and figures as a page or a workbook"
     )
     _add_model(report)
     _add_data(report)
-    _add_weights(report)
+    _add_saved_weights(report)
     _add_auxiliary(report, "in a second step")
     _add_report_options(report)
 
@@ -198,6 +198,7 @@ def _add_rows_in_and_out(parser: argparse.ArgumentParser) -> None:
     _add_data(parser)
     _add_list(parser, "--keep", "COLUMN", "columns to copy to the output, such as an identifier")
     _add_column(parser, "--weight", "for a multilevel model, how many times each row counts (default: as in its fit)")
+    parser.add_argument("--without", nargs=1, default=[], choices=["weight"], help="count each row once")
     parser.set_defaults(weight_type=None)
     parser.add_argument("--out", type=Path, metavar="FILE.csv", help="write here instead of to standard output")
 
@@ -245,6 +246,19 @@ def _add_weights(parser: argparse.ArgumentParser) -> None:
     )
     _add_column(parser, "--strata", "each row's stratum in a survey's design")
     _add_column(parser, "--clusters", "each row's primary sampling unit, which affects errors and not the model")
+
+
+def _add_saved_weights(parser: argparse.ArgumentParser) -> None:
+    _add_weights(parser)
+    parser.add_argument(
+        "--without",
+        nargs="+",
+        action="extend",
+        default=[],
+        choices=["weight", "strata", "clusters"],
+        help="what not to take from the model's fit, the codebook or DATA",
+    )
+    parser.set_defaults(ignore=[])
 
 
 def _add_auxiliary(parser: argparse.ArgumentParser, use: str) -> None:

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Hashable
-from dataclasses import replace
 from typing import Any
 
 from pgm_hlc import LatentTreeModel
@@ -10,13 +9,14 @@ from pgm_hlc.core.entries import AUXILIARY, ENTRY, LAYOUT
 from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.data.formulas import columns_of
 from pgm_hlc.data.frames import States
+from pgm_hlc.model.second_steps import is_in_the_model
 
-from ..tables.cells import TableCells
-from ..tables.codebook import Codebook, Entry, Layout
+from ..tables.codebook import Codebook, Layout
 from ..tables.evidence import codebook_of
+from ..tables.reading import as_codebook
 from ..tables.roles import Roles
 from ..tables.spelling import tidy
-from .data import open_source
+from .data import Source, open_cells
 
 
 def heading(name: Hashable) -> str:
@@ -24,16 +24,17 @@ def heading(name: Hashable) -> str:
     return tidy(str(name))
 
 
-def open_like_the_first(args: Namespace, model: LatentTreeModel) -> tuple[TableCells, Codebook]:
+def open_like_the_first(args: Namespace, model: LatentTreeModel) -> Source:
     """The next wave may be saved in another way, so the first one's layout settles only what is in doubt."""
     first = Layout.parse(model.graph.get(LAYOUT, {})).stated()
     defaults = {name: first[name] for name in first.keys() - {"header_rows", "encoding"}}
     if not first.get("encoding", "utf").lower().startswith(("utf", "windows-1252")):  # Those are detected.
         defaults["encoding"] = first["encoding"]
-    cells, codebook = open_source(args, Layout(**defaults))
+    stated = as_codebook(args.codebook)
+    cells, codebook = open_cells(args, Codebook(Layout(**defaults)) | stated)
     if "header_rows" in first and any(each.remedy and "header_rows" in each.settings for each in cells.guesses):
-        return open_source(args, Layout(**defaults, header_rows=first["header_rows"]))
-    return cells, codebook
+        cells, codebook = open_cells(args, Codebook(Layout(**defaults, header_rows=first["header_rows"])) | stated)
+    return Source(cells, codebook, stated)
 
 
 def remembered_codebook(model: LatentTreeModel) -> Codebook:
@@ -61,27 +62,11 @@ def own_roles(model: LatentTreeModel) -> Roles:
     )
 
 
-def remembered_roles(model: LatentTreeModel) -> Roles:
-    """Those, the design of the fit, and the covariates and outcomes that were kept for a report."""
-    record = model.fit_record
-    return replace(
-        own_roles(model),
-        strata=heading_or_none(record and record.strata_column),
-        clusters=heading_or_none(record and record.cluster_column),
-        covariates=_auxiliary(model, "covariates", str, str) or None,
-        outcomes=_auxiliary(model, "outcomes", list, str),
-    )
-
-
-def remembered_weight(model: LatentTreeModel, cells: TableCells | None = None) -> Codebook:
-    """Return the entry of the fit's weight. Given `cells`, do so only if they have that column."""
-    record = model.fit_record
-    if record is None or record.weight_column is None:
-        return Codebook()
-    if cells is not None and heading(record.weight_column) not in cells.texts:
-        return Codebook()
-    kind = record.weighting if record.weighting in ("frequency", "sampling") else None
-    return Codebook(entries={heading(record.weight_column): Entry(role="weight", weight_type=kind)})
+def later_steps(model: LatentTreeModel) -> Roles:
+    """Return the covariates and the outcomes that the model keeps for its report."""
+    covariates = _auxiliary(model, "covariates", str, str)
+    is_later = covariates and not is_in_the_model(covariates, model)
+    return Roles(covariates=covariates if is_later else None, outcomes=_auxiliary(model, "outcomes", list, str))
 
 
 def heading_or_none(name: Hashable | None) -> str | None:

@@ -5,15 +5,17 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pgm_hlc import LatentTreeModel, Sample
 from pgm_hlc.core.entries import attach_entries
 from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.data.frames import States, find_labels
-from pgm_hlc.model.inheritance import is_in_the_model
+from pgm_hlc.model.second_steps import is_in_the_model
 from pgm_hlc.support.wording import counted, listing
 
 from ..model_files.formats import is_model_file, read_model
@@ -23,19 +25,25 @@ from ..tables.columns import sources_of
 from ..tables.evidence import read_evidence
 from ..tables.guesses import guess, layout_guesses
 from ..tables.guesses.forms import guess_empty_rows
-from ..tables.reading import as_codebook
 from ..tables.roles import Roles
 from ..unseen import mask_rare_labels
 from .choices import choose_roles, with_weight
-from .data import build_sample, refuse
+from .data import Source, build_sample, refuse
 from .remembered import (
     heading,
     known_labels,
+    later_steps,
     open_like_the_first,
     own_roles,
     remembered_codebook,
-    remembered_roles,
-    remembered_weight,
+)
+from .saved_roles import (
+    lacking_design,
+    saved_roles,
+    warn_of_added_design,
+    warn_of_lacking,
+    with_saved_design,
+    without_roles,
 )
 
 # No codebook can change these for a fitted model.
@@ -65,7 +73,8 @@ def load_model(args: Namespace) -> LatentTreeModel:
 
 def read_rows(args: Namespace, model: LatentTreeModel) -> ModelRows:
     """All that the model needs for a prediction."""
-    cells, codebook = open_like_the_first(args, model)
+    source = open_like_the_first(args, model)
+    cells, codebook, _ = source
     data = _read_evidence(args, model, cells, codebook, own_roles(model))
     _refuse_unseen(model, data)
     items = read_fit(model).schema.columns
@@ -73,10 +82,11 @@ def read_rows(args: Namespace, model: LatentTreeModel) -> ModelRows:
         if args.weight:
             raise ValueError("Only in a multilevel model does a row's result depend on counts. Leave out --weight.")
         return ModelRows(cells, data, items, data)
-    codebook = _with_weight_of_the_fit(args, model, cells, codebook)
-    counted_rows = build_sample(cells, with_weight(cells, codebook, args), data, items, own_roles(model))
+    codebook = with_weight(cells, without_roles(codebook, args.without), with_saved_design(args, source, model))
+    counted_rows = build_sample(cells, codebook, data, items, own_roles(model))
     if counted_rows.weights is None:
-        return ModelRows(cells, data, items, data)
+        # The library refuses a frame that seems to have lost its counts, so ones say that it was meant.
+        return ModelRows(cells, data, items, Sample(data, np.ones(len(data)), "frequency") if args.without else data)
     evidence = Sample(data, counted_rows.weights, counted_rows.weight_type or "frequency")
     return ModelRows(cells, data, items, evidence, counted_rows.weight_column)
 
@@ -91,17 +101,14 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
 
     Only an analysis reads those, and insists on the design of the fit. Other rows can be scored without it.
     """
-    cells, codebook = open_like_the_first(args, model)
-    roles = remembered_roles(model)
-    if not for_analysis and not cells.texts.columns.isin([roles.strata, roles.clusters]).any():
-        roles = own_roles(model)
-    elif (roles.strata or roles.clusters) and not (args.weight or codebook.named("weight")):
-        codebook = remembered_weight(model) | codebook
-    if codebook.named("weight"):
-        codebook = _with_weight_of_the_fit(args, model, cells, codebook)
-    unused = [] if args.weight or codebook.named("weight") else list(remembered_weight(model, cells).entries)
-    of_data = {name: value for name, value in _open_roles(codebook).items() if not getattr(roles, name)}
-    roles = choose_roles(cells, replace(roles, **of_data | _open_roles(as_codebook(args.codebook))), args)
+    source = open_like_the_first(args, model)
+    cells = source.cells
+    _check_design(args, source, model, for_analysis)
+    codebook = without_roles(source.codebook, args.without)
+    args = with_saved_design(args, source, model)
+    # DATA's own roles, over them the model's later steps, then the codebook's roles, and then the options
+    layers = Roles.of(codebook), later_steps(model), Roles.of(without_roles(source.stated, args.without))
+    roles = choose_roles(cells, reduce(_with_open_roles, layers, own_roles(model)), args)
     if not for_analysis:
         roles = replace(roles, covariates=None, outcomes=())
     elif roles.covariates and not args.covariates and is_in_the_model(roles.covariates, model):
@@ -112,25 +119,25 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
     # A row of weight 0 may hold a label that the fit never saw.
     counted_rows = sample.frame if sample.weights is None else sample.frame.loc[sample.weights > 0]
     _refuse_unseen(model, counted_rows)
-    for name in unused:
-        warnings.warn(
-            f"The fit was weighted by {name!r}, but these rows are not. For that, add --weight.", stacklevel=2
-        )
     return sample
 
 
-def _with_weight_of_the_fit(args: Namespace, model: LatentTreeModel, cells: TableCells, codebook: Codebook) -> Codebook:
-    """If DATA has that column, it wins over DATA's own weight, but not over `--weight` or `--codebook`."""
-    remembered = remembered_weight(model, cells)
-    if args.weight or as_codebook(args.codebook).named("weight") or not remembered.entries:
-        return codebook
-    replaced = dict.fromkeys(codebook.named("weight"), Entry(role="left out", reason="the model has another weight"))
-    return remembered | codebook | Codebook(entries=replaced | dict.fromkeys(remembered.entries, Entry(role="weight")))
+def _check_design(args: Namespace, source: Source, model: LatentTreeModel, for_analysis: bool) -> None:
+    """Refuse or warn where the rows will not have the weight and the design of the fit."""
+    lacking = lacking_design(args, source, model)
+    if for_analysis and lacking and saved_roles(model).keys() & {"strata", "clusters"}:
+        raise ValueError(
+            f"{args.data} has no {listing(lacking.values())}, on which the model's errors and tests depend. Name "
+            f"other columns for its design, or add --without {' '.join(lacking)}."
+        )
+    if "weight" in lacking:
+        warn_of_lacking(args, {"weight": lacking["weight"]})
+    warn_of_added_design(args, source, model)
 
 
-def _open_roles(codebook: Codebook) -> dict[str, Any]:
-    """Return the roles that a codebook states, of those that a fitted model leaves open."""
-    return {name: value for name, value in vars(Roles.of(codebook)).items() if name not in _OF_THE_MODEL and value}
+def _with_open_roles(roles: Roles, other: Roles) -> Roles:
+    """Return `roles` with those that `other` fills, of the ones that a fitted model leaves open."""
+    return replace(roles, **{name: value for name, value in vars(other).items() if name not in _OF_THE_MODEL and value})
 
 
 def _refuse_alike_as_text(*lists: Collection[Hashable]) -> None:

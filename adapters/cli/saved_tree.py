@@ -5,7 +5,7 @@ The options win over `--codebook`, that over what the tree keeps, and that over 
 
 import warnings
 from argparse import Namespace
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from pgm_hlc.core.entries import AUXILIARY
 from pgm_hlc.data.formulas import columns_of, computed_columns
 from pgm_hlc.data.frames import States
 from pgm_hlc.estimators.diagnostics import DROPPED_DESIGN
-from pgm_hlc.model.inheritance import is_in_the_model, recall_categories, recall_orders
+from pgm_hlc.model.inheritance import recall_categories, recall_orders
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import listing
 
@@ -24,42 +24,32 @@ from ..model_files.formats import is_model_file
 from ..model_files.trees import read_tree
 from ..tables.answers import meaning
 from ..tables.cells import TableCells
-from ..tables.codebook import Codebook, Entry, Role
+from ..tables.codebook import Codebook, Entry
 from ..tables.columns import SourceColumn
-from ..tables.reading import as_codebook
 from ..tables.roles import Roles
-from .choices import expand
-from .data import Choice
+from .choices import expand, with_options
+from .data import Choice, Source
 from .keywords import FormulasByKeyword
-from .remembered import (
-    heading,
-    known_labels,
-    open_like_the_first,
-    remembered_codebook,
-    remembered_roles,
-    remembered_weight,
+from .remembered import heading, known_labels, later_steps, open_like_the_first, remembered_codebook
+from .saved_roles import (
+    DESIGN,
+    FLAG_OF_ROLE,
+    inherited_roles,
+    lacking_design,
+    saved_roles,
+    warn_of_added_design,
+    warn_of_lacking,
+    with_saved_design,
+    without_roles,
 )
-
-_DESIGN_FLAGS: tuple[Role, ...] = ("weight", "strata", "clusters")
-# The roles that `--without` takes from a codebook's columns too.
-_ROLE_OF_FLAG: dict[str, Role] = {
-    "weight": "weight",
-    "strata": "strata",
-    "clusters": "clusters",
-    "group": "group",
-    "nested-in": "nested_in",
-    "covariates": "covariate",
-    "outcomes": "outcome",
-}
 
 
 class SavedTree(NamedTuple):
     """A tree file, and DATA with all that the tree knows of its columns."""
 
-    tree: LatentTreeModel
+    tree: LatentTreeModel  # It keeps no later steps and no entries of other columns, since they now come with DATA.
     kept: Declarations  # the tree's, less those of `--without`
-    cells: TableCells
-    codebook: Codebook
+    source: Source
     args: Namespace  # with the weight and the design of the tree's fit
     second_step: str | None  # the covariates that the tree kept for a report, if this fit keeps them
 
@@ -70,34 +60,33 @@ class SavedTree(NamedTuple):
 
 def open_with_tree(args: Namespace, path: Path) -> SavedTree:
     tree = read_tree(path, args.name_prefix)
-    cells, codebook = open_like_the_first(args, tree)
-    args = _with_ignored_as_unwanted(args, cells, tree)
-    _refuse_other_roles(args, tree)
-    of_data = [flag for flag in _DESIGN_FLAGS if codebook.named(flag)]
-    kept = _declarations_to_keep(tree, args.without, of_data, has_other_group=bool(args.group))
-    _warn_of_added_design(args, cells, codebook, tree)
-    if _design_of(tree).keys() & args.without:
-        warnings.filterwarnings("ignore", DROPPED_DESIGN)
-    codebook = _with_saved_entries(cells, _less_what_is_unwanted(codebook, args.without), tree)
+    source = open_like_the_first(args, tree)
+    args = _with_ignored_as_unwanted(args, source, tree)
+    _refuse_other_roles(args, source, tree)
+    kept = _declarations_to_keep(args, source, tree)
+    _warn_of_another_design(args, source, tree)
+
+    codebook = _with_saved_entries(source.cells, _less_what_is_unwanted(source.codebook, args.without), tree)
     has_family_for_all = any(len(choice) == 1 for choice in args.family)
     if is_model_file(path) and not has_family_for_all and "family" not in args.without:
-        codebook = _with_saved_families(args, codebook, tree)
+        codebook = _with_saved_families(codebook, source.stated, tree)
     roles = Roles.of(codebook)
     if not (roles.outcomes or args.outcomes or "outcomes" in args.without):
-        codebook = replace(roles, outcomes=_outcomes_in(cells, tree)).stated_in(codebook)
+        codebook = replace(roles, outcomes=_outcomes_in(source.cells, tree)).stated_in(codebook)
     has_own_covariates = roles.covariates or args.covariates or "covariates" in args.without
-    second_step = None if has_own_covariates else _second_step_in(cells, tree)
-    args = _with_saved_design(args, cells, codebook, tree)
-    tree.graph.pop(AUXILIARY, None)  # All that the new model keeps of it now comes with its data.
-    return SavedTree(tree, kept, cells, codebook, args, second_step)
+    second_step = None if has_own_covariates else _second_step_in(source.cells, tree)
+
+    bare = tree.copy()
+    bare.graph.pop(AUXILIARY, None)
+    return SavedTree(bare, kept, source._replace(codebook=codebook), with_saved_design(args, source, tree), second_step)
 
 
-def with_saved_categories(saved: SavedTree, codebook: Codebook) -> Codebook:
-    """State the categories of the tree's covariates, for a model that will not hold them."""
-    stated = as_codebook(saved.args.codebook)
+def with_saved_categories(saved: SavedTree) -> Codebook:
+    """Return the codebook with the categories of the tree's covariates, for a model that will not hold them."""
+    cells, codebook, stated = saved.source
     categories = recall_categories(saved.tree)
-    kept = [name for name in categories if name in saved.cells.texts and not stated[name].is_numeric]
-    return _with_orders(saved.cells, codebook, {name: categories[name] for name in kept})
+    kept = [name for name in categories if name in cells.texts and not stated[name].is_numeric]
+    return _with_orders(cells, codebook, {name: categories[name] for name in kept})
 
 
 def labels_to_keep(model: LatentTreeModel, choice: Choice, formulas: FormulasByKeyword) -> States:
@@ -110,15 +99,8 @@ def labels_to_keep(model: LatentTreeModel, choice: Choice, formulas: FormulasByK
     return {name: known[name] for name in known if name not in computed and not choice.codebook[name].is_numeric}
 
 
-def _later_steps(tree: LatentTreeModel) -> Roles:
-    """Return the covariates and the outcomes that the tree keeps for its report."""
-    roles = remembered_roles(tree)
-    is_own = roles.covariates is not None and is_in_the_model(roles.covariates, tree)
-    return Roles(covariates=None if is_own else roles.covariates, outcomes=roles.outcomes)
-
-
 def _outcomes_in(cells: TableCells, tree: LatentTreeModel) -> list[str]:
-    outcomes = _later_steps(tree).outcomes
+    outcomes = later_steps(tree).outcomes
     absent = [name for name in outcomes if name not in cells.texts]
     if absent:
         warnings.warn(f"{cells.source} has no {listing(absent)}, so the model loses that outcome.", stacklevel=2)
@@ -126,7 +108,7 @@ def _outcomes_in(cells: TableCells, tree: LatentTreeModel) -> list[str]:
 
 
 def _second_step_in(cells: TableCells, tree: LatentTreeModel) -> str | None:
-    formula = _later_steps(tree).covariates
+    formula = later_steps(tree).covariates
     absent = [name for name in columns_of(formula) if name not in cells.texts] if formula else []
     if absent:
         warnings.warn(
@@ -136,57 +118,49 @@ def _second_step_in(cells: TableCells, tree: LatentTreeModel) -> str | None:
     return None if absent else formula
 
 
-def _declarations_to_keep(
-    tree: LatentTreeModel, without: Collection[str], of_data: Collection[str], has_other_group: bool
-) -> Declarations:
+def _declarations_to_keep(args: Namespace, source: Source, tree: LatentTreeModel) -> Declarations:
+    without = args.without
     keywords = tree.declarations.keywords
     by_flag = {option(keyword).removeprefix("--"): keyword for keyword in keywords}
-    known = list(dict.fromkeys([*by_flag, *_design_of(tree), *of_data, *_later_steps(tree).auxiliary]))
+    design = [role for role in DESIGN if role in saved_roles(tree) or source.codebook.named(role)]
+    known = list(dict.fromkeys([*by_flag, *design, *later_steps(tree).auxiliary]))
     if unknown := [flag for flag in without if flag not in known]:
         raise ValueError(f"--without names {listing(unknown)}, but the tree declares {listing(known) or 'nothing'}.")
-    if "group" in without and "varying" in by_flag and "varying" not in without and not has_other_group:
+    if "group" in without and "varying" in by_flag and "varying" not in without and not args.group:
         raise ValueError("The tree has columns that vary by its group. Write --without group varying.")
     return Declarations(**{keyword: keywords[keyword] for flag, keyword in by_flag.items() if flag not in without})
 
 
-def _columns_in_use(args: Namespace, tree: LatentTreeModel) -> dict[str, str]:
-    """Return the columns of the tree's design, group and clusters that nothing removes or replaces, by their flags."""
-    declared = tree.declarations
-    columns = _design_of(tree)
-    if declared.group is not None:
-        columns["group"] = heading(declared.group)
-    if declared.nested_in is not None:
-        columns["nested_in"] = heading(declared.nested_in)
-    stated = as_codebook(args.codebook)
-    kept = (role for role in columns if not getattr(args, role, None) and not stated.named(role))
-    by_flag = {option(role).removeprefix("--"): columns[role] for role in kept}
-    return {flag: name for flag, name in by_flag.items() if flag not in args.without}
+def _with_ignored_as_unwanted(args: Namespace, source: Source, tree: LatentTreeModel) -> Namespace:
+    ignored = expand(source.cells, args.ignore)
+    flags = [FLAG_OF_ROLE[role] for role, name in inherited_roles(args, source, tree).items() if name in ignored]
+    return with_options(args, without=[*args.without, *flags])
 
 
-def _with_ignored_as_unwanted(args: Namespace, cells: TableCells, tree: LatentTreeModel) -> Namespace:
-    ignored = expand(cells, args.ignore)
-    flags = [flag for flag, name in _columns_in_use(args, tree).items() if name in ignored]
-    return Namespace(**vars(args) | {"without": [*args.without, *flags]})
-
-
-def _refuse_other_roles(args: Namespace, tree: LatentTreeModel) -> None:
-    stated = as_codebook(args.codebook)
-    for flag, name in _columns_in_use(args, tree).items():
-        if flag in ("group", "nested-in") and stated[name].role in ("covariate", "outcome"):
+def _refuse_other_roles(args: Namespace, source: Source, tree: LatentTreeModel) -> None:
+    for role, name in inherited_roles(args, source, tree).items():
+        if role not in DESIGN and source.stated[name].role in ("covariate", "outcome"):
+            flag = FLAG_OF_ROLE[role]
             raise ValueError(
                 f"The codebook gives {name!r} another role than the model's --{flag}. Add --without {flag}."
             )
 
 
+def _warn_of_another_design(args: Namespace, source: Source, tree: LatentTreeModel) -> None:
+    lacking = lacking_design(args, source, tree)
+    warn_of_lacking(args, lacking)
+    warn_of_added_design(args, source, tree)
+    if lacking or any(role in args.without for role in saved_roles(tree) if role in DESIGN):
+        warnings.filterwarnings("ignore", DROPPED_DESIGN)  # The user knows by now.
+
+
 def _less_what_is_unwanted(codebook: Codebook, without: Collection[str]) -> Codebook:
     """Return the codebook less the roles and the families that `--without` names."""
-    roles = [role for flag, role in _ROLE_OF_FLAG.items() if flag in without]
-    entries = dict(codebook.entries)
-    for name, entry in codebook.entries.items():
-        if entry.role in roles:
-            entries[name] = replace(entry, role="left out", reason="--without names its role", weight_type=None)
-        elif "family" in without and entry.role in (None, "item"):
-            entries[name] = replace(entry, family=None)
+    entries = dict(without_roles(codebook, without).entries)
+    if "family" in without:
+        entries |= {
+            name: replace(entry, family=None) for name, entry in entries.items() if entry.role in (None, "item")
+        }
     return Codebook(codebook.layout, entries)
 
 
@@ -200,10 +174,9 @@ def _with_saved_entries(cells: TableCells, codebook: Codebook, tree: LatentTreeM
     return _with_orders(cells, Codebook(entries=remembered) | codebook, _scales_to_state(tree))
 
 
-def _with_saved_families(args: Namespace, codebook: Codebook, tree: LatentTreeModel) -> Codebook:
+def _with_saved_families(codebook: Codebook, stated: Codebook, tree: LatentTreeModel) -> Codebook:
     """Return `codebook` with the tree's families, which win over those of DATA itself, but not of `--codebook`."""
     saved = tree.declarations
-    stated = as_codebook(args.codebook)
     declared = [name for name in tree if name in saved.families or (tree.cpds and codebook[name].family)]
     families = {name: Entry(family=stated[name].family or saved.family_of(name).name) for name in declared}
     return codebook | Codebook(entries=families)
@@ -236,51 +209,3 @@ def _scales_to_state(tree: LatentTreeModel) -> dict[str, list[Any]]:
         for name, scale in recall_orders(tree).items()
         if any(isinstance(label, str | bool) for label in scale) or scale != sorted(scale)
     }
-
-
-def _design_of(tree: LatentTreeModel) -> dict[Role, str]:
-    """Return the columns of the weight, the strata and the clusters of its fit, by their flags."""
-    record = tree.fit_record
-    if record is None:
-        return {}
-    columns: dict[Role, Hashable] = {
-        "weight": record.weight_column,
-        "strata": record.strata_column,
-        "clusters": record.cluster_column,
-    }
-    return {flag: heading(column) for flag, column in columns.items() if column is not None}
-
-
-def _warn_of_added_design(args: Namespace, cells: TableCells, codebook: Codebook, tree: LatentTreeModel) -> None:
-    """The tree's fit may have left out DATA's own weight or design on purpose, or have been to another file."""
-    if tree.fit_record is None:
-        return
-    stated = as_codebook(args.codebook)
-    ignored = expand(cells, args.ignore)
-    for flag in _DESIGN_FLAGS:
-        is_settled = flag in _design_of(tree) or flag in args.without or getattr(args, flag) or stated.named(flag)
-        for name in () if is_settled else codebook.named(flag):
-            if name not in ignored and codebook[name].weight_type != "frequency":
-                warnings.warn(
-                    f"The model was fitted with no --{flag}, but this fit takes {name!r} from {args.data}. To keep it "
-                    f"as it was, add --without {flag}.",
-                    stacklevel=2,
-                )
-
-
-def _with_saved_design(args: Namespace, cells: TableCells, codebook: Codebook, tree: LatentTreeModel) -> Namespace:
-    """Return `args` with those parts of the fit's design that DATA has, and that nothing else replaces."""
-    flags = vars(args).copy()
-    stated = as_codebook(args.codebook)
-    for flag, column in _design_of(tree).items():
-        if flag in args.without or flags[flag] or stated.named(flag):
-            continue
-        if column in cells.texts:
-            flags[flag] = column
-        elif not codebook.named(flag):
-            warnings.warn(f"{args.data} has no column {column!r}, so this fit has no --{flag}.", stacklevel=2)
-    weight = flags["weight"]
-    if weight is not None:
-        kinds = args.weight_type, stated[weight].weight_type, remembered_weight(tree)[weight].weight_type
-        flags["weight_type"] = next(filter(None, kinds), None)
-    return Namespace(**flags)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import warnings
-from collections.abc import Collection, Hashable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple, cast
@@ -16,12 +15,10 @@ from pgmpy.base import DAG
 
 from pgm_hlc import FitRecord, LatentTreeModel, LeftOutWarning, analysis
 from pgm_hlc.analysis import CardinalityFits, Results
-from pgm_hlc.analysis.cardinalities import N_LATENTS, PROBLEM, VARIED, find_varied, spell_problem
+from pgm_hlc.analysis.cardinalities import VARIED, find_varied
 from pgm_hlc.analysis.shares import tabulate_shares
 from pgm_hlc.core.assumptions import Assumptions
-from pgm_hlc.core.declarations import Declarations
 from pgm_hlc.core.entries import LEARNED
-from pgm_hlc.core.pgmpy_io import read_latent_cardinalities
 from pgm_hlc.core.provenance import read_record
 from pgm_hlc.data.rows import are_same_rows
 from pgm_hlc.estimators.diagnostics import LOST_MEANINGS, describe_separation, describe_unreached_classes
@@ -31,6 +28,8 @@ from pgm_hlc.support.arguments import Seed
 from pgm_hlc.support.arrays import Floats
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import in_words, listing
+
+from .given import check_class_counts, check_invariance, is_of_other_models
 
 CONFIDENCE = 0.95
 _MOST_COLUMN_STATES = 5_000  # The residuals' memory grows with its square.
@@ -184,7 +183,8 @@ class Analyses:
 
     @cached_property
     def transitions(self) -> pd.DataFrame | None:
-        if len(self.results.schema.declarations.waves) < 2:
+        waves = self.results.schema.declarations.waves
+        if not any(self.results.fit.parents[wave] in waves for wave in waves):
             return None
         return analysis.transitions(self.model, self.results if self.has_intervals else None)
 
@@ -195,14 +195,7 @@ class Analyses:
         if not wanted:
             return None
         if isinstance(wanted, analysis.Invariance):
-            tested = wanted.models["invariant"]
-            is_alike = set(tested.edges) == set(self.model.edges) and tested.declarations.group == declared.group
-            if not is_alike or tested.latent_card != read_latent_cardinalities(self.model):
-                raise ValueError(f"{option('invariance')} is the result for another tree, other classes or groups.")
-            if not _is_about(wanted, declared, self.latents):
-                raise ValueError(f"{option('invariance')} is the result for other declarations than this model's.")
-            self._require_same_data("invariance", tested, wanted.fits["log_likelihood"]["invariant"])
-            self._require_same_design(tested)
+            check_invariance(wanted, self.results)
             return wanted
         has: dict[Any, bool] = {"groups": declared.group is not None, "waves": bool(declared.waves)}
         possible = [name for name in has if has[name]]
@@ -213,37 +206,6 @@ class Analyses:
             raise ValueError(f"For this model, pass {' or '.join(option('invariance', name) for name in possible)}.")
         model = cast(LatentTreeModel, self.model)
         return analysis.invariance(model, self.results, over=chosen[0], seed=self.request.seed)
-
-    def _require_same_design(self, tested: DAG) -> None:
-        """A design changes no log-likelihood, but it scales the tests."""
-        record = read_record(tested)
-        assert record is not None
-        rows = self.results.rows
-        design = rows.design
-        theirs = record.n_strata, record.n_sampling_clusters, record.strata_column, record.cluster_column
-        own = (
-            (design.n_strata, design.n_clusters, design.strata_column, design.cluster_column)
-            if design is not None
-            else (None,) * 4
-        )
-        if theirs != own or (record.weighting == "sampling") != rows.is_sampling:
-            raise ValueError(
-                f"{option('invariance')} is the result for another survey design than the report's. Compute it on the "
-                "same sample."
-            )
-
-    def _require_same_data(self, argument: str, model: DAG, log_likelihood: float) -> None:
-        """Raise unless a given fit has the report's columns, and its log-likelihood is that of the report's sample."""
-        is_same = set(model) - model.latents == set(self.results.schema.columns)
-        if is_same:
-            with warnings.catch_warnings(action="ignore", category=LeftOutWarning):
-                found = Results(model, self.results.sample, weight_type=self.results.rows.weight_type).log_likelihood
-            is_same = math.isclose(found, log_likelihood, rel_tol=1e-9)
-        if not is_same:
-            raise ValueError(
-                f"{option(argument)} is the result for other rows, weights or columns than the report's. Compute it "
-                "on the same sample."
-            )
 
     @property
     def has_scaled_tests(self) -> bool:
@@ -309,28 +271,14 @@ class Analyses:
     def of_varied(self) -> str:
         """The words that name the `varied` latents, which are none if the rows have no others."""
         of_rows = self.latents[self.results.schema.declarations.nested_in is not None :]
-        is_plain = not self.varied or set(self.varied) == set(of_rows) or self._compares_other_trees
+        is_plain = not self.varied or set(self.varied) == set(of_rows) or self.compares_other_models
         return "" if is_plain else f" of {in_words(self.varied)}"
 
-    @property
-    def _compares_other_trees(self) -> bool:
-        table = self.class_counts
-        return table is not None and table.attrs.get(N_LATENTS, len(self.latents)) != len(self.latents)
-
-    @property
+    @cached_property
     def compares_other_models(self) -> bool:
         """Whether the given table of class counts is of another tree, other declarations or other rows."""
         table = self.class_counts
-        if table is None:
-            return False
-        own = self.statistics
-        lacks_own_row = self.n_classes in table.index and own["n_parameters"] not in table["n_parameters"].tolist()
-        if self._compares_other_trees or lacks_own_row or not np.allclose(table["n"], own["n"], rtol=1e-9):
-            return True
-        # The problem also differs if a latent was only renamed, but then the table has the model's own fit.
-        has_own_fit = np.isclose(table["log_likelihood"], own["log_likelihood"], rtol=0, atol=0.01).any()
-        problem = spell_problem(self.model, self.results.rows)
-        return table.attrs.get(PROBLEM, problem) != problem and not has_own_fit
+        return table is not None and is_of_other_models(table, self.results, self.statistics, self.n_classes)
 
     @property
     def is_applied(self) -> bool:
@@ -371,8 +319,7 @@ class Analyses:
         if given is None or isinstance(given, pd.DataFrame):
             return given
         if isinstance(given, CardinalityFits):
-            fewest = min(given.models)
-            self._require_same_data("cardinalities", given.models[fewest], given.table["log_likelihood"][fewest])
+            check_class_counts(given, self.results)
         else:
             latent = self.varied[0] if self.varied else self.latent
             with warnings.catch_warnings(record=True, action="always") as caught:
@@ -393,16 +340,3 @@ class Analyses:
             if table["n_parameters"][fewer] < table["n_parameters"][more]
         }
         return table.assign(p_value=pd.Series(p_values, dtype=np.float64))
-
-
-def _is_about(test: analysis.Invariance, declared: Declarations, latents: Collection[Hashable]) -> bool:
-    """Return whether a test's models differ from the declared one only in what the test itself changes."""
-    if "partial" in test.models:
-        return test.models["partial"].declarations.meaning == declared.meaning
-
-    def untested(each: Declarations) -> Hashable:
-        if "pooled" in test.models:
-            return replace(each, varying=()).meaning
-        return replace(each, tied=tuple(tie for tie in each.tied if tie[0] in latents)).meaning
-
-    return untested(test.models["invariant"].declarations) == untested(declared)

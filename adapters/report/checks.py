@@ -146,6 +146,8 @@ def _class_counts(analyses: Analyses) -> Iterator[ReportFinding]:
     harder = option("effort")
     # A given table may be about any of the latents, so the model's own row is known by its size.
     own = next((count for count, row in rows.items() if row["n_parameters"] == analyses.statistics["n_parameters"]), 0)
+    if analyses.compares_other_models:
+        own = 0
     text = f"BIC is lowest at K = {best}{' classes' * bool(analyses.of_varied)}{analyses.of_varied}."
     text += " That comparison is not of the reported model." * analyses.compares_other_models
     if is_open_ended := best == max(rows):

@@ -257,7 +257,8 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
     rows = analyses.results.rows
     request = analyses.request
     if analyses.is_applied:
-        yield f"The model was then applied to other data, with {counted(len(rows), 'row')}."
+        weights = f"{rows.weight_type} weights" if rows.is_weighted else "no weights"
+        yield f"The model was then applied to other data, with {counted(len(rows), 'row')} and {weights}."
     record = analyses.record
     of_the_fit = None if record is None else describe_design(record.n_strata, record.n_sampling_clusters)
     if rows.design is not None and str(rows.design) != of_the_fit:

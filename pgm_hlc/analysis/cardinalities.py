@@ -48,7 +48,6 @@ from .results import AnalysisData, Results, sample_as_fitted
 _SAME_MAXIMUM = 0.01
 # The key in a table's `attrs` for the latents whose number of classes it compares.
 VARIED = "latents"
-N_LATENTS = "n_latents"  # and that for the number of all latents
 PROBLEM = "problem"  # and that for `spell_problem`
 
 
@@ -210,7 +209,6 @@ def fit_cardinalities(
     identified = table.pop("identified").astype("boolean")
     fits = CardinalityFits(table.assign(replicated=replicated, identified=identified), models)
     fits.table.attrs[VARIED] = varied
-    fits.table.attrs[N_LATENTS] = len(template.latents)
     fits.table.attrs[PROBLEM] = spell_problem(template, results.rows)
     fits.best = best
     return fits

@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..core.entries import refuse_gap_codes
 from ..core.fit import Fit
-from ..core.pgmpy_io import read_fit
 from ..core.population import PopulationView
 from ..core.provenance import read_record
 from ..data.columns import plain_index
@@ -19,7 +17,7 @@ from ..data.sample import as_frame
 from ..data.weights import Weights, WeightType
 from ..estimators.diagnostics import find_unreached
 from ..inference.paths import most_probable_classes
-from ..model.evidence import Evidence
+from ..model.evidence import Evidence, read_fit_for
 from ..support.arguments import Seed
 from ..support.arrays import MISSING, Floats
 from .results import AnalysisData, Method, Results, read_described, read_results, working
@@ -123,13 +121,12 @@ def most_probable_paths(model: DAG, data: AnalysisData) -> pd.DataFrame:
     >>> list(most_probable_paths(model, data))
     ['Class1', 'Class2', 'probability']
     """
-    fit = read_fit(model)
+    data = data.sample if isinstance(data, Results) else data
+    fit = read_fit_for(model, data)
     schema = fit.schema
     waves = _find_waves(fit)
     if sum(fit.parents[wave] not in waves for wave in waves) > 1:
         raise ValueError("A path needs waves that are joined to each other by edges.")
-    data = data.sample if isinstance(data, Results) else data
-    refuse_gap_codes(model, data)
     evidence = Evidence(fit, data)
     latents = [schema.number[wave] for wave in waves]
     classes, probabilities = most_probable_classes(evidence.distribution, evidence.rows, latents, evidence.weights)

@@ -164,6 +164,11 @@ def read_declarations(network: "nx.DiGraph[Any]") -> Declarations:
     return declarations
 
 
+def upper_of(network: DAG) -> Hashable | None:
+    """Return the latent of the clusters, if the model has one."""
+    return None if read_declarations(network).nested_in is None else network.get_roots()[0]
+
+
 def check_declarations(network: DAG) -> Declarations:
     """Read the declarations, and raise if an edit of the tree has made them meaningless."""
     declarations = read_declarations(network)

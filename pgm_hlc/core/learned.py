@@ -6,7 +6,7 @@ from zlib import crc32
 import networkx as nx
 from pgmpy.base import DAG
 
-from .declarations import read_declarations
+from .declarations import upper_of
 from .entries import LEARNED, LEARNED_SHAPE
 from .pgmpy_io import read_latent_cardinalities
 from .record import FitRecord
@@ -33,11 +33,10 @@ def _shape_of(model: DAG) -> list[tuple[int, ...]]:
     for node in reversed(list(nx.topological_sort(model))):
         own = 0 if node in cards else crc32(str(node).encode(errors="backslashreplace"))
         below[node] = own + sum(below[child] for child in model.successors(node))
-    roots = model.get_roots()
-    total = sum(below[root] for root in roots)
-    upper = () if read_declarations(model).nested_in is None else roots
+    total = sum(below[root] for root in model.get_roots())
+    upper = upper_of(model)
     return sorted(
         (min(below[child], total - below[child]), *sorted([cards.get(parent, 0), cards.get(child, 0)]))
         for parent, child in model.edges
-        if parent not in upper
+        if parent != upper
     )

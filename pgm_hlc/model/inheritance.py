@@ -1,6 +1,5 @@
 """What a model takes over from the fitted one that it was built from: the meaning of its classes and its scales."""
 
-import re
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -18,14 +17,12 @@ from ..core.pgmpy_io import (
 )
 from ..data.columns import Column, Labels
 from ..data.formula_syntax import parse
-from ..data.formulas import columns_of
 from ..estimators.schemas import recall_levels, recall_scales
 from ..support.alerts import SpecificationWarning, warn
 from ..support.options import option
 from ..support.wording import listing
 from .layouts import name_upper
-
-_HOLDS_ITS_COLUMN = re.compile(r"(?:poly|scale|center|C)\(([^,()]+)[,)]")
+from .second_steps import is_in_the_model
 
 
 def inherit(model: DAG, source: Any) -> dict[Hashable, Cpd]:
@@ -45,33 +42,6 @@ def inherit(model: DAG, source: Any) -> dict[Hashable, Cpd]:
         if latent in cpds and len(read_states(cpds[latent])[latent]) != card:
             model.nodes[latent].pop(ORDERED, None)
     return {node: cpd.copy() for node, cpd in cpds.items()}
-
-
-def upper_of(model: DAG) -> Hashable | None:
-    """Return the latent of the clusters, if the model has one."""
-    return None if read_declarations(model).nested_in is None else model.get_roots()[0]
-
-
-def formulas_of_rows(model: DAG) -> set[str]:
-    """Return the formulas that predict the classes of the rows. Direct effects and those of clusters do not."""
-    covariates = read_declarations(model).covariates
-    return {formula for latent, formula in covariates.items() if latent != upper_of(model)}
-
-
-def is_in_the_model(formula: str, model: DAG) -> bool:
-    """Return whether the covariates that were kept with a model are part of it, and so need no second step."""
-    if not model.graph.get(AUXILIARY, {}).get(TWO_STEP):
-        return set(columns_of(formula)) <= {name for own in formulas_of_rows(model) for name in columns_of(own)}
-    covariates = read_declarations(model).covariates
-    formulas = [covariates.get(latent) for latent in model.latents if latent != upper_of(model)]
-    return all(own is not None and _covers(own, formula) for own in formulas)
-
-
-def _covers(own: str, formula: str) -> bool:
-    """Return whether `own` has each term of `formula`. A column's polynomial or its categories hold the column too."""
-    wrapped = (_HOLDS_ITS_COLUMN.match(factor.text) for factor in parse(own).factors)
-    bare = {frozenset([found[1]]) for found in wrapped if found}
-    return parse(formula).meaning <= parse(own).meaning | bare
 
 
 def add_level(model: DAG) -> None:

@@ -40,7 +40,7 @@ from ..support.options import option
 from ..support.progress import start_workers
 from .answers import Answers, SortedRows, read_part
 from .columns import SearchColumns
-from .naming import as_model, read_goal, read_start, warn_of_lost_names
+from .naming import as_model, check_leaves, read_goal, read_start, warn_of_lost_names
 from .policy import StructureSearch
 from .prediction import PredictiveSearch
 from .tuning import StructureTuning
@@ -238,6 +238,8 @@ class LatentTreeSearch(BaseEstimator):  # type: ignore[misc]
         if not columns:
             raise ValueError("There is no column to model.")
         check_limit("The data", len(columns), "columns", MAX_COLUMN_STATES, "Leave some out.")
+        if self.start is not None:
+            check_leaves(self.start, columns)
         declared = Declarations(read_families(self._with_families_of_start(columns), columns))
         categorical = [name for name in columns if name not in declared.families]
         if self.columns is None and isinstance(data, Sample):

@@ -91,7 +91,7 @@ def read_start(start: DAG, goal: Goal) -> Tabled:
     _check_declarations(start, columns)
     check_hlc(start, "start")
     parents = read_parents(start)
-    _check_leaves(parents, start.latents, goal)
+    _check_siblings(parents, goal)
     cpds = read_distributions(start)
     cards = read_cardinalities(start)
     classes = {
@@ -144,13 +144,16 @@ def _check_declarations(start: DAG, columns: SearchColumns) -> None:
         raise ValueError(f"start gives {listing(unlike)} another family than {option('families')} does.")
 
 
-def _check_leaves(parents: Parents, latents: Collection[Hashable], goal: Goal) -> None:
-    names = goal.columns.names
-    if unmatched := (parents.keys() - latents) ^ set(names):
+def check_leaves(start: DAG, columns: Collection[Hashable]) -> None:
+    if unmatched := (start.nodes - start.latents) ^ set(columns):
         raise ValueError(
             f"The leaves of start must be the columns, but only one of the two has {listing(unmatched)}. "
             f"Name its leaves in {option('columns')}."
         )
+
+
+def _check_siblings(parents: Parents, goal: Goal) -> None:
+    names = goal.columns.names
     leaders = (names[group[0]] for group in goal.group_of)
     if split := [name for name, leader in zip(names, leaders, strict=True) if parents[name] != parents[leader]]:
         raise ValueError(f"start separates {listing(split)} from the rest of a group. Give a group one parent.")

@@ -7,6 +7,7 @@ import pyreadstat
 import pytest
 
 from pgm_hlc import LatentTreeModel, LatentTreeSearch, Sample, SpecificationWarning, analysis, log_likelihood, reroot
+from pgm_hlc.model.second_steps import covers
 from pgm_hlc_adapters import LatentTreeClustering, LatentTreeImputer
 from pgm_hlc_adapters.report import Report, methods_paragraph
 from pgm_hlc_adapters.tables import read_table
@@ -357,10 +358,76 @@ def test_the_covariates_of_a_search_outlast_a_term_that_does_not_hold_them(run):
 
 
 @pytest.mark.filterwarnings("default")
-def test_a_score_says_that_it_leaves_out_the_weight_of_the_fit(run):
+def test_other_rows_get_the_weight_of_the_fit_or_a_warning(run):
     run(f"{FIT} --weight wt --weight-type sampling")
-    DATA.head(200).to_csv("u.csv", index=False)
-    assert "weighted by 'wt', but these rows are not" in run("score m.json u.csv").err
+    model = LatentTreeModel.load("m.json")
+    rows = DATA.head(200)
+    rows.to_csv("u.csv", index=False)
+    assert f"{log_likelihood(model, Sample(rows, 'wt', 'sampling')):.3f}" in run("score m.json u.csv").out
+    assert f"{log_likelihood(model, rows[ITEMS]):.3f}" in run("score m.json u.csv --without weight").out
+    for option, words in ("", "sampling weights"), ("--without weight", "no weights"):
+        run(f"report m.json u.csv --out r.html {option}")
+        assert f"other data, with 200 rows and {words}" in Path("r.html").read_text("utf-8")
+    rows[ITEMS].to_csv("u.csv", index=False)
+    assert "no column 'wt', so its rows get no --weight" in run("score m.json u.csv").err
+
+
+@pytest.mark.filterwarnings("ignore::pgm_hlc.analysis.results.UncertaintyWarning")
+def test_a_report_insists_on_the_design_until_it_is_removed(run):
+    run(f"{FIT} --clusters school")
+    DATA.head(200)[ITEMS].to_csv("u.csv", index=False)
+    assert "--without clusters" in run("report m.json u.csv --out r.html", status=1).err
+    run("report m.json u.csv --out r.html --without clusters")
+    run("score m.json u.csv")
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_score_can_leave_out_the_weight_of_the_data(run):
+    run("fit health --columns poor_sleep active diabetes --classes 2 --effort 0.1 --ignore weight --out m.json")
+    assert "add --without weight" in run("score m.json health", status=1).err
+    expected = LatentTreeModel.load("m.json").fit_record.n_rows
+    assert f"N = {expected:,}" in run("score m.json health --without weight").out
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("command", [REFIT, "score m.json t.csv", "predict m.json t.csv"])
+def test_repeated_rows_are_not_counted_again_by_the_frequencies_of_the_fit(run, command):
+    run(f"{FIT} --weight copies --weight-type frequency --nested-in school --upper-classes 2")
+    DATA.loc[DATA.index.repeat(DATA["copies"])].to_csv("t.csv", index=False)
+    assert "may be repeated already" in run(command, status=1).err
+    said = run(f"{command} --without weight")
+    assert "copies" not in said.out + said.err
+
+
+def test_a_new_level_says_how_to_drop_an_inherited_sampling_weight(run):
+    run(f"{FIT} --weight wt --weight-type sampling")
+    assert "--without weight" in run(f"{REFIT} --nested-in school", status=1).err
+
+
+def test_a_search_says_first_that_the_data_has_more_columns_than_its_start():
+    with pytest.raises(ValueError, match="Name its leaves in columns"):
+        LatentTreeSearch(start=LatentTreeModel.latent_class(ITEMS, 2)).fit(DATA)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_waves_that_no_edge_joins_get_a_report_with_no_transitions():
+    edges = [("Top", "A"), ("Top", "B"), ("Top", "d"), *TWO_LATENTS[1:]]
+    model = LatentTreeModel(edges, waves=["A", "B"]).fit(DATA)
+    assert "Transitions" not in Report(model, DATA, cardinalities=None, intervals=False).notes
+
+
+@pytest.mark.parametrize(
+    ("own", "formula", "expected"),
+    [
+        ("poly(`my age`, 2)", "`my age`", True),
+        ("scale(log(x))", "log(x)", True),
+        ("C(size)", "size", True),
+        ("scale(x):y", "x", False),
+        ("log(x)", "x", False),
+    ],
+)
+def test_a_formula_holds_what_its_main_effects_expand(own, formula, expected):
+    assert covers(own, formula) == expected
 
 
 def test_the_methods_do_not_suggest_another_sample_when_a_covariate_has_gaps():

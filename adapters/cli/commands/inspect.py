@@ -10,7 +10,7 @@ from ..outputs import check_output
 
 def run(args: Namespace) -> None:
     check_output("--out", args.out, inputs=[args.data, args.codebook])
-    cells, codebook = open_source(args)
+    cells, codebook, _ = open_source(args)
     inspection = inspect_cells(cells, choose(cells, codebook, args).codebook)
     if args.out:
         inspection.save(args.out)

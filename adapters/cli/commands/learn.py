@@ -15,6 +15,7 @@ from pgm_hlc.support.wording import counted
 
 from ...model_files.trees import with_labels_of
 from ...report.text import describe_fit, describe_sample
+from ..choices import with_options
 from ..data import ChosenData, choose, open_source, read_dataset
 from ..declared_model import fit_model
 from ..keywords import read_families
@@ -72,13 +73,13 @@ def run(args: Namespace) -> None:
 
 def _read_data(args: Namespace, saved: SavedTree | None) -> ChosenData:
     if saved is None:
-        cells, codebook = open_source(args)
+        cells, codebook, _ = open_source(args)
         return read_dataset(args, cells, choose(cells, codebook, args))
     second_step = saved.second_step
-    args = Namespace(**vars(saved.args) | {"covariates": [second_step]}) if second_step else saved.args
+    args = with_options(saved.args, covariates=[second_step]) if second_step else saved.args
     leaves = () if args.columns else saved.leaves
-    choice = choose(saved.cells, with_saved_categories(saved, saved.codebook), args, leaves)
-    return read_dataset(args, saved.cells, choice, leaves, labels_to_keep(saved.tree, choice, {}))
+    choice = choose(saved.source.cells, with_saved_categories(saved), args, leaves)
+    return read_dataset(args, saved.source.cells, choice, leaves, labels_to_keep(saved.tree, choice, {}))
 
 
 def _check_options(args: Namespace, dataset: ChosenData) -> None:

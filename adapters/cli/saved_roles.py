@@ -1,0 +1,127 @@
+"""The columns by which a saved model weights, stratifies, clusters, groups and nests its rows, and when they give way.
+
+Every command follows one rule. The options win over `--codebook`, that over the model, and that over DATA's own
+settings.
+"""
+
+import warnings
+from argparse import Namespace
+from collections.abc import Collection, Hashable
+from dataclasses import replace
+
+from pgm_hlc import LatentTreeModel
+
+from ..tables.codebook import Codebook, Role
+from .choices import expand, with_options
+from .data import Source
+from .remembered import heading
+
+DESIGN: tuple[Role, ...] = ("weight", "strata", "clusters")
+# How `--without` spells each role.
+FLAG_OF_ROLE: dict[Role, str] = {
+    "weight": "weight",
+    "strata": "strata",
+    "clusters": "clusters",
+    "group": "group",
+    "nested_in": "nested-in",
+    "covariate": "covariates",
+    "outcome": "outcomes",
+}
+
+
+def saved_roles(model: LatentTreeModel) -> dict[Role, str]:
+    """Return the column that the model or its fit has in each role."""
+    record = model.fit_record
+    columns: dict[Role, Hashable] = {
+        "weight": record and record.weight_column,
+        "strata": record and record.strata_column,
+        "clusters": record and record.cluster_column,
+        "group": model.declarations.group,
+        "nested_in": model.declarations.nested_in,
+    }
+    return {role: heading(column) for role, column in columns.items() if column is not None}
+
+
+def inherited_roles(args: Namespace, source: Source, model: LatentTreeModel) -> dict[Role, str]:
+    """Return the saved roles that the user has neither removed nor given to another column."""
+    return {role: name for role, name in saved_roles(model).items() if not _is_chosen(args, source, role)}
+
+
+def lacking_design(args: Namespace, source: Source, model: LatentTreeModel) -> dict[Role, str]:
+    """Return the inherited parts of the design for which DATA has neither that column nor one of its own."""
+    return {
+        role: name
+        for role, name in inherited_roles(args, source, model).items()
+        if role in DESIGN and name not in source.cells.texts and not source.codebook.named(role)
+    }
+
+
+def with_saved_design(args: Namespace, source: Source, model: LatentTreeModel) -> Namespace:
+    """Return `args` with the inherited weight, strata and clusters that DATA has, and with the type of that weight."""
+    inherited = inherited_roles(args, source, model)
+    design = {str(role): name for role, name in inherited.items() if role in DESIGN and name in source.cells.texts}
+    if "weight" in design:
+        _refuse_repeated_rows(args, source, model, design["weight"])
+    weight = design.get("weight", args.weight)
+    weight_type = args.weight_type
+    if weight is not None:
+        weight_type = weight_type or source.stated[weight].weight_type or _saved_weight_type(model, weight)
+    return with_options(args, **design, weight_type=weight_type)
+
+
+def without_roles(codebook: Codebook, flags: Collection[str]) -> Codebook:
+    """Return the codebook less the roles that `--without` names."""
+    unwanted = {
+        name: replace(entry, role="left out", reason="--without names its role", weight_type=None)
+        for name, entry in codebook.entries.items()
+        if entry.role in FLAG_OF_ROLE and FLAG_OF_ROLE[entry.role] in flags
+    }
+    return Codebook(codebook.layout, {**codebook.entries, **unwanted})
+
+
+def warn_of_lacking(args: Namespace, lacking: dict[Role, str]) -> None:
+    for role, name in lacking.items():
+        warnings.warn(f"{args.data} has no column {name!r}, so its rows get no --{role}.", stacklevel=2)
+
+
+def warn_of_added_design(args: Namespace, source: Source, model: LatentTreeModel) -> None:
+    """The fit may have left out DATA's own weight or design on purpose, or have been to another file."""
+    if model.fit_record is None:
+        return
+    ignored = expand(source.cells, args.ignore)
+    saved = saved_roles(model)
+    for role in DESIGN:
+        if role in saved or _is_chosen(args, source, role):
+            continue
+        for name in source.codebook.named(role):
+            if name not in ignored and source.codebook[name].weight_type != "frequency":
+                warnings.warn(
+                    f"The model was fitted with no --{role}, but {args.data} brings {name!r} as one. To do without "
+                    f"it, add --without {role}.",
+                    stacklevel=2,
+                )
+
+
+def _is_chosen(args: Namespace, source: Source, role: Role) -> bool:
+    """Return whether an option or the codebook fills the role, or `--without` empties it."""
+    return bool(getattr(args, role, None) or source.stated.named(role) or FLAG_OF_ROLE[role] in args.without)
+
+
+def _refuse_repeated_rows(args: Namespace, source: Source, model: LatentTreeModel, weight: str) -> None:
+    """Rows that were repeated by their frequencies may still have that column, and would then count twice over."""
+    record = model.fit_record
+    assert record is not None
+    n_rows = len(source.cells.texts)
+    n_fitted_rows = record.n_rows + record.n_blank + record.n_zero_weight + record.n_incomplete
+    if record.weighting == "frequency" and n_rows == record.n and n_rows > n_fitted_rows:
+        raise ValueError(
+            f"{args.data} has as many rows as the fit's frequencies sum to, so they may be repeated already. If each "
+            f"counts once, add --without weight, and otherwise --weight {weight}."
+        )
+
+
+def _saved_weight_type(model: LatentTreeModel, weight: str) -> str | None:
+    record = model.fit_record
+    if record is None or saved_roles(model).get("weight") != weight:
+        return None
+    return record.weighting if record.weighting in ("frequency", "sampling") else None

@@ -1,0 +1,98 @@
+"""Whether a result that the user computed, and passed to a report, is about the report's model and sample."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Collection, Hashable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from pgmpy.base import DAG
+
+from pgm_hlc import LeftOutWarning
+from pgm_hlc.analysis import CardinalityFits, Invariance, Results
+from pgm_hlc.analysis.cardinalities import PROBLEM, spell_problem
+from pgm_hlc.core.declarations import Declarations
+from pgm_hlc.core.pgmpy_io import read_latent_cardinalities
+from pgm_hlc.core.provenance import read_record
+from pgm_hlc.support.options import option
+
+
+def check_invariance(test: Invariance, results: Results) -> None:
+    """Raise unless the test is of the model and the sample of `results`."""
+    tested = test.models["invariant"]
+    declared = results.schema.declarations
+    is_alike = set(tested.edges) == set(results.model.edges) and tested.declarations.group == declared.group
+    if not is_alike or tested.latent_card != read_latent_cardinalities(results.model):
+        raise _refusal("invariance", "another tree, other classes or groups")
+    if not _is_about(test, declared, results.schema.latents):
+        raise _refusal("invariance", "other declarations")
+    _check_rows("invariance", tested, test.fits["log_likelihood"]["invariant"], results)
+    if not _has_same_design(tested, results):
+        raise _refusal("invariance", "another survey design")
+
+
+def check_class_counts(fits: CardinalityFits, results: Results) -> None:
+    """Raise unless the fits are to the sample of `results`. They may be of another model, which the report says."""
+    fewest = min(fits.models)
+    _check_rows("cardinalities", fits.models[fewest], fits.table["log_likelihood"][fewest], results)
+
+
+def is_of_other_models(
+    table: pd.DataFrame, results: Results, statistics: pd.Series[float], n_classes: int | None
+) -> bool:
+    """Return whether a table of class counts is of another tree, other declarations or other rows."""
+    lacks_own_row = n_classes in table.index and statistics["n_parameters"] not in table["n_parameters"].tolist()
+    if lacks_own_row or not np.allclose(table["n"], statistics["n"], rtol=1e-9):
+        return True
+    # The problem also differs if a latent was only renamed, but then the table has the model's own fit.
+    has_own_fit = np.isclose(table["log_likelihood"], statistics["log_likelihood"], rtol=0, atol=0.01).any()
+    problem = spell_problem(results.model, results.rows)
+    return table.attrs.get(PROBLEM, problem) != problem and not has_own_fit
+
+
+def _is_about(test: Invariance, declared: Declarations, latents: Collection[Hashable]) -> bool:
+    """Return whether a test's models differ from the declared one only in what the test itself changes."""
+    if "partial" in test.models:
+        return test.models["partial"].declarations.meaning == declared.meaning
+
+    def untested(each: Declarations) -> Hashable:
+        if "pooled" in test.models:
+            return replace(each, varying=()).meaning
+        return replace(each, tied=tuple(tie for tie in each.tied if tie[0] in latents)).meaning
+
+    return untested(test.models["invariant"].declarations) == untested(declared)
+
+
+def _check_rows(argument: str, model: DAG, log_likelihood: float, results: Results) -> None:
+    """Raise unless a given fit has the report's columns, and its log-likelihood is that of the report's sample."""
+    is_same = set(model) - model.latents == set(results.schema.columns)
+    if is_same:
+        with warnings.catch_warnings(action="ignore", category=LeftOutWarning):
+            found = Results(model, results.sample, weight_type=results.rows.weight_type).log_likelihood
+        is_same = math.isclose(found, log_likelihood, rel_tol=1e-9)
+    if not is_same:
+        raise _refusal(argument, "other rows, weights or columns")
+
+
+def _has_same_design(model: DAG, results: Results) -> bool:
+    """A design changes no log-likelihood, but it scales the tests."""
+    record = read_record(model)
+    assert record is not None
+    design = results.rows.design
+    theirs = record.n_strata, record.n_sampling_clusters, record.strata_column, record.cluster_column
+    own = (
+        (design.n_strata, design.n_clusters, design.strata_column, design.cluster_column)
+        if design is not None
+        else (None,) * 4
+    )
+    return theirs == own and (record.weighting == "sampling") == results.rows.is_sampling
+
+
+def _refusal(argument: str, difference: str) -> ValueError:
+    return ValueError(
+        f"{option(argument)} is the result for {difference} than the report's. Compute it for the same model and "
+        "sample."
+    )

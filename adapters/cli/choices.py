@@ -30,6 +30,8 @@ def with_weight(cells: TableCells, codebook: Codebook, args: Namespace) -> Codeb
     if any(cells.entries.get(name, Entry()).weight_type for name in earlier):
         raise ValueError(f"{cells.source} already gives each row a weight. Leave out --weight.")
     weights = codebook.named("weight") if args.weight is None else [args.weight]
+    if args.weight_type and not weights:
+        raise ValueError("--weight-type is the type of a weight, but no column is one. Name it with --weight.")
     cells.require(weights)
     entries = dict.fromkeys(earlier, Entry(role="left out", reason="another column is the weight"))
     return codebook | Codebook(

@@ -36,7 +36,10 @@ def read_model_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
         raise ValueError("The waves are the columns. Leave out --columns.")
     if not args.tree and (args.without or args.name_prefix):
         raise ValueError("--without and --name-prefix are about the model of --tree. Give one, or leave them out.")
-    return _tree_and_data(args) if args.tree else _classes_and_data(args)
+    model, dataset = _tree_and_data(args) if args.tree else _classes_and_data(args)
+    if args.two_step and not dataset.roles.covariates:
+        raise ValueError("--two-step sets the covariates aside, but there are none. Name them with --covariates.")
+    return model, dataset
 
 
 def fit_model(args: Namespace, model: LatentTreeModel, dataset: ChosenData) -> str:
@@ -128,7 +131,7 @@ def _less_covariates_of_rows(saved: Declarations, tree: LatentTreeModel) -> Decl
 def _second_step(saved: SavedTree) -> str | None:
     """Return the covariates that `--two-step` takes out of the tree, or else those that it kept for a report."""
     args = saved.args
-    own = formulas_of_rows(saved.tree)
+    own = set() if "covariates" in args.without else formulas_of_rows(saved.tree)
     if not (args.two_step and own) or args.covariates or Roles.of(saved.source.codebook).covariates:
         return saved.second_step
     if len(own) > 1:

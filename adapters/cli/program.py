@@ -137,7 +137,7 @@ def build_parser() -> argparse.ArgumentParser:
     filling = impute.add_mutually_exclusive_group()
     filling.add_argument("--means", action="store_true", help="give the mean wherever the answers are numbers")
     filling.add_argument("--draws", type=_at_least(1), metavar="N", help="draw N completed tables instead")
-    impute.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="seeds the draws (default: 0)")
+    impute.add_argument("--seed", type=_at_least(0), metavar="N", help="seeds the draws (default: 0)")
 
     rename = commands.add_parser("rename", help="show a saved model's classes, and name or reorder them")
     _add_model_file(rename)
@@ -157,7 +157,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_model(report)
     _add_data(report)
-    _add_saved_weights(report)
+    _add_saved_weights(report, "covariates", "outcomes")
     _add_auxiliary(report, "in a second step")
     _add_report_options(report)
 
@@ -248,15 +248,15 @@ def _add_weights(parser: argparse.ArgumentParser) -> None:
     _add_column(parser, "--clusters", "each row's primary sampling unit, which affects errors and not the model")
 
 
-def _add_saved_weights(parser: argparse.ArgumentParser) -> None:
+def _add_saved_weights(parser: argparse.ArgumentParser, *other_roles: str) -> None:
     _add_weights(parser)
     parser.add_argument(
         "--without",
         nargs="+",
         action="extend",
         default=[],
-        choices=["weight", "strata", "clusters"],
-        help="what not to take from the model's fit, the codebook or DATA",
+        choices=["weight", "strata", "clusters", *other_roles],
+        help="what not to take from the model, the codebook or DATA",
     )
     parser.set_defaults(ignore=[])
 
@@ -274,9 +274,7 @@ def _add_report_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--classes", type=_classes, metavar="1..K", help="compare these (default for a workbook: 1 to one more)"
     )
-    parser.add_argument(
-        "--replicates", type=_at_least(0), default=99, metavar="N", help="of their bootstrap tests (default: 99)"
-    )
+    parser.add_argument("--replicates", type=_at_least(0), metavar="N", help="of their bootstrap tests (default: 99)")
     parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="seeds both (default: 0)")
     _add_invariance(parser)
     parser.add_argument("--intervals", action=argparse.BooleanOptionalAction, help="give intervals (default: yes)")

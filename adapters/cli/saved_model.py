@@ -15,7 +15,7 @@ from pgm_hlc import LatentTreeModel, Sample
 from pgm_hlc.core.entries import attach_entries
 from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.data.frames import States, find_labels
-from pgm_hlc.model.second_steps import is_in_the_model
+from pgm_hlc.model.second_steps import formulas_of_rows, is_in_the_model
 from pgm_hlc.support.wording import counted, listing
 
 from ..model_files.formats import is_model_file, read_model
@@ -38,6 +38,8 @@ from .remembered import (
     remembered_codebook,
 )
 from .saved_roles import (
+    FLAG_OF_ROLE,
+    describe_lack,
     lacking_design,
     saved_roles,
     warn_of_added_design,
@@ -82,6 +84,7 @@ def read_rows(args: Namespace, model: LatentTreeModel) -> ModelRows:
         if args.weight:
             raise ValueError("Only in a multilevel model does a row's result depend on counts. Leave out --weight.")
         return ModelRows(cells, data, items, data)
+    warn_of_lacking(args, lacking_design(args, source, model), ["weight"])
     codebook = with_weight(cells, without_roles(codebook, args.without), with_saved_design(args, source, model))
     counted_rows = build_sample(cells, codebook, data, items, own_roles(model))
     if counted_rows.weights is None:
@@ -106,8 +109,9 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
     _check_design(args, source, model, for_analysis)
     codebook = without_roles(source.codebook, args.without)
     args = with_saved_design(args, source, model)
+    later = _later_steps_to_take(args, source, model) if for_analysis else Roles()
     # DATA's own roles, over them the model's later steps, then the codebook's roles, and then the options
-    layers = Roles.of(codebook), later_steps(model), Roles.of(without_roles(source.stated, args.without))
+    layers = Roles.of(codebook), later, Roles.of(without_roles(source.stated, args.without))
     roles = choose_roles(cells, reduce(_with_open_roles, layers, own_roles(model)), args)
     if not for_analysis:
         roles = replace(roles, covariates=None, outcomes=())
@@ -126,13 +130,33 @@ def _check_design(args: Namespace, source: Source, model: LatentTreeModel, for_a
     """Refuse or warn where the rows will not have the weight and the design of the fit."""
     lacking = lacking_design(args, source, model)
     if for_analysis and lacking and saved_roles(model).keys() & {"strata", "clusters"}:
+        role, name = next(iter(lacking.items()))
         raise ValueError(
-            f"{args.data} has no {listing(lacking.values())}, on which the model's errors and tests depend. Name "
-            f"other columns for its design, or add --without {' '.join(lacking)}."
+            f"{describe_lack(args, role, name)}, and errors and tests depend on the design. Name the columns with "
+            f"{', '.join(f'--{each}' for each in lacking)}. Only for other rows than the fit's can you add --without "
+            f"{' '.join(lacking)} instead."
         )
-    if "weight" in lacking:
-        warn_of_lacking(args, {"weight": lacking["weight"]})
+    warn_of_lacking(args, lacking, ["weight"])
     warn_of_added_design(args, source, model)
+
+
+def _later_steps_to_take(args: Namespace, source: Source, model: LatentTreeModel) -> Roles:
+    """Return the covariates and the outcomes that the model keeps for its report, and that nothing replaces."""
+    kept = later_steps(model)
+    stated = Roles.of(source.stated)
+    if "covariates" in args.without and formulas_of_rows(model) and not kept.covariates:
+        raise ValueError("The covariates are part of the model, so only fit --tree can do --without them.")
+    if args.covariates or stated.covariates or "covariates" in args.without:
+        kept = replace(kept, covariates=None)
+    if args.outcomes or stated.outcomes or "outcomes" in args.without:
+        kept = replace(kept, outcomes=())
+    absent = {name: role for name, role in kept.by_column.items() if name not in source.cells.texts}
+    if absent:
+        flags = " ".join(dict.fromkeys(FLAG_OF_ROLE[role] for role in absent.values()))
+        raise ValueError(
+            f"{args.data} has no {listing(absent)}, which the model keeps for its report. Add --without {flags}."
+        )
+    return kept
 
 
 def _with_open_roles(roles: Roles, other: Roles) -> Roles:

@@ -14,7 +14,9 @@ from pgm_hlc import LatentTreeModel
 from ..tables.codebook import Codebook, Role
 from .choices import expand, with_options
 from .data import Source
-from .remembered import heading
+from .remembered import heading_or_none
+
+RoleColumns = dict[Role, str | None]  # A fit in Python may have had an array, which has no name.
 
 DESIGN: tuple[Role, ...] = ("weight", "strata", "clusters")
 # How `--without` spells each role.
@@ -29,25 +31,29 @@ FLAG_OF_ROLE: dict[Role, str] = {
 }
 
 
-def saved_roles(model: LatentTreeModel) -> dict[Role, str]:
-    """Return the column that the model or its fit has in each role."""
+def saved_roles(model: LatentTreeModel) -> RoleColumns:
+    """Return the roles that the model or its fit has."""
+    declared = model.declarations
+    roles: list[tuple[Role, Hashable, bool]] = [
+        ("group", declared.group, declared.group is not None),
+        ("nested_in", declared.nested_in, declared.nested_in is not None),
+    ]
     record = model.fit_record
-    columns: dict[Role, Hashable] = {
-        "weight": record and record.weight_column,
-        "strata": record and record.strata_column,
-        "clusters": record and record.cluster_column,
-        "group": model.declarations.group,
-        "nested_in": model.declarations.nested_in,
-    }
-    return {role: heading(column) for role, column in columns.items() if column is not None}
+    if record is not None:
+        roles += [
+            ("weight", record.weight_column, record.weighting != "none"),
+            ("strata", record.strata_column, record.n_strata is not None),
+            ("clusters", record.cluster_column, record.n_sampling_clusters is not None),
+        ]
+    return {role: heading_or_none(column) for role, column, is_filled in roles if is_filled}
 
 
-def inherited_roles(args: Namespace, source: Source, model: LatentTreeModel) -> dict[Role, str]:
+def inherited_roles(args: Namespace, source: Source, model: LatentTreeModel) -> RoleColumns:
     """Return the saved roles that the user has neither removed nor given to another column."""
     return {role: name for role, name in saved_roles(model).items() if not _is_chosen(args, source, role)}
 
 
-def lacking_design(args: Namespace, source: Source, model: LatentTreeModel) -> dict[Role, str]:
+def lacking_design(args: Namespace, source: Source, model: LatentTreeModel) -> RoleColumns:
     """Return the inherited parts of the design for which DATA has neither that column nor one of its own."""
     return {
         role: name
@@ -60,8 +66,8 @@ def with_saved_design(args: Namespace, source: Source, model: LatentTreeModel) -
     """Return `args` with the inherited weight, strata and clusters that DATA has, and with the type of that weight."""
     inherited = inherited_roles(args, source, model)
     design = {str(role): name for role, name in inherited.items() if role in DESIGN and name in source.cells.texts}
-    if "weight" in design:
-        _refuse_repeated_rows(args, source, model, design["weight"])
+    if own := design.get("weight"):
+        _refuse_repeated_rows(args, source, model, own)
     weight = design.get("weight", args.weight)
     weight_type = args.weight_type
     if weight is not None:
@@ -79,9 +85,15 @@ def without_roles(codebook: Codebook, flags: Collection[str]) -> Codebook:
     return Codebook(codebook.layout, {**codebook.entries, **unwanted})
 
 
-def warn_of_lacking(args: Namespace, lacking: dict[Role, str]) -> None:
-    for role, name in lacking.items():
-        warnings.warn(f"{args.data} has no column {name!r}, so its rows get no --{role}.", stacklevel=2)
+def warn_of_lacking(args: Namespace, lacking: RoleColumns, roles: Collection[Role] = DESIGN) -> None:
+    for role in filter(lacking.__contains__, roles):
+        warnings.warn(f"{describe_lack(args, role, lacking[role])}, so its rows get no --{role}.", stacklevel=2)
+
+
+def describe_lack(args: Namespace, role: Role, name: str | None) -> str:
+    if name is None:
+        return f"The model does not know which column of {args.data} holds the {role} of its fit"
+    return f"{args.data} has no column {name!r}"
 
 
 def warn_of_added_design(args: Namespace, source: Source, model: LatentTreeModel) -> None:

@@ -139,7 +139,7 @@ def _with_ignored_as_unwanted(args: Namespace, source: Source, tree: LatentTreeM
 
 def _refuse_other_roles(args: Namespace, source: Source, tree: LatentTreeModel) -> None:
     for role, name in inherited_roles(args, source, tree).items():
-        if role not in DESIGN and source.stated[name].role in ("covariate", "outcome"):
+        if role not in DESIGN and name and source.stated[name].role in ("covariate", "outcome"):
             flag = FLAG_OF_ROLE[role]
             raise ValueError(
                 f"The codebook gives {name!r} another role than the model's --{flag}. Add --without {flag}."
@@ -147,11 +147,9 @@ def _refuse_other_roles(args: Namespace, source: Source, tree: LatentTreeModel) 
 
 
 def _warn_of_another_design(args: Namespace, source: Source, tree: LatentTreeModel) -> None:
-    lacking = lacking_design(args, source, tree)
-    warn_of_lacking(args, lacking)
+    warn_of_lacking(args, lacking_design(args, source, tree))
     warn_of_added_design(args, source, tree)
-    if lacking or any(role in args.without for role in saved_roles(tree) if role in DESIGN):
-        warnings.filterwarnings("ignore", DROPPED_DESIGN)  # The user knows by now.
+    warnings.filterwarnings("ignore", DROPPED_DESIGN)  # The user asked for any loss, or has just been told of it.
 
 
 def _less_what_is_unwanted(codebook: Codebook, without: Collection[str]) -> Codebook:

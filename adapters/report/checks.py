@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from pgm_hlc import convergence_report
@@ -123,18 +123,28 @@ def _convergence(analyses: Analyses) -> Iterator[ReportFinding]:
     record = analyses.record
     is_own_data = record is not None and are_same_rows(record.checksum, analyses.results.rows.checksum)
     remedy = "Fit" if is_own_data else "Give the report the data and the weights of the fit, or fit"
-    if analyses.unreached_classes:
-        off_the_ridge = "A class that some group or wave lacks does that."
-    else:
-        off_the_ridge = "A separating covariate does that." if analyses.separating_covariates else _use_fewer(analyses)
     texts = {
         "maximum": "The fit is a local maximum of the likelihood.",
-        "ridge": f"The fit lies on a ridge: other estimates nearby fit as well. {off_the_ridge}",
+        "ridge": _describe_ridge(analyses, found.slowest.index[0]) if found.kind == "ridge" else "",
         "saddle": f"The fit is a saddle, and stepping off it gains {gain}. Fit {refit}.",
         "not_stationary": f"The fit is not at a maximum of this data's likelihood: further EM gains {gain}. "
         f"{remedy} {refit}.",
     }
     yield ReportFinding("Convergence", texts[found.kind], found.kind != "maximum")
+
+
+def _describe_ridge(analyses: Analyses, flattest: Hashable) -> str:
+    ridge = "The fit lies on a ridge: other estimates nearby fit as well."
+    if analyses.unreached_classes:
+        return f"{ridge} A class that some group or wave lacks does that."
+    if analyses.separating_covariates:
+        return f"{ridge} A separating covariate does that."
+    if analyses.has_intervals:  # An estimate that the boundary only just holds is as flat as the end of a ridge.
+        return (
+            f"The likelihood is nearly flat in the estimates for {shorten(flattest)}, so others nearby fit about as "
+            "well. If other seeds give other estimates, the model has too many classes."
+        )
+    return f"{ridge} {_use_fewer(analyses)}"
 
 
 def _class_counts(analyses: Analyses) -> Iterator[ReportFinding]:

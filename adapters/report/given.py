@@ -29,8 +29,10 @@ def check_invariance(test: Invariance, results: Results) -> None:
         raise _refusal("invariance", "another tree, other classes or groups")
     if not _is_about(test, declared, results.schema.latents):
         raise _refusal("invariance", "other declarations")
+    if results.specification.prior.any() or results.specification.fixed_nodes.any():
+        raise ValueError(f"{option('invariance')} is about free models, but the report's has a prior or fixed tables.")
     _check_rows("invariance", tested, test.fits["log_likelihood"]["invariant"], results)
-    if not _has_same_design(tested, results):
+    if not _has_same_design(test, results):
         raise _refusal("invariance", "another survey design")
 
 
@@ -68,27 +70,26 @@ def _is_about(test: Invariance, declared: Declarations, latents: Collection[Hash
 
 def _check_rows(argument: str, model: DAG, log_likelihood: float, results: Results) -> None:
     """Raise unless a given fit has the report's columns, and its log-likelihood is that of the report's sample."""
-    is_same = set(model) - model.latents == set(results.schema.columns)
-    if is_same:
+    refusal = _refusal(argument, "other rows, weights or columns")
+    if set(model) - model.latents != set(results.schema.columns):
+        raise refusal
+    try:
         with warnings.catch_warnings(action="ignore", category=LeftOutWarning):
             found = Results(model, results.sample, weight_type=results.rows.weight_type).log_likelihood
-        is_same = math.isclose(found, log_likelihood, rel_tol=1e-9)
-    if not is_same:
-        raise _refusal(argument, "other rows, weights or columns")
+    except ValueError as error:  # Its message would seem to be about the report's model.
+        raise refusal from error
+    if not math.isclose(found, log_likelihood, rel_tol=1e-9):
+        raise refusal
 
 
-def _has_same_design(model: DAG, results: Results) -> bool:
+def _has_same_design(test: Invariance, results: Results) -> bool:
     """A design changes no log-likelihood, but it scales the tests."""
-    record = read_record(model)
+    record = read_record(test.models["invariant"])
     assert record is not None
+    if (record.weighting == "sampling") != results.rows.is_sampling:
+        return False
     design = results.rows.design
-    theirs = record.n_strata, record.n_sampling_clusters, record.strata_column, record.cluster_column
-    own = (
-        (design.n_strata, design.n_clusters, design.strata_column, design.cluster_column)
-        if design is not None
-        else (None,) * 4
-    )
-    return theirs == own and (record.weighting == "sampling") == results.rows.is_sampling
+    return test.design is None if design is None else design.is_same_as(test.design)
 
 
 def _refusal(argument: str, difference: str) -> ValueError:

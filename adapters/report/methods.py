@@ -278,15 +278,7 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
     if analyses.invariance is not None:
         tests = f"{'scaled ' * analyses.has_scaled_tests}likelihood-ratio tests"
         yield f"Measurement invariance across {analyses.invariance_across} was examined by {tests} of nested models."
-    if analyses.has_intervals:
-        source = "the observed information" if analyses.estimates.method == "observed" else "the sandwich estimator"
-        source += ", linearised under the design" * rows.has_design
-        if rows.units is not None:
-            source += f", with {counted(int(rows.design_df), 'degree')} of freedom"
-        yield f"The 95% intervals rest on {source}{', and take the tree as given' * analyses.has_learned_tree}."
-        has_later_steps = analyses.later_effects is not None or analyses.outcomes is not None
-        if has_later_steps and analyses.estimates.method == "observed":
-            yield "Those of the later steps rest on the sandwich estimator."
+    yield from _describe_intervals(analyses)
     effects = analyses.later_effects
     if effects is not None:
         declared = analyses.results.schema.declarations
@@ -305,6 +297,27 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
             f"The classes{_naming_latent(analyses, 'of')} were compared on {outcomes} "
             f"by the BCH method (Bolck, Croon and Hagenaars 2004){adjusted}."
         )
+
+
+def _describe_intervals(analyses: Analyses) -> Iterator[str]:
+    """Covariates and outcomes have intervals and tests even in a report that was asked for no others."""
+    rows = analyses.results.rows
+    has_later_steps = analyses.later_effects is not None or analyses.outcomes is not None
+    if analyses.has_intervals:
+        subject = "The 95% intervals"
+        method = analyses.estimates.method
+    elif not analyses.request.intervals and (analyses.own_effects or has_later_steps):
+        subject = "The 95% intervals for covariates and outcomes"
+        method = analyses.results.choose_method().name if analyses.own_effects else "sandwich"
+    else:
+        return
+    source = "the observed information" if method == "observed" else "the sandwich estimator"
+    source += ", linearised under the design" * rows.has_design
+    if rows.units is not None:
+        source += f", with {counted(int(rows.design_df), 'degree')} of freedom"
+    yield f"{subject} rest on {source}{', and take the tree as given' * analyses.has_learned_tree}."
+    if has_later_steps and method == "observed":
+        yield "Those of the later steps rest on the sandwich estimator."
 
 
 def _naming_latent(analyses: Analyses, preposition: str) -> str:

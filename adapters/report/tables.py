@@ -117,7 +117,9 @@ def _class_sizes(analyses: Analyses) -> Table:
         others = {"rows": "those of the rows", "clusters": "those in the average cluster"}
         unit = analyses.results.fit.known_unit("rows")
         note += f" {analyses.latents[0]} counts clusters, and the other shares are {others[unit]}."
-    if analyses.has_intervals and (declared.group is not None or declared.covariates):
+    if analyses.is_applied:
+        note += " The shares are those in the rows of the fit, and only Assigned and Entropy describe these rows."
+    elif analyses.has_intervals and (declared.group is not None or declared.covariates):
         note += " The intervals take the rows' groups and covariates as given."
     entropies = [value for each in found for value in [each.relative_entropy, *[np.nan] * (len(each.counts) - 1)]]
     columns = [

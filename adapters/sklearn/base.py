@@ -230,8 +230,10 @@ def read_weights(
 
 
 def _with_design(sample: Sample, original: TableLike) -> Sample:
-    """Give a sample that was rebuilt from the same rows their strata and clusters."""
-    sample.design = original.design if isinstance(original, Sample) else None
+    """Give a sample that was rebuilt from the same rows their strata, their clusters and the name of their weight."""
+    if isinstance(original, Sample):
+        sample.design = original.design
+        sample.weight_column = original.weight_column
     return sample
 
 

@@ -215,14 +215,21 @@ def fit_cardinalities(
 
 
 def spell_problem(model: DAG, rows: Rows) -> str:
-    """Return the tree, its declarations and the weighting of its rows as text, which pandas can save with a table."""
+    """Return the tree, its declarations, its constraints and the weighting of its rows as text, for a table's attrs."""
 
     def spell(value: object) -> str:
         if isinstance(value, frozenset):
             return f"{{{', '.join(sorted(map(spell, value)))}}}"
         return f"({', '.join(map(spell, value))})" if isinstance(value, tuple) else repr(value)
 
-    return spell((frozenset(model.edges), read_declarations(model).meaning, f"{rows.effective_n:.8g}"))
+    provenances = read_provenances(model)
+    fixed = frozenset(node for node, each in provenances.items() if each.is_fixed)
+    priors = frozenset(
+        (node, float(np.sum(each.prior.amount)), each.prior.is_total)
+        for node, each in provenances.items()
+        if each.prior is not None and np.any(each.prior.amount)
+    )
+    return spell((frozenset(model.edges), read_declarations(model).meaning, fixed, priors, f"{rows.effective_n:.8g}"))
 
 
 def _read_template(model: DAG | Iterable[Hashable], keywords: dict[str, Any]) -> DAG:

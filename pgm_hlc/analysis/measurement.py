@@ -15,6 +15,7 @@ from ..core.declarations import Declarations, join_sets
 from ..core.fit import Fit
 from ..core.schema import Schema
 from ..data.columns import plain_index
+from ..data.design import SurveyDesign
 from ..data.sample import as_sample
 from ..data.weights import Weights, WeightType
 from ..estimators.global_search import GlobalSearchEM
@@ -48,11 +49,14 @@ class Invariance:
         model holds none equal, they are freed from the invariant one.
     models
         The fitted models, by the names in `fits`.
+    design
+        The survey design that the tests allow for, or None.
     """
 
     fits: pd.DataFrame
     items: pd.DataFrame
     models: dict[str, LatentTreeModel] = field(repr=False)
+    design: SurveyDesign | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
         fits = self.fits[["log_likelihood", "n_parameters", "bic", "statistic", "df", "p_value"]]
@@ -133,7 +137,8 @@ def invariance(
         one_freed = [fit(f"model that frees {listing(item)}", freeing([*freed, item]))[1] for item in held]
         by_item = _tabulate(one_freed, [fits[-2]] * len(held), workers)
     by_item.index = plain_index(*(item[0] if len(item) == 1 else item for item in held)).rename("item")
-    return Invariance(table, _rank_items(by_item, table["bic"].iloc[-2]), dict(zip(plans, models, strict=True)))
+    ranked = _rank_items(by_item, table["bic"].iloc[-2])
+    return Invariance(table, ranked, dict(zip(plans, models, strict=True)), results.rows.design)
 
 
 def _read_over(over: str | None, declared: Declarations) -> str:

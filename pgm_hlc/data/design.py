@@ -67,6 +67,14 @@ class SurveyDesign:
     def n_clusters(self) -> int | None:
         return self.n_units if self.has_clusters else None
 
+    def is_same_as(self, other: SurveyDesign | None) -> bool:
+        """Return whether both put each row into the same unit, and each unit into the same stratum."""
+        return (
+            other is not None
+            and np.array_equal(self.unit_of_row, other.unit_of_row)
+            and np.array_equal(self.stratum_of_unit, other.stratum_of_unit)
+        )
+
     def occupied(self) -> Self:
         """Return the design without the units and the strata that have no rows."""
         present, unit_of_row = np.unique(self.unit_of_row, return_inverse=True)

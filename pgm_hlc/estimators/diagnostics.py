@@ -177,7 +177,9 @@ def warn_of_dropped_design(earlier: DAG, rows: RowCounts, data: Dataset) -> None
         return
     # Rows that were repeated by their frequencies may still have that column.
     columns = data.collect(attrgetter("columns"))[0] if record.weighting != "frequency" else ()
-    if are_same_rows(rows.checksum, record.checksum) or any(column in columns for column in lost.values()):
+    may_have_them = any(column is None or column in columns for column in lost.values())  # An array has no name.
+    is_repeated = record.weighting == "frequency" and rows.n == record.n
+    if are_same_rows(rows.checksum, record.checksum) or (may_have_them and not is_repeated):
         options = " and ".join(option(name, column) for name, column in lost.items())
         warn(f"{DROPPED_DESIGN} had {options}, which this one lacks. Pass the same sample to keep that.", UserWarning)
 

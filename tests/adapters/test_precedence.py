@@ -6,7 +6,16 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from pgm_hlc import LatentTreeModel, LatentTreeSearch, Sample, SpecificationWarning, analysis, log_likelihood, reroot
+from pgm_hlc import (
+    LatentTreeModel,
+    LatentTreeSearch,
+    Sample,
+    SpecificationWarning,
+    analysis,
+    datasets,
+    log_likelihood,
+    reroot,
+)
 from pgm_hlc.model.second_steps import covers
 from pgm_hlc_adapters import LatentTreeClustering, LatentTreeImputer
 from pgm_hlc_adapters.report import Report, methods_paragraph
@@ -465,3 +474,108 @@ def test_a_table_of_other_weights_columns_or_edges_is_marked():
     swapped = [(parent, {"a": "a2", "a2": "a"}.get(child, child)) for parent, child in TWO_LATENTS]
     other = analysis.compare_cardinalities(LatentTreeModel(swapped), DATA, cardinalities=[1, 2], latent="A", effort=0.1)
     assert is_marked(LatentTreeModel(TWO_LATENTS), DATA, other)
+
+
+def test_an_estimator_keeps_the_name_of_its_weight(run):
+    sample = Sample(DATA[[*ITEMS, "wt"]], "wt", "sampling")
+    LatentTreeClustering(effort=0.1, random_state=0).fit(sample).model_.save("m.json")
+    assert LatentTreeModel.load("m.json").fit_record.weight_column == "wt"
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize(
+    ("role", "given"),
+    [("weight", {"weights": DATA["wt"], "weight_type": "sampling"}), ("clusters", {"clusters": DATA["school"]})],
+)
+def test_an_array_is_not_lost_in_silence_when_the_rows_change(run, role, given):
+    model = LatentTreeModel.latent_class(ITEMS, 2).fit(Sample(DATA, **given))
+    model.save("m.json")
+    with pytest.warns(UserWarning, match="earlier fit had"):
+        LatentTreeModel(model).fit(DATA[9:])
+    DATA[9:].to_csv("t.csv", index=False)
+    lack = f"which column of t.csv holds the {role}"
+    assert lack in run(REFIT).err
+    assert lack in run("report m.json t.csv --out r.html --no-intervals", status=int(role == "clusters")).err
+    assert not run(f"{REFIT} --without {role}").err
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize("command", ["predict", "impute"])
+def test_a_multilevel_prediction_says_that_the_counts_are_gone(run, command):
+    run(f"{FIT} --weight copies --weight-type frequency --nested-in school --upper-classes 2")
+    DATA[9:].drop(columns="copies").to_csv("t.csv", index=False)
+    assert "no column 'copies'" in run(f"{command} m.json t.csv").err
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_results_for_a_free_model_are_not_those_of_one_with_a_prior():
+    free = LatentTreeModel.latent_class(ITEMS, 2, group="sex").fit(DATA)
+    smoothed = LatentTreeClustering(tree=free, pseudo_count=5, random_state=0).fit(DATA[[*ITEMS, "sex"]]).model_
+    for source, is_foreign in (free, True), (smoothed, False):
+        table = analysis.compare_cardinalities(source, DATA, cardinalities=[1, 2], effort=0.1)
+        report = Report(smoothed, DATA, cardinalities=table)
+        assert ("another specification" in report.methods) == is_foreign
+        assert not any("is better by" in finding.text for finding in report.findings)
+    with pytest.raises(ValueError, match="a prior or fixed tables"):
+        Report(smoothed, DATA, cardinalities=None, invariance=analysis.invariance(free, DATA))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [({"clusters": DATA.index % 20}, "survey design"), ({"weights": "wt", "weight_type": "sampling"}, "other rows")],
+)
+def test_a_report_names_the_given_result_as_the_one_that_differs(other, words):
+    model = LatentTreeModel.latent_class(ITEMS, 2, group="sex")
+    own = Sample(DATA, clusters=DATA.index // 20)
+    theirs = Sample(DATA, **other)
+    test = analysis.invariance(model.copy().fit(theirs), theirs)
+    with pytest.raises(ValueError, match=f"invariance is the result for .*{words}"):
+        Report(model.fit(own), own, cardinalities=None, invariance=test)
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        (f"{REFIT} --weight-type sampling", "no column is one"),
+        ("score m.json t.csv --weight-type sampling", "no column is one"),
+        (f"{REFIT} --two-step --without covariates", "there are none"),
+        ("report m.json t.csv --out r.html --replicates 9", "with --classes"),
+        ("report m.json t.csv --out r.html --without covariates", "part of the model"),
+        ("impute m.json t.csv --seed 3", "is for --draws"),
+    ],
+)
+def test_an_option_with_nothing_to_act_on_is_refused(run, command, words):
+    run(f"{FIT} --covariates x")
+    assert words in run(command, status=1).err
+
+
+def test_a_report_can_do_without_the_later_steps_whose_columns_are_gone(run):
+    run(f"{FIT} --covariates x --two-step --outcomes y")
+    DATA[ITEMS].to_csv("t.csv", index=False)
+    assert "Add --without outcomes covariates" in run("report m.json t.csv --out r.html", status=1).err
+    run("report m.json t.csv --out r.html --without outcomes covariates")
+
+
+@pytest.mark.parametrize(("own", "later", "source"), [("x", None, "observed information"), (None, "x", "sandwich")])
+def test_the_methods_give_the_basis_of_the_intervals_that_covariates_always_have(own, later, source):
+    model = LatentTreeModel.latent_class(ITEMS, 2, covariates=own).fit(DATA)
+    report = Report(model, DATA, covariates=later, cardinalities=None, intervals=False)
+    assert f"intervals for covariates and outcomes rest on the {source}" in report.methods
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_class_sizes_on_other_rows_say_whose_shares_they_are():
+    model = LatentTreeModel.latent_class(ITEMS, 2, covariates="x").fit(DATA)
+    for rows, is_said in (DATA, False), (DATA[DATA["x"] > 0], True):
+        assert ("rows of the fit" in Report(model, rows, cardinalities=None).notes["Class sizes"]) == is_said
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_estimate_that_the_boundary_only_just_holds_is_not_called_a_ridge():
+    rows = datasets.load("election")[900:]
+    edges = [("G", "B"), *((latent, item + latent) for latent in "GB" for item in ("MORAL", "CARES", "LEAD"))]
+    model = LatentTreeModel(edges, latent_card=3, covariates="AGE").fit(rows)
+    verdict = " ".join(finding.text for finding in Report(model, rows, cardinalities=None).findings)
+    assert "is identified" in verdict
+    assert "ridge" not in verdict

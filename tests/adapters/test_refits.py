@@ -41,6 +41,7 @@ def classes(columns=ITEMS, **keywords):
     return LatentTreeModel.latent_class(columns, 2, **keywords)
 
 
+@pytest.mark.filterwarnings("default:.*so its rows get no --weight")
 def test_a_multilevel_prediction_counts_the_rows_as_the_fit_did(run):
     model = classes(nested_in="school", upper_classes=2).fit(Sample(DATA, "copies", "frequency"))
     model.save("m.json")

@@ -19,6 +19,8 @@ _DRAW = "Draw"
 
 def run(args: Namespace) -> None:
     check_csv_output(args)
+    if args.seed is not None and not args.draws:
+        raise ValueError("--seed is for --draws. Without them, each gap gets its best guess.")
     model = load_model(args)
     cells, data, items, evidence, count_column = read_rows(args, model)
     # Without their counts, the filled rows would be other data.
@@ -31,7 +33,7 @@ def run(args: Namespace) -> None:
         if _DRAW in (*kept, *data):
             raise ValueError(f"The draws are numbered in a column {_DRAW!r}, but {args.data} has one. Rename that.")
         check_limit("The table of all draws", args.draws * data.size, "cells", MAX_CELLS, "Use fewer --draws.")
-        tables = model.impute(evidence, n_draws=args.draws, seed=args.seed)
+        tables = model.impute(evidence, n_draws=args.draws, seed=args.seed or 0)
     else:
         tables = [model.impute(evidence, means=args.means)]
 

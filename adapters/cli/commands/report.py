@@ -17,16 +17,20 @@ from ..saved_model import load_model, read_weighted_rows
 def run(args: Namespace) -> None:
     for path in args.out:
         check_report_output("--out", path, inputs=[args.model, args.data, args.codebook])
+    cardinalities = _cardinalities(args)
+    if args.replicates and cardinalities is None:
+        raise ValueError("--replicates is for the tests between numbers of classes. Name those with --classes.")
     model = load_model(args)
     sample = read_weighted_rows(args, model)
     options = {
         "latent": {heading(latent): latent for latent in model.latents}.get(args.latent, args.latent),
-        "cardinalities": _cardinalities(args),
+        "cardinalities": cardinalities,
         "invariance": args.invariance,
-        "n_replicates": args.replicates,
         "seed": args.seed,
         "intervals": args.intervals,
     }
+    if args.replicates is not None:
+        options["n_replicates"] = args.replicates
     if args.covariates or args.outcomes:
         report = Report(model, sample, **auxiliary_of(sample), **options)
     else:

@@ -79,9 +79,12 @@ def _read_sets(keyword: str, choices: Sequence[Sequence[str]], items: Sequence[s
 
 
 def read_families(args: Namespace, dataset: ChosenData, saved: Declarations = NOTHING_DECLARED) -> dict[str, Any]:
-    """Return each item's family. One that the `saved` model has too keeps its settings."""
+    """Return each item's family. One that the `saved` model has too keeps its settings, unless `--family` names it."""
+    items = list(dataset.families)
+    named = {name for _, *patterns in args.family for name in (matching(items, patterns) if patterns else items)}
+    kept = [name for name in items if name not in named and saved.family_of(name).name == dataset.families[name]]
     families: dict[str, Any] = {
-        name: saved.family_of(name) if saved.family_of(name).name == family else family_named(family)
+        name: saved.family_of(name) if name in kept else family_named(family)
         for name, family in dataset.families.items()
     }
     if args.equal_variances is None:

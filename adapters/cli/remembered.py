@@ -1,7 +1,8 @@
 """What a saved model knows of the table that it was fitted to."""
 
 from argparse import Namespace
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from pgm_hlc import LatentTreeModel
@@ -11,9 +12,12 @@ from pgm_hlc.data.formulas import columns_of
 from pgm_hlc.data.frames import States
 from pgm_hlc.model.second_steps import is_in_the_model
 
-from ..tables.codebook import Codebook, Layout
+from ..tables.answers import Label, meaning
+from ..tables.cells import TableCells
+from ..tables.codebook import Codebook, Entry, Layout
+from ..tables.columns import gap_codes
 from ..tables.evidence import codebook_of
-from ..tables.reading import as_codebook
+from ..tables.reading import FILE_LABELS, as_codebook
 from ..tables.roles import Roles
 from ..tables.spelling import tidy
 from .data import Source, open_cells
@@ -34,12 +38,38 @@ def open_like_the_first(args: Namespace, model: LatentTreeModel) -> Source:
     cells, codebook = open_cells(args, Codebook(Layout(**defaults)) | stated)
     if "header_rows" in first and any(each.remedy and "header_rows" in each.settings for each in cells.guesses):
         cells, codebook = open_cells(args, Codebook(Layout(**defaults, header_rows=first["header_rows"])) | stated)
-    return Source(cells, codebook, stated)
+    return Source(cells, _with_relabelling(cells, codebook, stated, model), stated)
+
+
+def _with_relabelling(cells: TableCells, codebook: Codebook, stated: Codebook, model: LatentTreeModel) -> Codebook:
+    """Return the codebook with the model's labels over DATA's own, where the first codebook did more than word them."""
+    remembered = remembered_codebook(model)
+    relabelled = {}
+    for name, kept in _kept_entries(model).items():
+        own = cells.entries.get(name, Entry()).labels
+        first = remembered[name].labels if own else {}
+        if first and (kept.get(FILE_LABELS) == own or _recodes(first, own)):
+            entry = codebook.entries[name]
+            relabelled[name] = replace(entry, labels={**first, **stated[name].labels}, missing=gap_codes(entry))
+    return Codebook(codebook.layout, {**codebook.entries, **relabelled})
+
+
+def _recodes(first: Mapping[str, Label], own: Mapping[str, Label]) -> bool:
+    """Return whether the `first` labels merge or renumber codes, and a file's `own` give no sign of another coding."""
+    answers = list(map(meaning, first.values()))
+    only_words = len(set(answers)) == len(answers) and all(isinstance(answer, str) for answer in answers)
+    shared = first.keys() & own.keys()
+    is_moved = any(meaning(own[code]) in answers and meaning(own[code]) != meaning(first[code]) for code in shared)
+    return not (only_words or is_moved)
 
 
 def remembered_codebook(model: LatentTreeModel) -> Codebook:
+    return codebook_of(_kept_entries(model))
+
+
+def _kept_entries(model: LatentTreeModel) -> dict[str, dict[str, Any]]:
     entries = {heading(node): entry for node, entry in model.nodes(data=ENTRY) if entry}
-    return codebook_of(_auxiliary(model, "entries", dict, dict) | entries)
+    return {**_auxiliary(model, "entries", dict, dict), **entries}
 
 
 def known_labels(model: LatentTreeModel) -> States:

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from pgm_hlc import LatentTreeModel, Sample
-from pgm_hlc.core.entries import attach_entries
 from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.data.frames import States, find_labels
 from pgm_hlc.model.second_steps import formulas_of_rows, is_in_the_model
@@ -22,13 +21,14 @@ from ..model_files.formats import is_model_file, read_model
 from ..tables.cells import TableCells
 from ..tables.codebook import Codebook, Entry, SettingGuess
 from ..tables.columns import sources_of
-from ..tables.evidence import read_evidence
 from ..tables.guesses import guess, layout_guesses
 from ..tables.guesses.forms import guess_empty_rows
 from ..tables.roles import Roles
 from ..unseen import mask_rare_labels
 from .choices import choose_roles, with_weight
 from .data import Source, build_sample, refuse
+from .model_columns import codebook_for_model, own_names, read_model_columns, states_by_heading
+from .recodes import refuse_second_recode
 from .remembered import (
     heading,
     known_labels,
@@ -76,6 +76,7 @@ def load_model(args: Namespace) -> LatentTreeModel:
 def read_rows(args: Namespace, model: LatentTreeModel) -> ModelRows:
     """All that the model needs for a prediction."""
     source = open_like_the_first(args, model)
+    refuse_second_recode(args, source, model)
     cells, codebook, _ = source
     data = _read_evidence(args, model, cells, codebook, own_roles(model))
     _refuse_unseen(model, data)
@@ -105,6 +106,7 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
     Only an analysis reads those, and insists on the design of the fit. Other rows can be scored without it.
     """
     source = open_like_the_first(args, model)
+    refuse_second_recode(args, source, model)
     cells = source.cells
     _check_design(args, source, model, for_analysis)
     codebook = without_roles(source.codebook, args.without)
@@ -179,23 +181,14 @@ def _read_evidence(
     _refuse_alike_as_text(items, *known.values())
     if both := [name for name in items if heading(name) in roles.by_column]:
         raise ValueError(f"{listing(both)} cannot both be modelled and have another role.")
-    # A model's own names need not be text.
-    own = {heading(name): name for name in [*items, *model.declarations.given_columns]}
-    names = own | {name: name for name in roles.by_column if name not in own}
     cells.require(roles.by_column)
-    families = {
-        heading(name): Entry.parse({"role": "item", "family": model.declarations.family_of(name).name})
-        for name in items
-    }
     remembered = remembered_codebook(model)
-    codebook = roles.stated_in(remembered | stated | Codebook(entries=families))
-    states = {text: known.get(name, ()) for text, name in names.items()}
-    refuse(args, cells, _doubts(cells, codebook, states, settled=remembered.entries.keys() | own.keys()))
+    codebook = codebook_for_model(model, stated, roles)
+    settled = remembered.entries.keys() | own_names(model).keys()
+    refuse(args, cells, _doubts(cells, codebook, states_by_heading(model, roles), settled))
 
-    data = read_evidence(cells, remembered, codebook, states).set_axis(list(names.values()), axis=1)
+    data = read_model_columns(model, cells, remembered, codebook, roles)
     _refuse_codes_for_labels(data, known)
-    applied = {text: {"missing": list(entry.missing)} for text, entry in remembered.entries.items()}
-    attach_entries(data, applied, {}, roles.auxiliary)
     return data if args.unseen == "error" else _with_unseen_as_gaps(model, data, known)
 
 

@@ -30,6 +30,7 @@ from ..tables.roles import Roles
 from .choices import expand, with_options
 from .data import Choice, Source
 from .keywords import FormulasByKeyword
+from .recodes import refuse_second_recode
 from .remembered import heading, known_labels, later_steps, open_like_the_first, remembered_codebook
 from .saved_roles import (
     DESIGN,
@@ -61,6 +62,7 @@ class SavedTree(NamedTuple):
 def open_with_tree(args: Namespace, path: Path) -> SavedTree:
     tree = read_tree(path, args.name_prefix)
     source = open_like_the_first(args, tree)
+    refuse_second_recode(args, source, tree)
     args = _with_ignored_as_unwanted(args, source, tree)
     _refuse_other_roles(args, source, tree)
     kept = _declarations_to_keep(args, source, tree)

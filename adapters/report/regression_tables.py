@@ -119,6 +119,12 @@ def outcome_contrasts_table(analyses: Analyses) -> Table | None:
         p_values("p", found["p_value"]),
     ]
     note = f"Differences between classes{_adjustment(analyses)}, with 95% intervals. Each p is for one pair alone."
+    shares = analyses.outcomes.estimates.dropna(subset="category")["estimate"]
+    if shares.isin([0, 1]).any():
+        note += (
+            " The correction can take a share past 0 or 1, where the table of outcomes shows 0 or 1. These differences "
+            "are of the shares before that, so they may not match that table, and may pass 1."
+        )
     return Table(note, columns)
 
 

@@ -21,14 +21,17 @@ from pgm_hlc.core.builder import find_states
 from pgm_hlc.core.declarations import FamilyChoice
 from pgm_hlc.core.entries import ORDERED
 from pgm_hlc.core.pgmpy_io import read_fit
+from pgm_hlc.core.provenance import read_provenances
 from pgm_hlc.data.dtypes import standard_frame, unmask
 from pgm_hlc.data.frames import check_frame
 from pgm_hlc.data.sample import LocalData, as_sample
 from pgm_hlc.data.weights import WeightType
 from pgm_hlc.families.family import Family
 from pgm_hlc.model.inheritance import inherit_scales, recall_ordinal_columns
+from pgm_hlc.support.alerts import SpecificationWarning, warn
 from pgm_hlc.support.arguments import read_amount, read_count
 from pgm_hlc.support.arrays import Floats
+from pgm_hlc.support.wording import listing
 
 from ..unseen import mask_rare_labels
 from .columns import choose_families, unpack
@@ -112,6 +115,8 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
             choice = {name: family for name, family in choice.items() if name not in empty}
         if isinstance(self.tree, nx.DiGraph):
             given = LatentTreeModel.from_network(self.tree)
+            if fixed := [node for node, each in read_provenances(self.tree).items() if each.is_fixed]:
+                warn(f"This fit estimates {listing(fixed)}, which the tree holds fixed.", SpecificationWarning)
             columns = [node for node in given if node not in given.latents and node not in empty]
             check_frame(sample.frame, columns)
             leaves = [name for name in columns if given.in_degree(name) and not given.out_degree(name)]

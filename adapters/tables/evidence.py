@@ -13,7 +13,7 @@ from .answers import meaning
 from .cells import TableCells, categorical
 from .codebook import Codebook, Entry
 from .columns import SourceColumn, asked_rows, gap_codes, sources_of
-from .reading import SOURCE
+from .reading import FILE_LABELS, SOURCE
 
 States = Mapping[str, Sequence[Any]]
 
@@ -23,7 +23,7 @@ def codebook_of(kept: Mapping[str, Mapping[str, Any]]) -> Codebook:
     entries: dict[str, Entry] = {}
     for name, settings in kept.items():
         try:
-            entry = Entry.parse({key: value for key, value in settings.items() if key != SOURCE})
+            entry = Entry.parse({key: value for key, value in settings.items() if key not in (SOURCE, FILE_LABELS)})
         except UnknownFamilyError:
             raise
         except ValueError as error:
@@ -65,12 +65,14 @@ def read_as_typed(cells: TableCells, names: Sequence[str]) -> pd.DataFrame:
 
 
 def _best_labelled(column: SourceColumn, first_labels: Mapping[str, Any], states: Sequence[Any]) -> SourceColumn:
-    """The cells may be codes or labels, and so may the model's states. This reading matches the most."""
+    """A file may word its codes otherwise than the first did, or label those that the model has as bare numbers.
+
+    The first table's labels then stand in, unless they would give some code another of the model's states.
+    """
     if not (states and (entry := column.entry).labels):
         return column
     known = set(map(meaning, states))
-    readings = [replace(entry, labels=labels, missing=gap_codes(entry)) for labels in (entry.labels, first_labels, {})]
-    return max(
-        (replace(column, entry=reading) for reading in readings),
-        key=lambda reading: len(known.intersection(map(meaning, reading.labels))),
-    )
+    as_first = replace(column, entry=replace(entry, labels=first_labels, missing=gap_codes(entry)))
+    own, first = (list(map(meaning, reading.labels)) for reading in (column, as_first))
+    contradicts = any(label in known and label != other for label, other in zip(own, first, strict=True))
+    return as_first if not contradicts and len(known.intersection(first)) > len(known.intersection(own)) else column

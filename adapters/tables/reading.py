@@ -27,6 +27,8 @@ from .roles import Roles, column_with
 
 # The key, in the saved entry of a multiple choice's item, of the column that it was split from
 SOURCE = "source"
+# And that of the value labels which the file had, if a codebook replaced some
+FILE_LABELS = "file_labels"
 # These belong to one file, and would misread the next wave's.
 _NOT_KEPT = ("sheet", "separator", "skip_rows", "missing", "not_missing")
 
@@ -185,6 +187,10 @@ def read_columns(
         column = read(name)
         columns[name] = column.values(is_asked)
         entries[name] = replace(column.entry, reason=None, family=_family_as_read(column)).stated()
+    for name in entries.keys() & cells.entries.keys():
+        of_file = cells.entries[name].labels
+        if of_file and of_file != codebook[name].labels:
+            entries[name][FILE_LABELS] = dict(of_file)
     table = pd.DataFrame(columns, index=cells.texts.index, copy=False)
     layout = {name: value for name, value in codebook.layout.stated().items() if name not in _NOT_KEPT}
     if layout or any(entries.values()):

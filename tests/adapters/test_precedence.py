@@ -11,6 +11,7 @@ from pgm_hlc import (
     LatentTreeSearch,
     Sample,
     SpecificationWarning,
+    TreeEM,
     analysis,
     datasets,
     log_likelihood,
@@ -579,3 +580,27 @@ def test_an_estimate_that_the_boundary_only_just_holds_is_not_called_a_ridge():
     verdict = " ".join(finding.text for finding in Report(model, rows, cardinalities=None).findings)
     assert "is identified" in verdict
     assert "ridge" not in verdict
+
+
+def test_a_family_option_replaces_the_saved_equal_variances_as_python_does(run):
+    run(f"{FIT} --columns x y --family gaussian x y --equal-variances")
+    saved = LatentTreeModel.load("m.json")
+    run(f"{REFIT} --family gaussian x")
+    assert refitted() == LatentTreeModel(saved, families={"x": "gaussian"}) != saved
+
+
+def test_an_estimator_says_that_it_frees_fixed_tables():
+    free = LatentTreeModel.latent_class(ITEMS, 2).fit(DATA)
+    anchored = free.copy().fit(DATA, TreeEM(fixed=["a"]))
+    with pytest.warns(SpecificationWarning, match="estimates 'a'"):
+        LatentTreeClustering(tree=anchored, effort=0.1, random_state=0).fit(DATA[ITEMS])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_contrasts_say_when_they_are_not_of_the_shares_that_are_shown():
+    rows = datasets.load("carcinoma").assign(C=lambda rows: rows["C"].astype(str))
+    model = LatentTreeModel.latent_class(list("ABDEFG"), 2).fit(rows)
+    report = Report(model, rows, outcomes="C", cardinalities=None)
+    assert "may not match" in report.notes["Outcome contrasts"]
+    model = LatentTreeModel.latent_class(ITEMS, 2).fit(DATA)
+    assert "may not match" not in Report(model, DATA, outcomes="sex", cardinalities=None).notes["Outcome contrasts"]

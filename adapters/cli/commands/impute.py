@@ -12,6 +12,7 @@ from pgm_hlc.support.wording import counted, listing
 from ...report.text import describe_data
 from ...tables.evidence import read_as_typed
 from ..csv_output import Row, check_csv_output, label_cells, write_csv
+from ..recodes import find_recoded
 from ..saved_model import describe_counts, load_model, read_rows
 
 _DRAW = "Draw"
@@ -40,6 +41,8 @@ def run(args: Namespace) -> None:
     n_left = int(tables[0][items].isna().to_numpy().sum())
     left = [f"{counted(n_left, 'gap')} left, in rows that the model cannot predict"] if n_left else []
     print(describe_data(args.data, data[items]), *describe_counts(count_column), *left, sep="; ", file=sys.stderr)
+    if recoded := find_recoded(model):
+        print(f"Wrote {listing(recoded)} as recoded. The model would recode those numbers again.", file=sys.stderr)
     write_csv(args.out, [*numbering, *kept, *data], _rows(kept, tables, are_numbered=bool(args.draws)))
 
 

@@ -94,3 +94,9 @@ def test_a_recode_holds_in_a_later_file_that_has_labels_of_its_own(run, labels, 
     run("fit t.sav --tree m.json --effort 0.1 --out n.json")
     assert log_likelihood(LatentTreeModel.load("n.json"), rows) == pytest.approx(expected, abs=0.01)
     assert f"{expected:.3f}" in run("score m.json t.sav").out
+
+
+def test_a_number_that_only_the_recode_gives_is_enough_to_refuse_a_few_rows(run):
+    fit_with_labels(run, "scale", {1: 0, 2: 1, 3: 2, 4: 3})
+    DATA.head(2).assign(scale=[0, 1]).to_csv("u.csv", index=False)
+    assert "recoded already" in run("predict m.json u.csv", status=1).err

@@ -47,7 +47,9 @@ def check(analyses: Analyses) -> Iterator[ReportFinding]:
 def _earlier_search(analyses: Analyses) -> Iterator[ReportFinding]:
     """A refit that replicates its maximum says nothing of the search that chose its tree."""
     search = analyses.tree_search
-    if search is not None and not analyses.is_learned and not (search.finished and (search.n_agreeing or 1) > 1):
+    if search is None or analyses.is_learned:
+        return
+    if not search.finished or (search.criterion != "holdout" and (search.n_agreeing or 1) == 1):
         fault = "did not replicate it" if search.finished else "was stopped"
         text = f"The search that chose the tree {fault}, so a better tree may exist."
         yield ReportFinding("Search", text, True)
@@ -67,6 +69,8 @@ def _search(analyses: Analyses) -> Iterator[ReportFinding]:
         given = " The intervals take the tree as given, although it was learned." * analyses.has_learned_tree
         text = f"The search finished, and {record.n_agreeing} of {record.n_searches} searches reached the same {best}."
         yield ReportFinding("Search", text + given * analyses.has_intervals)
+    elif record.criterion == "holdout":
+        yield ReportFinding("Search", "The search finished. One that holds rows out is a single run.")
     elif record.n_searches is None and not analyses.is_learned:
         text = f"The fit is by {record.estimator}. The default search would also check for a higher maximum."
         yield ReportFinding("Search", text)

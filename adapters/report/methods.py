@@ -229,10 +229,14 @@ def _describe_search(model: DAG, fit: Fit, record: FitRecord) -> Iterator[str]:
 
 
 def _describe_earlier_search(search: FitRecord, record: FitRecord) -> Iterator[str]:
-    if are_same_rows(search.checksum, record.checksum):
+    has_same_weights = search.weighting == record.weighting and np.isclose(search.effective_n, record.effective_n)
+    if has_same_weights and are_same_rows(search.checksum, record.checksum):
         data = " of the same data"
     else:  # A new covariate's gaps are enough to change the rows.
-        data = f" of {counted(search.n_rows, 'row')}, which may include those used here"
+        weights = {"none": " with no weights", "unstated": " with weights"}
+        own = weights.get(search.weighting, f" with {search.weighting} weights")
+        is_unweighted = search.weighting == record.weighting == "none"
+        data = f" of {counted(search.n_rows, 'row')}{own * (not is_unweighted)}, which may include those used here"
     yield f"The tree was not specified in advance, but comes from an earlier search{data}."
     yield from _describe_search_settings(search)
     if not search.finished:

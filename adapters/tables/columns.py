@@ -189,14 +189,20 @@ class SourceColumn:
         return _typed(self.places, [None if code in GAPS or code in gaps else code for code in self.codes])
 
     def order(self) -> list[Label]:
-        """That of the entry, or else that of the numbers behind its labels, or else none."""
-        if self.entry.order:
-            return [as_label(self.entry.labels.get(str(each), each)) for each in self.entry.order]
+        """That of the entry, or else that of its labels if they are numbers, or of the numbers behind them, or none."""
         labels = {as_label(code): as_label(label) for code, label in self.entry.labels.items()}
+        if self.entry.order:
+            stated = list(map(as_label, self.entry.order))
+            # A recode's numbers may be both. They are its answers, unless some of them can only be a code.
+            only_codes = labels.keys() - labels.values()
+            return stated if only_codes.isdisjoint(stated) else [labels.get(each, each) for each in stated]
         if all(isinstance(code, str | float) for code in labels) and not (self.known and self.entry.is_ordered):
             return []
         labels |= {code: label for code, label in zip(self.codes, self.labels, strict=True) if code != ""}
-        return list(dict.fromkeys(labels[code] for code in in_sorted_order(labels)))
+        by_code = list(dict.fromkeys(labels[code] for code in in_sorted_order(labels)))
+        gaps = GAPS | set(gap_codes(self.entry))
+        are_numbers = not any(isinstance(label, str) for label in by_code if label not in gaps)
+        return in_sorted_order(by_code) if are_numbers else by_code
 
     def is_unlisted(self, answer: Label) -> bool:
         """Whether the entry does not name it as one of the column's answers."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from ..inference.distribution import Distribution
 from ..inference.information import count_eigenvalues_above
 from ..inference.inverse import is_peak
 from ..support.arrays import MISSING, Codes, Floats
+from ..support.wording import listing
 from .replicates import redraw
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ class Identification:
         The number of table entries at 0 or 1.
     empty_classes, duplicate_classes
         Lists of (latent, class), and of (latent, class, class).
+    absent_groups
+        The model's groups that the data has no rows of.
     """
 
     n_parameters: int
@@ -53,6 +56,7 @@ class Identification:
     n_boundary: int
     empty_classes: list[tuple[Hashable, Any]]
     duplicate_classes: list[tuple[Hashable, Any, Any]]
+    absent_groups: list[Any] = field(default_factory=list)
 
     @property
     def identified(self) -> bool:
@@ -68,7 +72,12 @@ class Identification:
             "random starts."
             for latent, first, second in self.duplicate_classes
         ]
-        if self.rank < self.n_parameters:
+        if self.rank < self.n_parameters and self.absent_groups:
+            messages.append(
+                f"This data has no rows in the group {listing(self.absent_groups)}, so it can determine only "
+                f"{self.rank:,} of the model's {self.n_parameters:,} parameters. Pass the data of the fit."
+            )
+        elif self.rank < self.n_parameters:
             messages.append(
                 f"The model is not identified: the columns can determine only {self.rank:,} of its "
                 f"{self.n_parameters:,} parameters, so other tables fit equally well. Use fewer classes or more "
@@ -96,7 +105,10 @@ def identify(results: Results) -> Identification:
         empty += [(name, states[state]) for state in empty_states]
         duplicates += [(name, states[first], states[second]) for first, second in pairs]
     n_parameters = results.specification.n_parameters
-    found = Identification(n_parameters, n_parameters, 0, int(chart.boundary.sum()), empty, duplicates)
+    of_rows = results.rows.observations.groups
+    present = set() if of_rows is None else set(np.unique(of_rows).tolist())
+    absent = [label for number, label in enumerate(results.schema.groups.labels) if number not in present]
+    found = Identification(n_parameters, n_parameters, 0, int(chart.boundary.sum()), empty, duplicates, absent)
     if results.is_large:
         if doubt := " ".join(found.messages) or _find_doubt(results):
             results.refuse_large(f"Without one, the model could not be shown to be identified. {doubt}")

@@ -17,6 +17,7 @@ from ..data.used_rows import Examples, UsedRows
 from ..support.limits import MAX_GROUPS, check_limit
 from .blocks import Parents
 from .declarations import Declarations
+from .entries import gap_codes_of
 from .estimability import PriorsOf, check_support
 from .schema import Schema, given_columns, numeric_families, ordinal_columns
 
@@ -63,6 +64,8 @@ def build_schema(
         How an earlier fit coded the covariates.
     """
     names = [node for node in parents if node not in classes]
+    if choice.earlier:
+        choice = choice.without_gaps(gap_codes_of(data))
     used = UsedRows(data, names, given_columns(declared))
     check_clusters(data, declared.nested_in)
     examples = used.find_examples(declared.numeric) if declared.numeric or used.given.names else None

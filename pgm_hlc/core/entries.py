@@ -55,6 +55,14 @@ def auxiliary_of(data: object) -> dict[str, Any]:
     return {name: value for name, value in attached(data).get(AUXILIARY, {}).items() if name != TWO_STEP}
 
 
+def gap_codes_of(data: object) -> dict[Hashable, list[Any]]:
+    """Return the gap codes that came with a frame or its sample, less any that a label has made an answer again."""
+    return {
+        name: [code for code in entry.get("missing", ()) if code not in entry.get("labels", {}).values()]
+        for name, entry in attached(data).get("entries", {}).items()
+    }
+
+
 def adopt_entries(model: Network, data: object) -> Network:
     """Give `model` the entries that came with its data, if any did, and mark its ordered categoricals."""
     frame = data.frame if isinstance(data, Sample) else data

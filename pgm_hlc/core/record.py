@@ -161,7 +161,8 @@ def _describe_mismatch(rows: Rows, record: FitRecord) -> str:
         return "The model was fitted to these rows without weights. Leave the weights out, or refit it with them."
     kind = "weights" if record.weighting == "unstated" else f"{record.weighting} weights"
     now = "now they have other weights, or another type" if rows.is_weighted else "now they have none"
+    of_type = "" if record.weighting == "unstated" else f", with {option('weight_type', record.weighting)}"
     return (
         f"The model was fitted to these rows with {kind}, but {now}. Pass those of the fit as "
-        f"{option('sample_weight', record.weight_column)}, or refit the model."
+        f"{option('sample_weight', record.weight_column)}{of_type}, or refit the model."
     )

@@ -143,6 +143,19 @@ class StateChoice:
     def for_ordinal(self, names: Collection[Hashable]) -> Self:
         return replace(self, ordinal=names)
 
+    def without_gaps(self, gap_codes: Mapping[Hashable, Collection[Any]]) -> Self:
+        """Take the codes that now mean no answer off the earlier scales, so that they are no steps there."""
+        earlier = dict(self.earlier)
+        scores = dict(self.earlier_scores)
+        for name in gap_codes.keys() & earlier.keys():
+            places = scores.get(name, range(len(earlier[name])))
+            place_of = dict(zip(earlier[name], places, strict=True))
+            lost = [place_of.pop(code) for code in gap_codes[name] if code in place_of]
+            if lost:
+                earlier[name] = list(place_of)
+                scores[name] = tuple(place - sum(each < place for each in lost) for place in place_of.values())
+        return replace(self, earlier=earlier, earlier_scores=scores)
+
     def is_stated(self, name: Hashable, labels: Sequence[Any]) -> bool:
         """Return whether the user has listed a column's states, by name or in a table that has all of its labels."""
         return name in self.declared or set(labels) <= set(self.given.get(name) or self.earlier.get(name, ()))

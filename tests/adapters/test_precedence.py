@@ -604,3 +604,33 @@ def test_contrasts_say_when_they_are_not_of_the_shares_that_are_shown():
     assert "may not match" in report.notes["Outcome contrasts"]
     model = LatentTreeModel.latent_class(ITEMS, 2).fit(DATA)
     assert "may not match" not in Report(model, DATA, outcomes="sex", cardinalities=None).notes["Outcome contrasts"]
+
+
+def test_wildcards_do_not_pair_questions_that_a_file_has_in_another_order(run):
+    names = {"a": "a_19", "b": "b_19", "c": "c_19", "c2": "c_21", "b2": "b_21", "a2": "a_21"}
+    DATA[list(names)].rename(columns=names).to_csv("t.csv", index=False)
+    assert "in another order" in run("fit t.csv --classes 2 --wave *_19 --wave *_21", status=1).err
+    run("fit t.csv --classes 2 --wave *_19 --wave a_21 b_21 c_21 --effort 0.1")
+
+
+def test_the_methods_do_not_call_a_search_with_other_weights_one_of_the_same_data():
+    learned = LatentTreeSearch(columns=ITEMS).fit(Sample(DATA, "wt", "sampling")).model_
+    with pytest.warns(UserWarning, match="earlier fit had"):
+        refit = LatentTreeModel(learned).fit(DATA)
+    assert "search of 400 rows with sampling weights" in methods_paragraph(refit)
+    weighted = LatentTreeModel(learned).fit(Sample(DATA, "wt", "sampling"))
+    assert "search of the same data" in methods_paragraph(weighted)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_holdout_search_is_not_asked_to_replicate():
+    learned = LatentTreeSearch(columns=ITEMS, criterion="holdout").fit(DATA).model_
+    for model in learned, LatentTreeModel(learned).fit(DATA):
+        findings = Report(model, DATA, cardinalities=None, intervals=False).findings
+        assert not any(each.is_warning for each in findings if each.topic == "Search")
+
+
+def test_rows_that_lack_a_group_are_blamed_and_not_the_number_of_classes():
+    model = LatentTreeModel.latent_class(ITEMS, 2, group="sex").fit(DATA)
+    absent = DATA["sex"].iloc[0]
+    assert f"no rows in the group {absent!r}" in str(analysis.identification(model, DATA[DATA["sex"] != absent]))

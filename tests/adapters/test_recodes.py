@@ -7,6 +7,7 @@ import pyreadstat
 import pytest
 
 from pgm_hlc import LatentTreeModel, log_likelihood
+from pgm_hlc_adapters.tables import read_table
 
 from ..seams import ITEMS, survey
 
@@ -100,3 +101,23 @@ def test_a_number_that_only_the_recode_gives_is_enough_to_refuse_a_few_rows(run)
     fit_with_labels(run, "scale", {1: 0, 2: 1, 3: 2, 4: 3})
     DATA.head(2).assign(scale=[0, 1]).to_csv("u.csv", index=False)
     assert "recoded already" in run("predict m.json u.csv", status=1).err
+
+
+@pytest.mark.parametrize("order", ["", "--order 1 2 3 4"])
+@pytest.mark.parametrize("labels", [{1: 4, 2: 3, 3: 2, 4: 1}, {1: 1, 4: 2, 2: 3, 3: 4}])
+def test_a_recoded_scale_is_in_the_order_of_its_new_numbers(run, labels, order):
+    write_labels("scale", labels)
+    run(f"fit t.csv --codebook c.toml --family ordinal scale --classes 2 --effort 0.1 --out m.json {order}")
+    assert LatentTreeModel.load("m.json").states["scale"] == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("command", ["fit t.csv --tree m.json", "learn t.csv --start m.json"])
+def test_a_code_that_becomes_a_gap_is_no_step_of_the_scale(run, command):
+    run("fit t.csv --family ordinal scale --classes 2 --effort 0.1 --out m.json")
+    Path("c.toml").write_text("[columns.scale]\nmissing = [2]\n")
+    run(f"{command} --codebook c.toml --effort 0.1 --out n.json")
+    rows = DATA.assign(scale=DATA["scale"].mask(DATA["scale"] == 2))
+    fresh = LatentTreeModel.latent_class(list(rows), 2, families={"scale": "ordinal"}).fit(rows)
+    in_python = LatentTreeModel.load("m.json").fit(read_table("t.csv", codebook="c.toml"))
+    for refit in LatentTreeModel.load("n.json"), in_python:
+        assert log_likelihood(refit, rows) == pytest.approx(log_likelihood(fresh, rows), abs=0.001)

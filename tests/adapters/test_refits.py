@@ -218,10 +218,8 @@ def test_a_refit_does_not_vouch_for_the_search_that_chose_its_tree():
     sample = Sample(DATA, "wt", "sampling")
     model = LatentTreeModel(LatentTreeModel.load("m.json"), group="sex").fit(sample)
     report = Report(model, sample, intervals=False)
-    assert (
-        "same data. The search compared trees by BIC. Of its 3 independent runs, 1 reached the best tree"
-        in report.methods
-    )
+    assert "earlier search of 400 rows with no weights" in report.methods
+    assert "The search compared trees by BIC. Of its 3 independent runs, 1 reached the best tree" in report.methods
     assert "Class sizes and the links between latent variables could differ" in report.methods
     report.write("r.html")
     page = Path("r.html").read_text()

@@ -1,7 +1,14 @@
+import gc
+
 import pytest
 from pgmpy import config
 
 from pgm_hlc import datasets
+
+
+def pytest_collection_finish():
+    # Modules and tests are never garbage, and searching them for it would take a tenth of the suite's time.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

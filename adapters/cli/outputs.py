@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from pgm_hlc import LatentTreeModel, Sample
+from pgm_hlc.analysis import Invariance
 from pgm_hlc.core.entries import auxiliary_of
 from pgm_hlc.model.second_steps import is_in_the_model
 
@@ -101,6 +102,7 @@ def save_report(
     model: LatentTreeModel,
     sample: Sample,
     cardinalities: pd.DataFrame | None,
+    invariance: Invariance | None = None,
 ) -> str:
     """Write that of a model just fitted, and return a line about it. The model's own covariates get no second step."""
     from .reports import build_report, describe_written
@@ -108,7 +110,7 @@ def save_report(
     auxiliary = auxiliary_of(sample)
     if "covariates" in auxiliary and is_in_the_model(auxiliary["covariates"], model):
         del auxiliary["covariates"]
-    report = build_report(model, sample, auxiliary, cardinalities=cardinalities)
+    report = build_report(model, sample, auxiliary, cardinalities=cardinalities, invariance=invariance)
     report.write(path, title_for(args))
     return describe_written(report, path)
 

@@ -38,8 +38,8 @@ def check_invariance(test: Invariance, results: Results) -> None:
 
 def check_class_counts(fits: CardinalityFits, results: Results) -> None:
     """Raise unless the fits are to the sample of `results`. They may be of another model, which the report says."""
-    fewest = min(fits.models)
-    _check_rows("cardinalities", fits.models[fewest], fits.table["log_likelihood"][fewest], results)
+    for n_classes, model in fits.models.items():
+        _check_rows("cardinalities", model, fits.table["log_likelihood"][n_classes], results)
 
 
 def is_of_other_models(

@@ -285,9 +285,7 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
     yield from _describe_intervals(analyses)
     effects = analyses.later_effects
     if effects is not None:
-        declared = analyses.results.schema.declarations
-        terms = name_terms(request.covariates)
-        terms += ", beside the model's own predictors," * bool(declared.covariates or declared.group is not None)
+        terms = in_words(effects.tests.index)  # They include any of the model's own that stay in the regression.
         left_out = f", leaving out {counted(effects.n_left_out, 'row')} that lacked a covariate" * bool(
             effects.n_left_out
         )

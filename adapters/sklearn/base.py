@@ -18,14 +18,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pgm_hlc import GlobalSearchEM, HLCModel, LatentTreeModel, LatentTreeSearch, Sample, TreeEM, log_likelihood
 from pgm_hlc.core.builder import find_states
-from pgm_hlc.core.declarations import FamilyChoice
+from pgm_hlc.core.declarations import NOTHING_DECLARED, FamilyChoice, read_declarations
 from pgm_hlc.core.entries import ORDERED
 from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.core.provenance import read_provenances
 from pgm_hlc.data.dtypes import standard_frame, unmask
 from pgm_hlc.data.frames import check_frame
 from pgm_hlc.data.sample import LocalData, as_sample
-from pgm_hlc.data.weights import WeightType
+from pgm_hlc.data.weights import WeightType, names_a_column
 from pgm_hlc.families.family import Family
 from pgm_hlc.model.inheritance import inherit_scales, recall_ordinal_columns
 from pgm_hlc.support.alerts import SpecificationWarning, warn
@@ -69,6 +69,9 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
     def _fit_model(self, X: TableLike, sample_weight: ArrayLike | None, weight_type: WeightType = None) -> Sample:
         """Set `model_` and the results of its fit. Returns the rows as the model saw them."""
         self._check_parameters()
+        if isinstance(X, pd.DataFrame) and names_a_column(X, sample_weight):  # That column is then no item.
+            X = Sample(X, sample_weight, weight_type)
+            sample_weight = None
         data = self._read_table(X, reset=True)
         seed = self._draw_seed()
         weights, weight_type = read_weights(X, data, sample_weight, weight_type)
@@ -90,6 +93,7 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
             results = self._fit_parameters(model, sample, seed)
         self.model_ = model
         self._columns = columns
+        self._design_columns = X.frame.columns.difference(columns) if isinstance(X, Sample) else pd.Index([])
         self._schema = read_fit(model).schema
         self.log_likelihood_, self.converged_, self.n_iter_ = results
         self._empty = columns[empty].tolist()
@@ -172,7 +176,11 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
     def _read_table(self, X: TableLike, reset: bool) -> pd.DataFrame:
         """A frame keeps its columns' types. After `fit`, the columns get the names that they had there."""
         if isinstance(X, Sample):
-            X = X.frame[X.columns]
+            declared = read_declarations(self.tree) if isinstance(self.tree, nx.DiGraph) else NOTHING_DECLARED
+            kept = {*X.columns, *declared.given_among(X.frame.columns)}  # A stratum may also be the group.
+            X = X.frame[[name for name in X.frame.columns if name in kept]]
+        elif not reset and isinstance(X, pd.DataFrame) and len(self._design_columns):
+            X = X.drop(columns=self._design_columns, errors="ignore")
         if not isinstance(X, pd.DataFrame):
             array = read_array(X, self)
             validate_data(self, X, reset=reset, skip_check_array=True)
@@ -230,7 +238,12 @@ def read_weights(
     X: TableLike, data: pd.DataFrame, sample_weight: ArrayLike | None, weight_type: WeightType
 ) -> tuple[Floats | None, WeightType]:
     """By scikit-learn's convention weights are frequencies, unless their type is given."""
-    sample = as_sample(X if isinstance(X, Sample) else data, sample_weight, weight_type)
+    if isinstance(X, Sample | pd.DataFrame):
+        sample = as_sample(X, sample_weight, weight_type)
+    elif names_a_column(data, sample_weight):
+        raise ValueError("sample_weight can name a column only of a DataFrame. Give a weight for each row.")
+    else:
+        sample = as_sample(data, sample_weight, weight_type)
     return sample.weights, sample.weight_type or "frequency"
 
 

@@ -116,7 +116,7 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
         y
             Ignored.
         sample_weight
-            A weight per row, which counts as that many copies of it.
+            A weight per row, which counts as that many copies of it, or the name of such a column, which is no item.
         weight_type
             "sampling" makes them sampling weights instead, as in `Sample`.
 

@@ -215,7 +215,7 @@ def fit_cardinalities(
 
 
 def spell_problem(model: DAG, rows: Rows) -> str:
-    """Return the tree, its declarations, its constraints and the weighting of its rows as text, for a table's attrs."""
+    """Return the tree, its declarations, its constraints and a summary of its rows as text, for a table's attrs."""
 
     def spell(value: object) -> str:
         if isinstance(value, frozenset):
@@ -229,7 +229,19 @@ def spell_problem(model: DAG, rows: Rows) -> str:
         for node, each in provenances.items()
         if each.prior is not None and np.any(each.prior.amount)
     )
-    return spell((frozenset(model.edges), read_declarations(model).meaning, fixed, priors, f"{rows.effective_n:.8g}"))
+    declared = read_declarations(model)
+    given = frozenset((name, _summarize(rows.frame[name])) for name in declared.given_among(rows.frame.columns))
+    of_used_rows = (rows.checksum or "").rpartition(" ")[2]
+    sample = f"{rows.effective_n:.8g}", of_used_rows, given
+    return spell((frozenset(model.edges), declared.meaning, fixed, priors, sample))
+
+
+def _summarize(column: pd.Series[Any]) -> str:
+    """Return figures that a recode of the column would change, but no dtype and no order of its rows."""
+    counts = column.value_counts()
+    numbers = pd.to_numeric(counts.index.to_numpy(object), errors="coerce").astype(float)
+    norm = np.sqrt(np.nansum(numbers**2 * counts.to_numpy()))
+    return f"{(counts**2).sum()} {norm:.6g}"
 
 
 def _read_template(model: DAG | Iterable[Hashable], keywords: dict[str, Any]) -> DAG:

@@ -634,3 +634,47 @@ def test_rows_that_lack_a_group_are_blamed_and_not_the_number_of_classes():
     model = LatentTreeModel.latent_class(ITEMS, 2, group="sex").fit(DATA)
     absent = DATA["sex"].iloc[0]
     assert f"no rows in the group {absent!r}" in str(analysis.identification(model, DATA[DATA["sex"] != absent]))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_methods_name_every_term_of_a_second_step_and_no_other():
+    direct = LatentTreeModel.latent_class(ITEMS, 2, direct_effects={"a": "z"}).fit(DATA)
+    assert "regressed on x and z by" in Report(direct, DATA, covariates="x", cardinalities=None).methods
+    nested = LatentTreeModel.latent_class(ITEMS, 2, nested_in="school", upper_classes=2, covariates="x").fit(DATA)
+    report = Report(nested, DATA, covariates="size", latent="Upper", cardinalities=None)
+    assert "regressed on size by" in report.methods
+
+
+def test_the_report_of_a_fit_has_its_tests_of_invariance(run):
+    run(f"{FIT} --group sex --invariance --report r.xlsx")
+    assert "Invariance" in pd.read_excel("r.xlsx", None, engine="openpyxl")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_class_counts_from_before_a_recode_of_a_covariate_are_not_passed_off():
+    model = LatentTreeModel.latent_class(ITEMS, 2, covariates="x")
+    fits = analysis.fit_cardinalities(model, DATA.assign(x=(DATA["x"] > 0) * 1), cardinalities=[1, 2], effort=0.1)
+    model.fit(DATA)
+    with pytest.raises(ValueError, match="other rows, weights or columns"):
+        Report(model, DATA, cardinalities=fits, n_replicates=0)
+    assert "another specification" in Report(model, DATA, cardinalities=fits.table).methods
+    own = analysis.compare_cardinalities(model, DATA[::-1], cardinalities=[1, 3], effort=0.1)
+    assert "another specification" not in Report(model, DATA, cardinalities=own).methods
+
+
+def test_an_estimator_does_not_model_the_column_that_is_its_weight():
+    rows = DATA[[*ITEMS, "copies"]]
+    named = LatentTreeClustering(effort=0.1, random_state=0).fit(rows, sample_weight="copies")
+    given = LatentTreeClustering(effort=0.1, random_state=0).fit(rows[ITEMS], sample_weight=rows["copies"])
+    assert named.bic(rows, sample_weight="copies") == given.bic(rows[ITEMS], sample_weight=rows["copies"])
+    assert named.predict(rows).tolist() == given.predict(rows[ITEMS]).tolist()
+    with pytest.raises(ValueError, match="only of a DataFrame"):
+        given.fit(rows.to_numpy(), sample_weight=4)
+
+
+def test_an_estimators_group_may_be_a_stratum_too():
+    sample = Sample(DATA[[*ITEMS, "sex"]], strata="sex")
+    tree = LatentTreeModel.latent_class(ITEMS, 2, group="sex")
+    fitted = LatentTreeClustering(tree=tree, pseudo_count=0, effort=0.1, random_state=0).fit(sample)
+    assert fitted.log_likelihood_ == pytest.approx(log_likelihood(tree.fit(sample), sample), abs=0.001)
+    assert len(fitted.predict(sample)) == len(DATA)

@@ -2,15 +2,24 @@
 
 from argparse import Namespace
 from collections.abc import Hashable
-from typing import Literal
+from typing import Literal, NamedTuple
+
+import pandas as pd
 
 from pgm_hlc import LatentTreeModel, analysis
 from pgm_hlc.model.summary import describe_latents
 
 from ...report.text import cardinality_table, describe_fit, describe_sample
+from ..choices import with_options
 from ..data import ChosenData, checked_states
 from ..declared_model import fit_model, read_model_and_data
-from ..outputs import check_outputs, check_writable_as, deliver
+from ..outputs import check_outputs, check_writable_as, deliver, save_report
+
+
+class _Fitted(NamedTuple):
+    model: LatentTreeModel
+    lines: list[str]
+    class_counts: pd.DataFrame | None = None
 
 
 def run(args: Namespace) -> None:
@@ -21,14 +30,20 @@ def run(args: Namespace) -> None:
     check_writable_as(args.out, dataset, model)
     over = args.invariance and _what_to_compare(args.invariance, model)
     if isinstance(args.classes, range):
-        model = _compare(args, model, dataset, args.classes, latent=None)
+        model, lines, table = _compare(args, model, dataset, args.classes, latent=None)
     elif isinstance(args.upper_classes, range):
-        model = _compare(args, model, dataset, args.upper_classes, latent=model.get_roots()[0])
+        model, lines, table = _compare(args, model, dataset, args.upper_classes, latent=model.get_roots()[0])
     else:
-        _fit(args, model, dataset)
-    if over:  # It comes last, so that the model is saved whatever becomes of these fits.
-        print(f"\nInvariance over {over}. Each fit is tested against the one above, and then each item is freed alone.")
-        print(analysis.invariance(model, dataset.sample, over=over, seed=args.seed, n_jobs=args.jobs))
+        model, lines, table = _fit(args, model, dataset)
+    if not over:
+        deliver(args, model, dataset.sample, lines, table)
+        return
+    # The model is saved first, whatever becomes of the further fits.
+    deliver(with_options(args, report=None), model, dataset.sample, lines)
+    print(f"\nInvariance over {over}. Each fit is tested against the one above, and then each item is freed alone.")
+    test = analysis.invariance(model, dataset.sample, over=over, seed=args.seed, n_jobs=args.jobs)
+    written = [save_report(args, args.report, model, dataset.sample, table, test)] if args.report else []
+    print(test, *written, sep="\n\n")
 
 
 def _what_to_compare(choice: str | Literal[True], model: LatentTreeModel) -> Literal["groups", "waves"]:
@@ -40,7 +55,7 @@ def _what_to_compare(choice: str | Literal[True], model: LatentTreeModel) -> Lit
     return possible[0]
 
 
-def _fit(args: Namespace, model: LatentTreeModel, dataset: ChosenData) -> None:
+def _fit(args: Namespace, model: LatentTreeModel, dataset: ChosenData) -> _Fitted:
     sample = dataset.sample
     verdict = fit_model(args, model, dataset)
     lines = [
@@ -49,12 +64,12 @@ def _fit(args: Namespace, model: LatentTreeModel, dataset: ChosenData) -> None:
         verdict,
         f"\n{describe_latents(model)}",
     ]
-    deliver(args, model, sample, lines)
+    return _Fitted(model, lines)
 
 
 def _compare(
     args: Namespace, model: LatentTreeModel, dataset: ChosenData, counts: range, latent: Hashable | None
-) -> LatentTreeModel:
+) -> _Fitted:
     sample = dataset.sample
     table, models = analysis.fit_cardinalities(
         model,
@@ -77,5 +92,4 @@ def _compare(
     ]
     if not table["replicated"].all():
         lines.append("Where a maximum was not replicated, a higher one may exist. Raise --effort.")
-    deliver(args, dataset.unmark(models[best]), sample, lines, table)
-    return models[best]
+    return _Fitted(dataset.unmark(models[best]), lines, table)

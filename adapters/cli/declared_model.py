@@ -25,7 +25,13 @@ from .data import ChosenData, checked_states, choose, open_source, read_dataset
 from .keywords import columns_in, read_formulas, read_keywords, read_waves
 from .remembered import own_roles
 from .saved_roles import DESIGN, inherited_roles
-from .saved_tree import SavedTree, labels_to_keep, open_with_tree, with_saved_categories
+from .saved_tree import (
+    SavedTree,
+    labels_to_keep,
+    open_with_tree,
+    refuse_measurements_as_categories,
+    with_saved_categories,
+)
 
 
 def read_model_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
@@ -38,7 +44,9 @@ def read_model_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
         raise ValueError("--without and --name-prefix are about the model of --tree. Give one, or leave them out.")
     model, dataset = _tree_and_data(args) if args.tree else _classes_and_data(args)
     if args.two_step and not dataset.roles.covariates:
-        raise ValueError("--two-step sets the covariates aside, but there are none. Name them with --covariates.")
+        raise ValueError(
+            "--two-step sets aside the covariates of rows, but there are none. Name them with --covariates."
+        )
     return model, dataset
 
 
@@ -95,6 +103,7 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
         args = with_options(args, covariates=[second_step], two_step=True)
     choice = choose(cells, codebook, args, opened.leaves, columns_in(formulas))
     dataset = read_dataset(args, cells, choice, opened.leaves, labels_to_keep(tree, choice, formulas))
+    refuse_measurements_as_categories(opened, dataset)
     if dataset.roles.nested_in and dataset.sample.weight_type == "sampling":
         raise ValueError(
             "A multilevel model takes no sampling weights, which each level would need. Add --without weight, and "

@@ -30,8 +30,8 @@ def heading(name: Hashable) -> str:
 
 def open_like_the_first(args: Namespace, model: LatentTreeModel) -> Source:
     """The next wave may be saved in another way, so the first one's layout settles only what is in doubt."""
-    first = Layout.parse(model.graph.get(LAYOUT, {})).stated()
-    defaults = {name: first[name] for name in first.keys() - {"header_rows", "encoding"}}
+    first = _first_layout(model).stated()
+    defaults = {name: first[name] for name in first.keys() - {"header_rows", "encoding", "missing", "not_missing"}}
     if not first.get("encoding", "utf").lower().startswith(("utf", "windows-1252")):  # Those are detected.
         defaults["encoding"] = first["encoding"]
     stated = as_codebook(args.codebook)
@@ -64,7 +64,14 @@ def _recodes(first: Mapping[str, Label], own: Mapping[str, Label]) -> bool:
 
 
 def remembered_codebook(model: LatentTreeModel) -> Codebook:
-    return codebook_of(_kept_entries(model))
+    """Return the entries of the model's columns, and the gap codes that its table had for every column."""
+    first = _first_layout(model)
+    gaps = Layout(missing=first.missing, not_missing=first.not_missing)
+    return replace(codebook_of(_kept_entries(model)), layout=gaps)
+
+
+def _first_layout(model: LatentTreeModel) -> Layout:
+    return Layout.parse(model.graph.get(LAYOUT, {}))
 
 
 def _kept_entries(model: LatentTreeModel) -> dict[str, dict[str, Any]]:

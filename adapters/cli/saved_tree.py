@@ -15,6 +15,7 @@ from pgm_hlc.core.declarations import Declarations
 from pgm_hlc.core.entries import AUXILIARY
 from pgm_hlc.data.formulas import columns_of, computed_columns
 from pgm_hlc.data.frames import States
+from pgm_hlc.data.suspects import refuse_suspect_columns
 from pgm_hlc.estimators.diagnostics import DROPPED_DESIGN
 from pgm_hlc.model.inheritance import recall_categories, recall_orders
 from pgm_hlc.support.options import option
@@ -28,7 +29,7 @@ from ..tables.codebook import Codebook, Entry
 from ..tables.columns import SourceColumn
 from ..tables.roles import Roles
 from .choices import expand, with_options
-from .data import Choice, Source
+from .data import Choice, ChosenData, Source
 from .keywords import FormulasByKeyword
 from .recodes import refuse_second_recode
 from .remembered import heading, known_labels, later_steps, open_like_the_first, remembered_codebook
@@ -101,6 +102,19 @@ def labels_to_keep(model: LatentTreeModel, choice: Choice, formulas: FormulasByK
     return {name: known[name] for name in known if name not in computed and not choice.codebook[name].is_numeric}
 
 
+def refuse_measurements_as_categories(saved: SavedTree, dataset: ChosenData) -> None:
+    """The leaves of a tree count as chosen by the user, but `--without family` does not call them categories."""
+    numeric = map(heading, saved.tree.declarations.numeric)
+    for name in (name for name in numeric if name in dataset.items and name not in dataset.families):
+        try:
+            refuse_suspect_columns(dataset.sample.frame[[name]])
+        except ValueError:
+            raise ValueError(
+                f"Without its family, each of the many values of {name!r} would be a category. Give it one with "
+                "--family."
+            ) from None
+
+
 def _outcomes_in(cells: TableCells, tree: LatentTreeModel) -> list[str]:
     outcomes = later_steps(tree).outcomes
     absent = [name for name in outcomes if name not in cells.texts]
@@ -166,12 +180,13 @@ def _less_what_is_unwanted(codebook: Codebook, without: Collection[str]) -> Code
 
 def _with_saved_entries(cells: TableCells, codebook: Codebook, tree: LatentTreeModel) -> Codebook:
     """Return `codebook` with how the tree's columns were read: their gap codes, labels, wording and order."""
-    remembered = {
+    remembered = remembered_codebook(tree)
+    entries = {
         name: replace(entry, role=None, family=None if name in tree else entry.family)
-        for name, entry in remembered_codebook(tree).entries.items()
+        for name, entry in remembered.entries.items()
         if name in cells.texts
     }
-    return _with_orders(cells, Codebook(entries=remembered) | codebook, _scales_to_state(tree))
+    return _with_orders(cells, Codebook(remembered.layout, entries) | codebook, _scales_to_state(tree))
 
 
 def _with_saved_families(codebook: Codebook, stated: Codebook, tree: LatentTreeModel) -> Codebook:

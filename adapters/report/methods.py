@@ -233,10 +233,9 @@ def _describe_earlier_search(search: FitRecord, record: FitRecord) -> Iterator[s
     if has_same_weights and are_same_rows(search.checksum, record.checksum):
         data = " of the same data"
     else:  # A new covariate's gaps are enough to change the rows.
-        weights = {"none": " with no weights", "unstated": " with weights"}
-        own = weights.get(search.weighting, f" with {search.weighting} weights")
-        is_unweighted = search.weighting == record.weighting == "none"
-        data = f" of {counted(search.n_rows, 'row')}{own * (not is_unweighted)}, which may include those used here"
+        kind = {"none": "no weights", "unstated": "weights"}.get(search.weighting, f"{search.weighting} weights")
+        weights = "" if search.weighting == record.weighting == "none" else f" with {kind}"
+        data = f" of {counted(search.n_rows, 'row')}{weights}, which may include those used here"
     yield f"The tree was not specified in advance, but comes from an earlier search{data}."
     yield from _describe_search_settings(search)
     if not search.finished:

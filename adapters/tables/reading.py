@@ -30,7 +30,7 @@ SOURCE = "source"
 # And that of the value labels which the file had, if a codebook replaced some
 FILE_LABELS = "file_labels"
 # These belong to one file, and would misread the next wave's.
-_NOT_KEPT = ("sheet", "separator", "skip_rows", "missing", "not_missing")
+_NOT_KEPT = ("sheet", "separator", "skip_rows")
 
 
 def read_table(

@@ -678,3 +678,26 @@ def test_an_estimators_group_may_be_a_stratum_too():
     fitted = LatentTreeClustering(tree=tree, pseudo_count=0, effort=0.1, random_state=0).fit(sample)
     assert fitted.log_likelihood_ == pytest.approx(log_likelihood(tree.fit(sample), sample), abs=0.001)
     assert len(fitted.predict(sample)) == len(DATA)
+
+
+def test_the_gap_codes_of_a_whole_table_reach_the_columns_that_a_refit_adds(run):
+    rows = DATA.assign(
+        sex=DATA["sex"].mask(DATA.index < 30, "keine"), a=DATA["a"].astype(str).mask(DATA["x"] > 2, "keine")
+    )
+    rows.to_csv("t.csv", index=False)
+    write_codebook(a='not_missing = ["keine"]')
+    Path("c.toml").write_text('[table]\nmissing = ["keine"]\n' + Path("c.toml").read_text())
+    run(f"{FIT} --codebook c.toml")
+    run(REFIT)
+    Path("n.json").rename("first.json")
+    run("fit t.csv --tree first.json --group sex --effort 0.1 --out n.json")
+    assert refitted().fit_record.n_incomplete == 30
+    assert "keine" in refitted().states["a"]
+    run("report m.json t.csv --outcomes sex --out r.html")
+    assert "sex (n = 370)" in Path("r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("command", [REFIT, RELEARN])
+def test_a_measurement_that_loses_its_family_does_not_become_hundreds_of_categories(run, command):
+    run(f"{FIT} --columns x --family gaussian x")
+    assert "values of 'x'" in run(f"{command} --without family", status=1).err

@@ -20,13 +20,21 @@ from ..data import ChosenData, choose, open_source, read_dataset
 from ..declared_model import fit_model
 from ..keywords import read_families
 from ..outputs import check_outputs, check_writable_as, deliver
-from ..saved_tree import SavedTree, labels_to_keep, open_with_tree, with_saved_categories
+from ..saved_tree import (
+    SavedTree,
+    labels_to_keep,
+    open_with_tree,
+    refuse_measurements_as_categories,
+    with_saved_categories,
+)
 
 
 def run(args: Namespace) -> None:
     check_outputs(args, inputs=[args.data, args.codebook, args.start])
     saved = open_with_tree(args, args.start) if args.start else None
     dataset = _read_data(args, saved)
+    if saved is not None:
+        refuse_measurements_as_categories(saved, dataset)
     group = dataset.roles.group
     _check_options(args, dataset)
     families = read_families(args, dataset, NOTHING_DECLARED if saved is None else saved.kept)

@@ -156,23 +156,13 @@ def _class_counts(analyses: Analyses) -> Iterator[ReportFinding]:
     if table is None:
         return
     rows = {int(count): row for count, row in zip(table.index, table.to_dict("records"), strict=True)}
-    best = min(rows, key=lambda count: rows[count]["bic"])
     harder = option("effort")
     # A given table may be about any of the latents, so the model's own row is known by its size.
-    own = next((count for count, row in rows.items() if row["n_parameters"] == analyses.statistics["n_parameters"]), 0)
-    if analyses.compares_other_models:
-        own = 0
-    text = f"BIC is lowest at K = {best}{' classes' * bool(analyses.of_varied)}{analyses.of_varied}."
-    text += " That comparison is not of the reported model." * analyses.compares_other_models
-    if is_open_ended := best == max(rows):
-        how = "" if analyses.of_varied else f" with {option('cardinalities', range(1, best + 4))}"
-        text += f" That is the end of the range, so compare more{how}."
-    if is_other := own in rows and own != best:
-        remedy = f"{best} for that" if analyses.of_varied else option("n_classes", best)
-        text += f" This model has {own}. Refit it with {remedy}, or say why you prefer {own}."
-    yield ReportFinding("Classes", text, is_open_ended or is_other)
+    alike = (count for count, row in rows.items() if row["n_parameters"] == analyses.statistics["n_parameters"])
+    own = None if analyses.compares_other_models else next(alike, None)
+    yield _choice_of_classes(analyses, {count: row["bic"] for count, row in rows.items()}, own)
 
-    gain = rows[own]["log_likelihood"] - analyses.statistics["log_likelihood"] if own in rows else 0
+    gain = rows[own]["log_likelihood"] - analyses.statistics["log_likelihood"] if own is not None else 0
     if gain > _SAME_MAXIMUM and not analyses.is_applied:  # On other rows, any new fit is better.
         text = f"A new fit with {own} classes is better by {gain:,.2f} in log-likelihood. Refit with a higher {harder}."
         yield ReportFinding("Search", text, True)
@@ -182,6 +172,30 @@ def _class_counts(analyses: Analyses) -> Iterator[ReportFinding]:
     if unidentified := [count for count, row in rows.items() if row.get("identified") is False]:
         text = f"With {_classes(unidentified)} the model is not identified. Choose among the other numbers."
         yield ReportFinding("Classes", text, own in unidentified)
+
+
+def _choice_of_classes(analyses: Analyses, bics: dict[int, float], own: int | None) -> ReportFinding:
+    best = min(bics, key=bics.__getitem__)
+    lowest = f"BIC is lowest at K = {best}{' classes' * bool(analyses.of_varied)}{analyses.of_varied}"
+    is_other = own != best
+    if analyses.compares_other_models:
+        text = f"{lowest}. That comparison is not of the reported model."
+        is_other = False
+    elif own is None:  # The counts leave out the model's own.
+        bic = analyses.statistics["bic"]
+        text = f"Of the other counts, {lowest}, with {bics[best]:,.1f}. This model has {bic:,.1f}"
+        if bic <= bics[best]:
+            return ReportFinding("Classes", f"{text}, which is lower.")
+        text += ", which is higher."
+    else:
+        text = f"{lowest}."
+    if is_open_ended := best == max(bics):
+        how = "" if analyses.of_varied else f" with {option('cardinalities', range(1, best + 4))}"
+        text += f" That is the end of the range, so compare more{how}."
+    if is_other and own is not None:
+        remedy = f"{best} for that" if analyses.of_varied else option("n_classes", best)
+        text += f" This model has {own}. Refit it with {remedy}, or say why you prefer {own}."
+    return ReportFinding("Classes", text, is_open_ended or is_other)
 
 
 def _classes(counts: list[int]) -> str:

@@ -265,7 +265,7 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
     record = analyses.record
     of_the_fit = None if record is None else describe_design(record.n_strata, record.n_sampling_clusters)
     if rows.design is not None and str(rows.design) != of_the_fit:
-        yield f"The intervals and tests, however, allow for a survey design with {rows.design}."
+        yield f"The analyses of these rows, however, allow for a survey design with {rows.design}."
     if rows.design is not None and str(occupied := rows.design.occupied()) != str(rows.design):
         yield f"The rows used lie in {occupied}."
     counts = analyses.class_counts
@@ -311,6 +311,8 @@ def _describe_intervals(analyses: Analyses) -> Iterator[str]:
         subject = "The 95% intervals for covariates and outcomes"
         method = analyses.results.choose_method().name if analyses.own_effects else "sandwich"
     else:
+        if analyses.request.intervals:
+            yield "No standard errors could be given for the model's estimates."
         return
     source = "the observed information" if method == "observed" else "the sandwich estimator"
     source += ", linearised under the design" * rows.has_design

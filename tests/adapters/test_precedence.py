@@ -701,3 +701,22 @@ def test_the_gap_codes_of_a_whole_table_reach_the_columns_that_a_refit_adds(run)
 def test_a_measurement_that_loses_its_family_does_not_become_hundreds_of_categories(run, command):
     run(f"{FIT} --columns x --family gaussian x")
     assert "values of 'x'" in run(f"{command} --without family", status=1).err
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("own", "others", "words"), [(2, [3, 4], "lower"), (1, [2, 3], "higher")])
+def test_the_verdict_counts_the_model_in_when_the_range_leaves_it_out(own, others, words):
+    model = LatentTreeModel.latent_class(ITEMS, own).fit(DATA)
+    findings = Report(model, DATA, cardinalities=others, n_replicates=0).findings
+    [verdict] = [each for each in findings if "BIC is lowest" in each.text]
+    assert f"which is {words}" in verdict.text
+    assert verdict.is_warning == (words == "higher")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_methods_say_when_the_errors_are_withheld():
+    model = LatentTreeModel.latent_class(ITEMS, 2, group="sex").fit(DATA)
+    rows = DATA[DATA["sex"] == DATA["sex"].iloc[0]]
+    methods = Report(model, Sample(rows, clusters="school"), cardinalities=None).methods
+    assert "No standard errors" in methods
+    assert "intervals" not in methods

@@ -720,3 +720,12 @@ def test_the_methods_say_when_the_errors_are_withheld():
     methods = Report(model, Sample(rows, clusters="school"), cardinalities=None).methods
     assert "No standard errors" in methods
     assert "intervals" not in methods
+
+
+@pytest.mark.parametrize("command", [f"{REFIT} --covariates age", "report m.json t.csv --outcomes age --out r.html"])
+def test_a_kept_gap_code_erases_no_number_of_a_later_column(run, command):
+    DATA.assign(age=DATA.index % 40).to_csv("t.csv", index=False)
+    run(f"{FIT} --missing 9")
+    assert "9 may be no gap here" in run(command, status=1).err
+    write_codebook(age="not_missing = [9]")
+    run(f"{command} --codebook c.toml")

@@ -82,13 +82,15 @@ def guess_gaps(columns: Mapping[str, SourceColumn], codebook: Codebook) -> dict[
     }
     n_apart = Counter(code for own in apart.values() for code in own)
     na_is_a_gap = any("NA" in each.texts and not _lists_regions(each) for each in columns.values())
+    # A saved model's items have the table's codes in their entries, even where these rows do not show them.
+    listed = {code for entry in codebook.entries.values() for code in entry.missing if not isinstance(code, str)}
     guesses = {}
     for name, column in columns.items():
         likely = [code for code in apart.get(name, ()) if n_apart[code] <= _COLUMNS_PER_PLAIN_ONE * n_plain[code]]
         reasons[name] |= dict.fromkeys(likely, "a gap code of other columns")
         guesses[name] = [
             *_propose(column, reasons[name]),
-            *_guess_answers(column, scales[name] - reasons[name].keys(), known, codebook),
+            *_guess_answers(column, scales[name] - reasons[name].keys(), known | listed, codebook),
             *_guess_region(column, na_is_a_gap),
         ]
     return guesses

@@ -3,13 +3,11 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
-from os.path import commonprefix
 from typing import Any
 
 from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations, family_named
 from pgm_hlc.data.formulas import columns_of
 from pgm_hlc.support.options import option
-from pgm_hlc.support.wording import listing
 
 from ..tables.cells import TableCells
 from .choices import as_one_formula, expand, matching
@@ -48,29 +46,7 @@ def read_waves(cells: TableCells, args: Namespace) -> list[list[str]]:
         raise ValueError(
             "--same-transitions and --no-same-items are about waves. Give each wave's columns with --wave."
         )
-    waves = [expand(cells, wave) for wave in args.wave]
-    if waves != args.wave:
-        _refuse_shuffled_questions(waves)
-    return waves
-
-
-def _refuse_shuffled_questions(waves: list[list[str]]) -> None:
-    """Wildcards take columns in the file's order, which need not be the same in every wave."""
-    first, *later = map(_stems, waves)
-    for wave, stems in zip(waves[1:], later, strict=True):
-        if stems != first and sorted(stems) == sorted(first):
-            raise ValueError(
-                f"--wave pairs questions by their place, but the file has {listing(wave)} in another order than "
-                f"{listing(waves[0])}. Name the columns in full, in one order."
-            )
-
-
-def _stems(names: list[str]) -> list[str]:
-    """Return the names without the start and the end that they all share."""
-    start = commonprefix(names)  # noqa: RUF071
-    rests = [name.removeprefix(start) for name in names]
-    end = commonprefix([rest[::-1] for rest in rests])[::-1]  # noqa: RUF071
-    return [rest.removesuffix(end) for rest in rests]
+    return [expand(cells, wave) for wave in args.wave]
 
 
 def read_keywords(

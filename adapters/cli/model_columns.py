@@ -41,7 +41,7 @@ def read_model_columns(
     """Return the model's columns and then those in `roles`, marked as free of the `remembered` gap codes."""
     data = read_evidence(cells, remembered, codebook, states_by_heading(model, roles))
     data = data.set_axis(list(_with_roles(model, roles).values()), axis=1)
-    applied = {text: {"missing": list(entry.missing)} for text, entry in remembered.entries.items()}
+    applied = {heading(name): {"missing": list(remembered[heading(name)].missing)} for name in data.columns}
     attach_entries(data, applied, {}, roles.auxiliary)
     return data
 

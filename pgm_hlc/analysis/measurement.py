@@ -13,6 +13,7 @@ import pandas as pd
 
 from ..core.declarations import Declarations, join_sets
 from ..core.fit import Fit
+from ..core.questions import match_by_name
 from ..core.schema import Schema
 from ..data.columns import plain_index
 from ..data.design import SurveyDesign
@@ -61,7 +62,7 @@ class Invariance:
     def __str__(self) -> str:
         fits = self.fits[["log_likelihood", "n_parameters", "bic", "statistic", "df", "p_value"]]
         items = self.items.rename(lambda item: ", ".join(map(str, item)) if isinstance(item, tuple) else item)
-        p_value = {"p_value": lambda p: "<0.001" if p < 0.001 else f"{p:.3f}"}
+        p_value = dict.fromkeys(["p_value", "p_adjusted"], lambda p: "<0.001" if p < 0.001 else f"{p:.3f}")
         return "\n\n".join(table.to_string(float_format="{:.3f}".format, formatters=p_value) for table in (fits, items))
 
 
@@ -190,10 +191,10 @@ def _over_waves(fit: Fit) -> _Items:
 
 
 def _match_questions(waves: list[list[Hashable]], declared: Declarations) -> list[Item]:
-    """Match the columns that the model ties across waves, and the others by their order."""
+    """Match the columns that the model ties across waves, and the others by their names or else their order."""
     questions: list[Item] = [(name,) for name in waves[0]]
     for wave in waves[1:]:
-        left = list(wave)
+        left = match_by_name(wave, waves[0])
         tied = {}
         for question in questions:
             if partners := [name for name in left if not set(question).isdisjoint(declared.tie_of(name))]:

@@ -119,12 +119,15 @@ def refuse_gap_codes(model: "nx.DiGraph[Any]", data: object, names: Collection[H
     if not entries or not isinstance(frame, pd.DataFrame):
         return
     own_entries = attached(frame).get("entries", {})
+    declared = read_declarations(model)
     if names is None:
-        names = [*model, *read_declarations(model).given_among(frame.columns)]
-    for name in (name for name in names if name in entries and name in frame.columns):
+        names = [*set(model).difference(getattr(model, "latents", ())), *declared.given_among(frame.columns)]
+    for name in filter(set(names).__contains__, frame.columns):
+        # A column that the fit lacked has the codes of the whole table, but 99 may well be a cluster.
+        entry = entries.get(name, {} if name == declared.nested_in else model.graph.get(LAYOUT, {}))
         own = own_entries.get(name, {})
-        settled = [*entries[name].get("labels", {}).values(), *own.get("missing", ()), *own.get("not_missing", ())]
-        codes = [code for code in entries[name].get("missing", ()) if code not in settled]
+        settled = [*entry.get("labels", {}).values(), *own.get("missing", ()), *own.get("not_missing", ())]
+        codes = [code for code in entry.get("missing", ()) if code not in settled]
         found = [code for code in codes if frame[name].isin([code]).to_numpy().any()]
         if found:
             raise ValueError(

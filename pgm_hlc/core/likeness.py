@@ -10,6 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from ..families.states import closest_order, reorder_states
 from ..support.arrays import Floats, Ints
+from .questions import match_by_name
 from .schema import Schema
 
 _LEAST_COMMON_SHARE = 0.2  # of the answers. With less, two items may share only a label such as "refused".
@@ -55,7 +56,10 @@ class Likeness:
         return [(own, other) for own, other in pairs if table_at[own.holder] != table_at[other.holder]]
 
     def _corresponding(self, latent: int, model: int) -> list[tuple[Indicator, Indicator]]:
-        return list(zip(self._indicators(latent), self._indicators(model), strict=False))
+        own = {each.name: each for each in self._indicators(latent)}
+        others = self._indicators(model)
+        names = match_by_name(list(own), [each.name for each in others])
+        return [(own[name], other) for name, other in zip(names, others, strict=False)]
 
     def _indicators(self, latent: int) -> list[Indicator]:
         """Return its items in their declared order or, if it has none, the latents below it."""

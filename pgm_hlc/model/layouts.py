@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Iterable
 from itertools import pairwise
 
+from ..core.questions import match_by_name
 from ..support.arguments import read_count
 from ..support.limits import check_n_nodes
 from ..support.options import option
@@ -49,6 +50,12 @@ def latent_transition(
     if len(set(columns)) < len(columns):
         repeated = {name for name in columns if columns.count(name) > 1}
         raise ValueError(f"{option('waves')} names {listing(repeated)} more than once.")
+    for wave in listed[1:]:
+        if (matched := match_by_name(wave, listed[0])) != wave:
+            raise ValueError(
+                f"{option('waves')} pairs questions by their place, but has {listing(wave)} in another order than "
+                f"{listing(listed[0])}. List them as {listing(matched)}."
+            )
     latents = [_unused(f"Class{number}", columns) for number in range(1, len(listed) + 1)]
     edges = [(latent, column) for latent, wave in zip(latents, listed, strict=True) for column in wave]
     tied: list[Iterable[Hashable]] = list(zip(*listed, strict=True)) if same_items else []

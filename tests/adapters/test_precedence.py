@@ -729,3 +729,28 @@ def test_a_kept_gap_code_erases_no_number_of_a_later_column(run, command):
     assert "9 may be no gap here" in run(command, status=1).err
     write_codebook(age="not_missing = [9]")
     run(f"{command} --codebook c.toml")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_waves_of_a_tree_pair_their_questions_by_name():
+    rows = DATA.assign(a=1 - DATA["a"], a2=1 - DATA["a2"], c=1 - DATA["c"], c2=1 - DATA["c2"])
+    rows = rows.rename(columns={name: f"{name[0]}_{number}" for number, wave in enumerate(WAVES) for name in wave})
+
+    def fitted(order):
+        edges = [("A", "B"), *(("A", f"{name}_0") for name in "abc"), *(("B", f"{name}_1") for name in order)]
+        return LatentTreeModel(edges, waves=["A", "B"]).fit(rows)
+
+    in_order, shuffled = fitted("abc"), fitted("bac")
+    pd.testing.assert_frame_equal(analysis.transitions(shuffled), analysis.transitions(in_order), atol=0.01)
+    found, expected = (analysis.invariance(model, rows).fits["log_likelihood"] for model in (shuffled, in_order))
+    pd.testing.assert_series_equal(found, expected, atol=0.01)
+
+
+def test_python_refuses_the_gap_codes_of_the_whole_table_in_a_new_column(run):
+    run(f"{FIT} --missing -99")
+    model = LatentTreeModel.load("m.json")
+    rows = DATA.assign(y=DATA["y"].mask(DATA.index < 9, -99))
+    with pytest.raises(ValueError, match="'y' holds -99"):
+        analysis.distal_outcomes(model, rows, outcomes="y")
+    with pytest.raises(ValueError, match="'y' holds -99"):
+        LatentTreeModel(model, covariates="y").fit(rows)

@@ -56,7 +56,9 @@ def fit_model(args: Namespace, model: LatentTreeModel, dataset: ChosenData) -> s
     search = GlobalSearchEM(TreeEM(states), effort=args.effort, seed=args.seed, n_jobs=args.jobs)
     dataset.unmark(model.fit(dataset.sample, search))
     verdict = "Converged" if search.converged_ else "NOT converged"
-    return f"{verdict}; {search.n_agreeing_} of {len(search.runs_)} searches reached this maximum"
+    record = model.fit_record
+    assert record is not None
+    return f"{verdict}; {record.n_agreeing} of {record.n_searches} searches reached this maximum"
 
 
 def _classes_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:

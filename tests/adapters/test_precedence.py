@@ -7,6 +7,7 @@ import pyreadstat
 import pytest
 
 from pgm_hlc import (
+    GlobalSearchEM,
     LatentTreeModel,
     LatentTreeSearch,
     Sample,
@@ -754,3 +755,10 @@ def test_python_refuses_the_gap_codes_of_the_whole_table_in_a_new_column(run):
         analysis.distal_outcomes(model, rows, outcomes="y")
     with pytest.raises(ValueError, match="'y' holds -99"):
         LatentTreeModel(model, covariates="y").fit(rows)
+
+
+def test_the_summary_counts_the_searches_as_the_record_and_the_report_do(run, monkeypatch):
+    """The record leaves out a run that pools the others, which only a long search has."""
+    monkeypatch.setattr(GlobalSearchEM, "_agreement", lambda _: (7, 3))
+    assert "3 of 7 searches" in run(f"{FIT} --report r.html").out
+    assert "3 of 7 searches" in Path("r.html").read_text("utf-8")

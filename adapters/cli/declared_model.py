@@ -10,7 +10,7 @@ import networkx as nx
 
 from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM
 from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations, upper_of
-from pgm_hlc.core.provenance import read_provenances
+from pgm_hlc.core.provenance import read_fixed_nodes, read_provenances
 from pgm_hlc.data.formulas import columns_of
 from pgm_hlc.model.inheritance import recall_categories, warn_of_untied_waves
 from pgm_hlc.model.second_steps import covers, formulas_of_rows
@@ -182,10 +182,9 @@ def _refuse_numbers_for_categories(args: Namespace, stated: Codebook, model: Lat
 
 
 def _warn_of_freed_tables(args: Namespace, tree: LatentTreeModel) -> None:
-    provenances = read_provenances(tree)
-    if fixed := [node for node, each in provenances.items() if each.is_fixed]:
+    if fixed := read_fixed_nodes(tree):
         warnings.warn(f"This fit estimates {listing(fixed)}, which {args.tree} holds fixed.", stacklevel=2)
-    if any(each.prior is not None for each in provenances.values()):
+    if any(each.prior is not None for each in read_provenances(tree).values()):
         warnings.warn(f"This fit has no prior, although that of {args.tree} had one.", stacklevel=2)
 
 

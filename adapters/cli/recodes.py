@@ -13,8 +13,7 @@ import pandas as pd
 from pgm_hlc import LatentTreeModel, Sample, row_log_likelihood
 from pgm_hlc.support.wording import listing
 
-from ..tables.answers import Label, as_label
-from ..tables.codebook import Codebook, Entry
+from ..tables.codebook import Codebook, Entry, labels_by_code, with_entries
 from ..tables.columns import SourceColumn
 from .data import Source
 from .model_columns import codebook_for_model, read_model_columns
@@ -34,8 +33,10 @@ def refuse_second_recode(args: Namespace, source: Source, model: LatentTreeModel
     """Raise if DATA seems to be the result of the model's recodes, and not their input."""
     cells = source.cells
     unstated = [name for name in find_recoded(model) if name in cells.texts and not source.codebook[name].labels]
-    remembered = remembered_codebook(model)
-    columns = [SourceColumn.read(cells, remembered | source.codebook, name) for name in unstated]
+    if not unstated:
+        return
+    codebook = remembered_codebook(model) | source.codebook
+    columns = [SourceColumn.read(cells, codebook, name) for name in unstated]
     doubtful = list(filter(_may_be_recoded, columns))
     if doubtful and (any(map(_has_unlisted_label, doubtful)) or _fits_better_as_labels(model, source, doubtful)):
         raise ValueError(
@@ -45,24 +46,20 @@ def refuse_second_recode(args: Namespace, source: Source, model: LatentTreeModel
         )
 
 
-def _labels_by_code(entry: Entry) -> dict[Label, Label]:
-    return {as_label(code): as_label(label) for code, label in entry.labels.items()}
-
-
 def _changes_twice(entry: Entry) -> bool:
-    labels = _labels_by_code(entry)
+    labels = labels_by_code(entry)
     return any(labels.get(label, label) != label for label in labels.values())
 
 
 def _may_be_recoded(column: SourceColumn) -> bool:
     """Return whether the recode would change some cells, and each of those could be its result."""
     changed = {code for code, label in zip(column.codes, column.given, strict=True) if label not in (code, None)}
-    return bool(changed) and changed <= set(_labels_by_code(column.entry).values())
+    return bool(changed) and changed <= set(labels_by_code(column.entry).values())
 
 
 def _has_unlisted_label(column: SourceColumn) -> bool:
     """Return whether some cell is one of the recode's results, and none of the codes that it lists."""
-    labels = _labels_by_code(column.entry)
+    labels = labels_by_code(column.entry)
     return not (set(labels.values()) - labels.keys()).isdisjoint(column.codes)
 
 
@@ -81,8 +78,7 @@ def _fits_better_as_labels(model: LatentTreeModel, source: Source, columns: Sequ
 
 
 def _unlabelled(codebook: Codebook, names: Collection[str]) -> Codebook:
-    entries = {name: replace(codebook.entries[name], labels={}) for name in names}
-    return Codebook(codebook.layout, {**codebook.entries, **entries})
+    return with_entries(codebook, {name: replace(codebook.entries[name], labels={}) for name in names})
 
 
 def _log_likelihood(model: LatentTreeModel, source: Source, remembered: Codebook, codebook: Codebook) -> float:
@@ -94,6 +90,6 @@ def _log_likelihood(model: LatentTreeModel, source: Source, remembered: Codebook
 
 def _log_chance_of_codes(column: SourceColumn) -> float:
     """Return the log-probability of the cells given their labels, if merged codes are equally likely."""
-    n_codes = Counter(_labels_by_code(column.entry).values())
+    n_codes = Counter(labels_by_code(column.entry).values())
     answers = zip(column.given, column.sizes, strict=True)
     return -sum(size * math.log(n_codes[answer]) for answer, size in answers if answer in n_codes)

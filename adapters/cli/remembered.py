@@ -14,7 +14,7 @@ from pgm_hlc.model.second_steps import is_in_the_model
 
 from ..tables.answers import Label, meaning
 from ..tables.cells import TableCells
-from ..tables.codebook import Codebook, Entry, Layout
+from ..tables.codebook import Codebook, Entry, Layout, with_entries
 from ..tables.columns import gap_codes
 from ..tables.evidence import codebook_of
 from ..tables.reading import FILE_LABELS, as_codebook
@@ -51,7 +51,7 @@ def _with_relabelling(cells: TableCells, codebook: Codebook, stated: Codebook, m
         if first and (kept.get(FILE_LABELS) == own or _recodes(first, own)):
             entry = codebook.entries[name]
             relabelled[name] = replace(entry, labels={**first, **stated[name].labels}, missing=gap_codes(entry))
-    return Codebook(codebook.layout, {**codebook.entries, **relabelled})
+    return with_entries(codebook, relabelled)
 
 
 def _recodes(first: Mapping[str, Label], own: Mapping[str, Label]) -> bool:

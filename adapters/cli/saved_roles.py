@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from pgm_hlc import LatentTreeModel
 
-from ..tables.codebook import Codebook, Role
+from ..tables.codebook import Codebook, Role, with_entries
 from .choices import expand, with_options
 from .data import Source
 from .remembered import heading_or_none
@@ -82,7 +82,7 @@ def without_roles(codebook: Codebook, flags: Collection[str]) -> Codebook:
         for name, entry in codebook.entries.items()
         if entry.role in FLAG_OF_ROLE and FLAG_OF_ROLE[entry.role] in flags
     }
-    return Codebook(codebook.layout, {**codebook.entries, **unwanted})
+    return with_entries(codebook, unwanted)
 
 
 def warn_of_lacking(args: Namespace, lacking: RoleColumns, roles: Collection[Role] = DESIGN) -> None:

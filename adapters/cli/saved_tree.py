@@ -25,7 +25,7 @@ from ..model_files.formats import is_model_file
 from ..model_files.trees import read_tree
 from ..tables.answers import meaning
 from ..tables.cells import TableCells
-from ..tables.codebook import Codebook, Entry
+from ..tables.codebook import Codebook, Entry, with_entries
 from ..tables.columns import SourceColumn
 from ..tables.roles import Roles
 from .choices import expand, with_options
@@ -170,12 +170,11 @@ def _warn_of_another_design(args: Namespace, source: Source, tree: LatentTreeMod
 
 def _less_what_is_unwanted(codebook: Codebook, without: Collection[str]) -> Codebook:
     """Return the codebook less the roles and the families that `--without` names."""
-    entries = dict(without_roles(codebook, without).entries)
-    if "family" in without:
-        entries |= {
-            name: replace(entry, family=None) for name, entry in entries.items() if entry.role in (None, "item")
-        }
-    return Codebook(codebook.layout, entries)
+    codebook = without_roles(codebook, without)
+    if "family" not in without:
+        return codebook
+    items = {name: entry for name, entry in codebook.entries.items() if entry.role in (None, "item")}
+    return with_entries(codebook, {name: replace(entry, family=None) for name, entry in items.items()})
 
 
 def _with_saved_entries(cells: TableCells, codebook: Codebook, tree: LatentTreeModel) -> Codebook:

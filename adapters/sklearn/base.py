@@ -21,7 +21,7 @@ from pgm_hlc.core.builder import find_states
 from pgm_hlc.core.declarations import NOTHING_DECLARED, FamilyChoice, read_declarations
 from pgm_hlc.core.entries import ORDERED
 from pgm_hlc.core.pgmpy_io import read_fit
-from pgm_hlc.core.provenance import read_provenances
+from pgm_hlc.core.provenance import read_fixed_nodes
 from pgm_hlc.data.dtypes import standard_frame, unmask
 from pgm_hlc.data.frames import check_frame
 from pgm_hlc.data.sample import LocalData, as_sample
@@ -119,7 +119,7 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
             choice = {name: family for name, family in choice.items() if name not in empty}
         if isinstance(self.tree, nx.DiGraph):
             given = LatentTreeModel.from_network(self.tree)
-            if fixed := [node for node, each in read_provenances(self.tree).items() if each.is_fixed]:
+            if fixed := read_fixed_nodes(self.tree):
                 warn(f"This fit estimates {listing(fixed)}, which the tree holds fixed.", SpecificationWarning)
             columns = [node for node in given if node not in given.latents and node not in empty]
             check_frame(sample.frame, columns)

@@ -292,6 +292,15 @@ class Codebook:
         return Codebook(other.layout.over(self.layout), entries)
 
 
+def with_entries(codebook: Codebook, entries: Mapping[str, Entry]) -> Codebook:
+    """Return the codebook with these entries in place of its own, where `|` would merge the two."""
+    return Codebook(codebook.layout, {**codebook.entries, **entries})
+
+
+def labels_by_code(entry: Entry) -> dict[Label, Label]:
+    return {as_label(code): as_label(label) for code, label in entry.labels.items()}
+
+
 def with_guesses(codebook: Codebook, guesses: Sequence[SettingGuess]) -> Codebook:
     layout = codebook.layout
     entries = dict(codebook.entries)

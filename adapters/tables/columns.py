@@ -18,7 +18,7 @@ from pgm_hlc.support.wording import listing
 
 from .answers import GAPS, Label, as_label, by_meaning, in_sorted_order, meaning, parse_label
 from .cells import Places, TableCells, categorical
-from .codebook import Codebook, Entry
+from .codebook import Codebook, Entry, labels_by_code
 from .decimal_marks import with_decimal_points, without_spaced_thousands
 from .spelling import tidy
 
@@ -190,7 +190,7 @@ class SourceColumn:
 
     def order(self) -> list[Label]:
         """That of the entry, or else that of its labels if they are numbers, or of the numbers behind them, or none."""
-        labels = {as_label(code): as_label(label) for code, label in self.entry.labels.items()}
+        labels = labels_by_code(self.entry)
         if self.entry.order:
             stated = list(map(as_label, self.entry.order))
             # A recode's numbers may be both. They are its answers, unless some of them can only be a code.

@@ -22,7 +22,7 @@ from ..core.pgmpy_io import (
     read_latent_cardinalities,
     read_parents,
 )
-from ..core.provenance import read_provenances, read_record
+from ..core.provenance import read_fixed_nodes, read_provenances, read_record
 from ..core.record import reconcile
 from ..core.schema import Schema
 from ..data.rows import Rows
@@ -222,11 +222,10 @@ def spell_problem(model: DAG, rows: Rows) -> str:
             return f"{{{', '.join(sorted(map(spell, value)))}}}"
         return f"({', '.join(map(spell, value))})" if isinstance(value, tuple) else repr(value)
 
-    provenances = read_provenances(model)
-    fixed = frozenset(node for node, each in provenances.items() if each.is_fixed)
+    fixed = frozenset(read_fixed_nodes(model))
     priors = frozenset(
         (node, float(np.sum(each.prior.amount)), each.prior.is_total)
-        for node, each in provenances.items()
+        for node, each in read_provenances(model).items()
         if each.prior is not None and np.any(each.prior.amount)
     )
     declared = read_declarations(model)

@@ -65,6 +65,11 @@ def read_provenances(network: DAG) -> dict[Hashable, Provenance]:
     return {cpd.variable: cpd.provenance for cpd in cpds if hasattr(cpd, "provenance") and cpd.variable in network}
 
 
+def read_fixed_nodes(network: DAG) -> list[Hashable]:
+    """The nodes whose tables the last fit held fixed."""
+    return [node for node, each in read_provenances(network).items() if each.is_fixed]
+
+
 def read_record(network: DAG) -> FitRecord | None:
     """The record of the fit that gave the network all its tables, if one did."""
     records = [provenance.record for provenance in read_provenances(network).values()]

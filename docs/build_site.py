@@ -45,7 +45,8 @@ def link_to_docstrings(section: re.Match[str]) -> str:
 def build() -> bool:
     """Return whether there was neither an error nor a warning."""
     shutil.rmtree(STAGE, ignore_errors=True)
-    shutil.copytree(ROOT / "adapters", STAGE / "pgm_hlc_adapters")  # Griffe finds a package by its folder's name.
+    # Griffe finds a package by its folder's name. Bytecode stays behind, since running tests may be writing it.
+    shutil.copytree(ROOT / "adapters", STAGE / "pgm_hlc_adapters", ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copytree(ROOT / "docs/images", STAGE / "pages/images")
     for name, text in site_pages().items():
         (STAGE / "pages" / name).write_text(text, "utf-8")

@@ -117,13 +117,23 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     keywords = read_keywords(args, dataset, formulas, saved, of_rows)
     waves = [latent for wave in args.wave for latent in wave] or saved.waves
     if args.same_transitions:
-        if len(waves) < 2:
-            raise ValueError("--same-transitions is about waves. Name the tree's latents in order with --wave.")
+        _require_chain(LatentTreeModel(bare, waves=waves))
         keywords["tied"] = [*keywords.get("tied", ()), *([waves[1:]] if len(waves) > 2 else [])]
     model = LatentTreeModel(bare, waves=waves, **keywords)
     _refuse_numbers_for_categories(args, source.stated, model)
     warn_of_untied_waves(saved, model.declarations)
     return model, dataset
+
+
+def _require_chain(model: LatentTreeModel) -> None:
+    declared = model.declarations
+    if len(declared.waves) < 2:
+        raise ValueError("--same-transitions is about waves. Name the tree's latents in order with --wave.")
+    if not declared.is_chain({child: parent for parent, child in model.edges}):
+        raise ValueError(
+            f"--same-transitions needs an edge from each wave to the next, which {listing(declared.waves)} do not "
+            "have. Give such a tree, or use --classes and give each wave's columns with --wave."
+        )
 
 
 def _has_other_covariates(codebook: Codebook, tree: LatentTreeModel) -> bool:

@@ -182,9 +182,14 @@ class Analyses:
         return analysis.bivariate_residuals(self.model, self.results)
 
     @cached_property
+    def chain(self) -> tuple[Hashable, ...]:
+        """The waves, if the model has transitions between them."""
+        declared = self.results.schema.declarations
+        return declared.waves if declared.is_chain(self.results.fit.parents) else ()
+
+    @cached_property
     def transitions(self) -> pd.DataFrame | None:
-        waves = self.results.schema.declarations.waves
-        if not any(self.results.fit.parents[wave] in waves for wave in waves):
+        if not self.chain:
             return None
         return analysis.transitions(self.model, self.results if self.has_intervals else None)
 

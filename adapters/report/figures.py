@@ -36,7 +36,7 @@ def draw_class_counts(analyses: Analyses) -> Iterator[Image]:
 
 def draw_tree(analyses: Analyses) -> Iterator[Image]:
     """A wide tree gets an overview, and then a figure for each branch."""
-    if len(analyses.latents) < 2 or len(analyses.results.schema.declarations.waves) == len(analyses.latents):
+    if len(analyses.latents) < 2 or len(analyses.chain) == len(analyses.latents):
         return
     branches = plots.list_branches(analyses.model)
     if len(branches) == 1:
@@ -60,11 +60,8 @@ def draw_profiles(analyses: Analyses, latent: Hashable) -> Iterator[Image]:
 
 
 def draw_transitions(analyses: Analyses) -> Iterator[Image]:
-    schema = analyses.results.schema
-    parents = analyses.results.fit.parents
-    waves = schema.declarations.waves
-    is_chain = len(waves) > 1 and tuple(parents[wave] for wave in waves[1:]) == waves[:-1]
-    if is_chain and all(len(schema.states[wave]) <= _MOST_CLASSES for wave in waves):
+    states = analyses.results.schema.states
+    if analyses.chain and all(len(states[wave]) <= _MOST_CLASSES for wave in analyses.chain):
         yield _image(plots.plot_transitions(analyses.model), "The moves between classes from wave to wave")
 
 

@@ -99,7 +99,7 @@ def _describe_model(assumed: Assumptions) -> Iterator[str]:
     of_rows = latents[declared.nested_in is not None :]
     cards = [len(schema.states[node]) for node in of_rows] or [0]
     classes = _classes(cards[0]) if min(cards) == max(cards) else f"{min(cards)} to {max(cards)} classes"
-    if len(declared.waves) == len(cards) > 1:
+    if declared.is_chain(schema.parents) and len(declared.waves) == len(cards):
         kind = f"latent transition model (Collins and Lanza 2010) with {classes} in each of {len(cards)} waves"
     elif len(of_rows) != 1:
         kind = f"latent tree model (Zhang 2004) with {counted(len(of_rows), 'latent variable')}"
@@ -177,7 +177,7 @@ def _describe_groups(assumed: Assumptions) -> str:
         return f"Class sizes were the same in {groups}, {profiles}."
     if len(latents) < len(schema.latents):
         sizes = f"The class probabilities of {in_words(latents)}"
-    elif schema.declarations.waves:
+    elif schema.declarations.is_chain(schema.parents):
         sizes = "Class sizes and transitions"
     else:
         sizes = "Class sizes" + " and the links between latent variables" * (len(latents) > 1)

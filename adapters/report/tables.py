@@ -155,7 +155,7 @@ def _profiles(analyses: Analyses) -> Table:
     rows: list[tuple[Any, ...]] = []
     for node, group, state, answer, kind, *values in found.itertuples(index=False):
         latent = parents.get(node)
-        if latent in schema.latents and not {node, latent} <= set(declared.waves):
+        if latent in schema.latents and not {node, latent} <= set(analyses.chain):
             described = _describe_quantity(analyses, node, answer, kind, values)
             if kind == "mean" and (node, group) in analyses.deviations:
                 deviation = analyses.deviations[node, group][list(schema.states[latent]).index(state)]
@@ -169,8 +169,11 @@ def _profiles(analyses: Analyses) -> Table:
     contents = ["the probability of each answer"] * (len(declared.numeric) < len(schema.columns))
     contents += ["the mean and SD of each number"] * bool(declared.numeric)
     note = f"In each class, {in_words(contents)}. "
-    if any(parents[node] is not None and node not in declared.waves for node in analyses.assumptions.regressed):
-        note += "Probabilities that depend on covariates are those at the covariates' means, without any wild values. "
+    if any(parents[node] is not None and node not in analyses.chain[1:] for node in analyses.assumptions.regressed):
+        note += (
+            "Probabilities that depend on covariates are those at the covariates' means, without any wild values. "
+            "The figures average them over the rows instead. "
+        )
     note += _intervals(analyses) + "An estimate on its boundary, or a fixed one, has none." * analyses.has_intervals
     wordings = [None if (wording := wording_of(model, node)) == str(node) else wording for node in keys["node"]]
     columns = [
@@ -307,7 +310,7 @@ def _invariance(analyses: Analyses) -> Table | None:
     ]
     meanings = "; ".join(f"{name}, {_FREED[name]}" for name in fits.index)
     if "pooled" in fits.index and len(analyses.latents) > 1:
-        links = "transitions" if analyses.results.schema.declarations.waves else "links between latents"
+        links = "transitions" if analyses.chain else "links between latents"
         meanings = meanings.replace("class sizes", f"class sizes and {links}")
     note = f"Each model is tested against the one above. What differs across {analyses.invariance_across}: {meanings}."
     return Table(note + _about_scaling(analyses), columns)

@@ -178,6 +178,7 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
         if isinstance(X, Sample):
             declared = read_declarations(self.tree) if isinstance(self.tree, nx.DiGraph) else NOTHING_DECLARED
             kept = {*X.columns, *declared.given_among(X.frame.columns)}  # A stratum may also be the group.
+            kept.update(() if reset else self._columns)  # The fit may have had the weights' column among its own.
             X = X.frame[[name for name in X.frame.columns if name in kept]]
         elif not reset and isinstance(X, pd.DataFrame) and len(self._design_columns):
             X = X.drop(columns=self._design_columns, errors="ignore")

@@ -20,6 +20,7 @@ from ..inference.paths import most_probable_classes
 from ..model.evidence import Evidence, read_fit_for
 from ..support.arguments import Seed
 from ..support.arrays import MISSING, Floats
+from ..support.wording import listing
 from .results import AnalysisData, Method, Results, read_described, read_results, working
 from .wald import read_confidence
 
@@ -45,7 +46,7 @@ def transitions(
     Parameters
     ----------
     model
-        A fitted latent transition model. In another tree, every edge between two latents counts as a step.
+        A fitted latent transition model. In a tree without `waves`, every edge between two latents counts as a step.
     data, sample_weight, weight_type
         Those of the fit, for errors and intervals.
     method, confidence, n_replicates, seed, n_jobs, show_progress
@@ -68,6 +69,12 @@ def transitions(
     results = None if data is None else read_results(model, data, sample_weight, weight_type)
     fit = read_described(model, None, sample_weight, weight_type) if results is None else results.fit
     population = PopulationView(fit)
+    declared = fit.schema.declarations
+    if declared.waves and not declared.is_chain(fit.parents):
+        raise ValueError(
+            f"Transitions need an edge from each wave to the next, which {listing(declared.waves)} do not have. "
+            "Fit a tree with those edges, or LatentTreeModel.latent_transition."
+        )
     waves = _find_waves(fit)
     later = [population.schema.number[wave] for wave in waves if fit.parents[wave] in waves]
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import networkx as nx
@@ -137,6 +138,10 @@ class Declarations:
     def varying_together(self) -> NodeSets:
         """The sets of nodes that ties or dependence join, so that all or none of them vary by group."""
         return join_sets((*self.tied, *self.dependent, *self.joint))
+
+    def is_chain(self, parents: Mapping[Hashable, Hashable | None]) -> bool:
+        """Return whether there are waves, and an edge leads from each to the next. Only then are there transitions."""
+        return len(self.waves) > 1 and all(parents.get(after) == before for before, after in pairwise(self.waves))
 
     def family_of(self, node: Hashable) -> Family:
         return self.families.get(node, _CATEGORICAL)

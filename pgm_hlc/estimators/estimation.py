@@ -236,7 +236,8 @@ def _check_start(
     if unkept := [node for node in changed if node in held]:
         raise ValueError(
             f"{listing(unkept)} cannot be fixed: the distribution given is for other answers, groups, covariates or "
-            "constraints than the node has here. Leave it out of fixed, and it is only a start."
+            "constraints than the node has here, or differs from that of a node tied to it. Leave it out of fixed, "
+            "and it is only a start."
         )
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from ast import literal_eval
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from functools import wraps
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 import networkx as nx
@@ -118,6 +118,24 @@ def add_graph(model: DAG, graph: nx.DiGraph[Any]) -> None:
     model.add_nodes_from((node, deepcopy(dict(attributes))) for node, attributes in graph.nodes.items())
     # pgmpy's own method searches the graph for a cycle at every edge.
     nx.DiGraph.add_edges_from(model, graph.edges(data=True), weight=None)
+
+
+def point_forward(model: DAG, waves: Sequence[Hashable], has_upper: bool) -> None:
+    """Make the first wave the root, or the upper latent's child, if some edges of a chain lead back in time.
+
+    A search roots its tree at the centre, since the data cannot tell the direction of an edge.
+    """
+    is_backward = [model.has_edge(after, before) for before, after in pairwise(waves)]
+    is_forward = [model.has_edge(before, after) for before, after in pairwise(waves)]
+    if not any(is_backward) or sum(is_backward) + sum(is_forward) < len(waves) - 1:
+        return
+    path = [waves[0], *(parent for parent, _, _ in nx.edge_dfs(model, waves[0], orientation="reverse"))]
+    if has_upper and path[-1] not in waves:
+        upper = path.pop()
+        model.remove_edge(upper, path[-1])
+        model.add_edge(upper, waves[0])
+    model.remove_edges_from((parent, child) for child, parent in pairwise(path))
+    model.add_edges_from(pairwise(path))
 
 
 def note_latent_cards(model: DAG, cpds: Iterable[Any]) -> None:

@@ -91,7 +91,8 @@ class LatentTreeModel(DependenceGraph):
         A column of the data that puts the rows into clusters. The root then has one class for a whole cluster.
         Another model whose root has columns, was learned or has named classes gets a new root for that, "Upper".
     waves
-        Latents that measure the same classes in turn, and so number them alike.
+        Latents that measure the same classes in turn, and so number them alike. If edges join them into a chain, the
+        tree is rooted so that those lead from each wave to the next.
 
     Examples
     --------
@@ -150,6 +151,9 @@ class LatentTreeModel(DependenceGraph):
             nested_in=nested_in,
             waves=waves,
         )
+        if waves is not INHERITED:
+            keywords["waves"] = declare(self, self.latents, waves=waves).waves
+            graphs.point_forward(self, keywords["waves"], has_upper=keywords.get("nested_in") is not None)
         declarations = declare(self, self.latents, **keywords)
         if tied is not None:
             inheritance.warn_of_untied_waves(self.declarations, declarations)
@@ -446,7 +450,7 @@ class LatentTreeModel(DependenceGraph):
         Parameters
         ----------
         order
-            All classes, in their new order. Names move with their classes, and unnamed ones are numbered anew from 0.
+            All classes, in their new order. Names move with their classes, and if none has one they are numbered anew.
         latent
             As for `rename_classes`.
 

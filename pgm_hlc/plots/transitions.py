@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -46,9 +45,10 @@ def plot_transitions(model: DAG, *, group: Any = None, ax: Axes | None = None) -
         A line's width is its probability. Lines below 5% have no label, and those below 0.5% are left out.
     """
     population = PopulationView.of(model, group)
-    waves = [population.schema.number[name] for name in population.fit.schema.declarations.waves]
-    if len(waves) < 2 or any(population.tree.parent[after] != before for before, after in pairwise(waves)):
+    declared = population.fit.schema.declarations
+    if not declared.is_chain(population.fit.parents):
         raise ValueError("The model has no waves that follow one another. Build it with latent_transition.")
+    waves = [population.schema.number[name] for name in declared.waves]
     n_classes = int(population.tree.card[waves].max())
     check_limit("A transition diagram", n_classes, "classes", MOST_CLASSES, "Read analysis.transitions instead.")
     names = [[shorten(name, 24) for name in population.states(wave)] for wave in waves]

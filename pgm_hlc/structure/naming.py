@@ -77,9 +77,9 @@ def _read_groups(groups: Sequence[Collection[Hashable]] | None, columns: list[Ha
     for group in groups or ():
         if isinstance(group, str) or not isinstance(group, Collection):
             raise ValueError(f"groups must be a list of lists of columns, but it holds {group!r}.")
-        check_nodes(number, group, "groups")
+        check_nodes(number, group, option("groups"))
         if twice := [column for column in group if number[column] in group_of]:
-            raise ValueError(f"groups names {listing(twice)} more than once. Join the groups that overlap.")
+            raise ValueError(f"{option('groups')} names {listing(twice)} more than once. Join the sets that overlap.")
         members = tuple(sorted({number[column] for column in group}))
         group_of |= dict.fromkeys(members, members)
     return [group_of.get(place, (place,)) for place in range(len(columns))]

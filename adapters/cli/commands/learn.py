@@ -15,7 +15,7 @@ from pgm_hlc.support.wording import counted
 
 from ...model_files.trees import with_labels_of
 from ...report.text import describe_fit, describe_sample
-from ..choices import with_options
+from ..choices import matching, with_options
 from ..data import ChosenData, choose, open_source, read_dataset
 from ..declared_model import fit_model
 from ..keywords import read_families
@@ -47,7 +47,7 @@ def run(args: Namespace) -> None:
         criterion=args.criterion,
         max_states=args.max_states,
         start=start,
-        groups=args.siblings,
+        groups=[matching(dataset.items, columns) for columns in args.siblings],
         columns=dataset.items,
         time_limit=args.time_limit,
         n_jobs=args.jobs,

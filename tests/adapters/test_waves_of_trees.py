@@ -1,0 +1,99 @@
+"""Waves that are declared on a tree whose edges were not made for them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pgm_hlc import LatentTreeModel, Sample, analysis, log_likelihood
+from pgm_hlc_adapters import LatentTreeClustering
+from pgm_hlc_adapters.report import Report, methods_paragraph
+
+WAVES = ["A", "B", "C"]
+COLUMNS = {wave: [f"{question}_{wave}" for question in "uvw"] for wave in WAVES}
+LEAVES = [(wave, name) for wave, names in COLUMNS.items() for name in names]
+FORWARD = [("A", "B"), ("B", "C")]
+CENTRED = [("B", "A"), ("B", "C")]
+BACKWARD = [("C", "B"), ("B", "A")]
+NO_CHAINS = [[("A", "B"), ("A", "C")], [("Top", wave) for wave in WAVES]]
+
+pytestmark = pytest.mark.filterwarnings("ignore::pgm_hlc.UnreplicatedWarning")
+
+
+def panel(n_rows=600):
+    """People start more often than they stop, so a transition table differs from its reverse."""
+    rng = np.random.default_rng(0)
+    school = np.arange(n_rows) % 30
+    has_started = rng.random(n_rows) < np.where(school % 2, 0.4, 0.1)
+    columns = {}
+    for names in COLUMNS.values():
+        columns |= {name: rng.binomial(1, 0.1 + 0.8 * has_started) for name in names}
+        has_started = rng.random(n_rows) < np.where(has_started, 0.9, 0.3)
+    return pd.DataFrame(columns).assign(x=rng.normal(size=n_rows).round(2), school=school)
+
+
+DATA = panel()
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    DATA.to_csv("t.csv", index=False)
+
+
+@pytest.mark.parametrize("links", [CENTRED, BACKWARD])
+@pytest.mark.parametrize("keywords", [{}, {"covariates": "x"}, {"tied": [("B", "C")]}, {"nested_in": "school"}])
+def test_the_edges_of_a_chain_lead_forward(links, keywords):
+    found = LatentTreeModel(LatentTreeModel(links + LEAVES), waves=iter(WAVES), **keywords)
+    assert found == LatentTreeModel(LatentTreeModel(FORWARD + LEAVES), waves=WAVES, **keywords)
+
+
+def test_a_latent_above_the_chain_then_hangs_from_it():
+    others = [("Top", "p"), ("Top", "q")]
+    model = LatentTreeModel([("Top", "B"), *others, *CENTRED, *LEAVES], waves=WAVES)
+    assert set(model.edges) == {("B", "Top"), *others, *FORWARD, *LEAVES}
+
+
+def test_named_classes_keep_their_answers_and_move_forward():
+    tree = LatentTreeModel(CENTRED + LEAVES).fit(DATA)
+    for wave, (first, *_) in COLUMNS.items():
+        yes = tree.get_cpds(first).values[1].argmax()
+        tree = tree.rename_classes({yes: "yes", 1 - yes: "no"}, wave).reorder_classes(["no", "yes"], wave)
+    chain = LatentTreeModel(tree, waves=WAVES).fit(DATA)
+    assert log_likelihood(chain, DATA) == pytest.approx(log_likelihood(tree, DATA))
+    steps = analysis.transitions(chain).query("to_class == 'yes'")
+    assert steps["from_wave"].tolist() == list("AABB")
+    assert steps["estimate"].tolist() == pytest.approx([0.3, 0.9, 0.3, 0.9], abs=0.07)
+
+
+def test_a_saved_tree_shares_its_steps_forward(run):
+    LatentTreeModel(CENTRED + LEAVES).fit(DATA).save("m.json")
+    run("fit t.csv --tree m.json --wave A --wave B --wave C --same-transitions --effort 0.1 --out n.json")
+    assert LatentTreeModel.load("n.json") == LatentTreeModel(FORWARD + LEAVES, waves=WAVES, tied=[("B", "C")])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("links", NO_CHAINS)
+def test_waves_that_are_no_chain_have_no_transitions(run, links):
+    model = LatentTreeModel(links + LEAVES, waves=WAVES).fit(DATA)
+    with pytest.raises(ValueError, match="an edge from each wave to the next"):
+        analysis.transitions(model)
+    assert "transition" not in methods_paragraph(model)
+    tables = Report(model, DATA, cardinalities=None, intervals=False).tables()
+    assert "Transitions" not in tables
+    assert {"B", "C"} <= set(tables["Profiles"]["Variable"])
+    model.save("m.json")
+    assert "an edge from each wave to the next" in run("fit t.csv --tree m.json --same-transitions", 1).err
+
+
+def test_siblings_take_wildcards(run):
+    run("learn t.csv --columns *_? --siblings u_* --effort 0.05 --out m.json")
+    tree = LatentTreeModel.load("m.json")
+    assert len({parent for parent, child in tree.edges if child.startswith("u_")}) == 1
+
+
+def test_clusters_are_classified_with_counts_from_a_column_of_the_fit():
+    rows = DATA[[*COLUMNS["A"], "school"]].assign(copies=1 + np.arange(len(DATA)) % 3)
+    tree = LatentTreeModel.latent_class(COLUMNS["A"], 2, nested_in="school", upper_classes=2)
+    clustering = LatentTreeClustering(tree=tree, effort=0.1, random_state=0)
+    expected = clustering.fit_transform(rows, sample_weight=rows["copies"].to_numpy())
+    np.testing.assert_allclose(clustering.transform(Sample(rows, "copies", "frequency")), expected)

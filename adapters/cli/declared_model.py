@@ -164,10 +164,11 @@ def _second_step(saved: SavedTree) -> str | None:
 
 
 def _bare_model(args: Namespace, tree: LatentTreeModel, dataset: ChosenData) -> LatentTreeModel:
-    """Return the tree's shape, entries and classes, with its levels and no other declaration."""
+    """Return the tree's shape, entries and classes, with its levels and waves and no other declaration."""
     # As in Python, the root of an edge list is the clusters' latent, whereas a model may get one above its own.
     source = with_labels_of(dataset.sample.frame, tree) if is_model_file(args.tree) else nx.DiGraph(tree)
     keywords: dict[str, Any] = dict.fromkeys(tree.declarations.keywords) | {"nested_in": dataset.roles.nested_in}
+    keywords.pop("waves", None)  # Waves that are declared anew would be numbered anew.
     bare = LatentTreeModel(source, **keywords)
     if not args.upper_classes:
         return bare

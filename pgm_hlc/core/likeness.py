@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from ..families.states import closest_order, reorder_states
 from ..support.arrays import Floats, Ints
-from .questions import match_by_name
+from .questions import pair_by_name
 from .schema import Schema
 
 _LEAST_COMMON_SHARE = 0.2  # of the answers. With less, two items may share only a label such as "refused".
@@ -57,9 +57,11 @@ class Likeness:
 
     def _corresponding(self, latent: int, model: int) -> list[tuple[Indicator, Indicator]]:
         own = {each.name: each for each in self._indicators(latent)}
-        others = self._indicators(model)
-        names = match_by_name(list(own), [each.name for each in others])
-        return [(own[name], other) for name, other in zip(names, others, strict=False)]
+        others = {each.name: each for each in self._indicators(model)}
+        by_place = dict(zip(others, own, strict=False))
+        by_name = pair_by_name(list(own), list(others))
+        pairs = by_place if by_name.items() <= by_place.items() else by_name
+        return [(own[name], others[other]) for other, name in pairs.items()]
 
     def _indicators(self, latent: int) -> list[Indicator]:
         """Return its items in their declared order or, if it has none, the latents below it."""

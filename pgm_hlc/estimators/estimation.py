@@ -1,9 +1,9 @@
 """A network, data and `TreeEM`'s arguments, as one job for the engine."""
 
 import sys
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -44,7 +44,7 @@ from ..support.wording import listing
 from ..support.workers import Workers
 from .averaging import with_margins
 from .given import read_fixed, read_init_cpds
-from .meanings import drop_unmatched_names, recall_meanings, warn_of_lost_order
+from .meanings import drop_unmatched_names, find_following_waves, recall_meanings, warn_of_lost_order
 from .priors import read_priors
 from .schemas import KnownCpds, learn_schema
 
@@ -81,6 +81,7 @@ class Estimation:
     initial: Bools  # for each node: whether the first start takes its distribution
     meaningful: Bools  # for each node: whether its distribution says what the classes of a latent mean
     known: Cpds  # those distributions
+    following: Bools  # for each node: whether it is a wave that takes its neighbours' numbering, whatever it had
     has_impossible_rows: bool
     dataset: Dataset
     examples: pd.DataFrame | None  # some of the rows, if the model reads more of them than labels
@@ -119,12 +120,17 @@ class Estimation:
         sizes = {n: class_sizes(specification, marginals, n, shares) for n in np.flatnonzero(is_sorted).tolist()}
         theta = sort_states(specification, theta, sizes)
         theta = match_states(specification, theta, np.flatnonzero(is_matched), self.given, self.meaningful)
-        is_unnamed = is_sorted[specification.first_tied]
-        waves = [self.schema.number[wave] for wave in self.schema.declarations.waves]
-        first_named = next((place for place, wave in enumerate(waves) if not is_unnamed[wave]), 0)
-        backwards = reversed(list(pairwise(waves[: first_named + 1])))
+        is_unnamed = (is_sorted | (is_open & self.following))[specification.first_tied]
         forwards = (pair for pair in self.schema.counterparts if is_unnamed[pair[0]])
-        return align_states(self.schema, theta, [*backwards, *forwards])
+        return align_states(self.schema, theta, [*self._steps_back(is_unnamed), *forwards])
+
+    def _steps_back(self, is_unnamed: Bools) -> Iterator[tuple[int, int]]:
+        """Yield each wave that comes before the first named one with as many classes, and the wave after it."""
+        numbers = [self.schema.number[wave] for wave in self.schema.declarations.waves]
+        for _, run in groupby(numbers, self.specification.tree.card.__getitem__):
+            waves = list(run)
+            first_named = next((place for place, wave in enumerate(waves) if not is_unnamed[wave]), 0)
+            yield from reversed(list(pairwise(waves[: first_named + 1])))
 
     def earlier_profiles(self, latent: Hashable) -> tuple[Floats, Bools]:
         """Return a theta that says what a latent's classes meant, and the nodes that do so in it."""
@@ -197,6 +203,7 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
         initial=_mask(schema, network if em.init_cpds == "uniform" else user_cpds),
         meaningful=_mask(schema, found),
         known=known,
+        following=_mask(schema, find_following_waves(network, schema, user_cpds)),
         has_impossible_rows=has_impossible_rows,
         dataset=dataset,
         examples=frame,

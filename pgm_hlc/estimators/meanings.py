@@ -26,8 +26,7 @@ def recall_meanings(network: DAG, cpds: KnownCpds, schema: Schema, stated: Colle
     """
     below: set[Hashable] = set()
     for node, parent in schema.parents.items():
-        is_kept = node in schema.latents and (schema.has_named_states(node) or network.nodes[node].get(ORDERED))
-        if is_kept or parent in below:
+        if _has_meaning(network, schema, node) or parent in below:
             below.add(node)
     meanings = {
         node: cpd
@@ -43,6 +42,19 @@ def recall_meanings(network: DAG, cpds: KnownCpds, schema: Schema, stated: Colle
         and (are_names(earlier) or network.nodes[latent].get(ORDERED))
     }
     return relabel_cpds(meanings, renamed) if renamed else meanings
+
+
+def find_following_waves(network: DAG, schema: Schema, given: Cpds) -> set[Hashable]:
+    """Return the waves that are numbered like their neighbours: no name, order or `given` table speaks for them."""
+    waves = set(schema.declarations.waves)
+    if not waves:
+        return waves
+    kept = {*states_in(given), *(node for node in schema.latents if _has_meaning(network, schema, node))}
+    return waves - _with_alike(kept, schema.declarations.with_tied_states(_model_parents(schema)))
+
+
+def _has_meaning(network: DAG, schema: Schema, node: Hashable) -> bool:
+    return node in schema.latents and (schema.has_named_states(node) or bool(network.nodes[node].get(ORDERED)))
 
 
 def _in_earlier_places(names: Sequence[Any], earlier: Sequence[Any]) -> list[Any]:

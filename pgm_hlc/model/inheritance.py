@@ -1,6 +1,7 @@
 """What a model takes over from the fitted one that it was built from: the meaning of its classes and its scales."""
 
 from collections.abc import Hashable, Mapping
+from itertools import groupby
 from typing import Any
 
 from pgmpy.base import DAG
@@ -17,6 +18,7 @@ from ..core.pgmpy_io import (
 )
 from ..data.columns import Column, Labels
 from ..data.formula_syntax import parse
+from ..estimators.class_names import are_names
 from ..estimators.schemas import recall_levels, recall_scales
 from ..support.alerts import SpecificationWarning, warn
 from ..support.options import option
@@ -41,7 +43,20 @@ def inherit(model: DAG, source: Any) -> dict[Hashable, Cpd]:
     for latent, card in cards.items():
         if latent in cpds and len(read_states(cpds[latent])[latent]) != card:
             model.nodes[latent].pop(ORDERED, None)
+    if read_declarations(model).waves != read_declarations(source).waves:
+        _keep_one_order(model, cards, cpds)
     return {node: cpd.copy() for node, cpd in cpds.items()}
+
+
+def _keep_one_order(model: DAG, cards: Mapping[Hashable, int], cpds: Mapping[Hashable, Cpd]) -> None:
+    """Let new waves that have no names follow one that has, or else the first with an order. Each had its own."""
+    for card, run in groupby(read_declarations(model).waves, cards.__getitem__):
+        waves = list(run)
+        earlier = {wave: list(read_states(cpds[wave])[wave]) for wave in waves if wave in cpds}
+        named = [wave for wave, classes in earlier.items() if len(classes) == card and are_names(classes)]
+        ordered = [wave for wave in waves if model.nodes[wave].get(ORDERED)]
+        for wave in set(ordered).difference(named or ordered[:1]):
+            del model.nodes[wave][ORDERED]
 
 
 def add_level(model: DAG) -> None:

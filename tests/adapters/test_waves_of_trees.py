@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from pgm_hlc import LatentTreeModel, Sample, analysis, log_likelihood
+from pgm_hlc.core.questions import pair_by_name
 from pgm_hlc_adapters import LatentTreeClustering
 from pgm_hlc_adapters.report import Report, methods_paragraph
 
@@ -63,6 +64,66 @@ def test_named_classes_keep_their_answers_and_move_forward():
     steps = analysis.transitions(chain).query("to_class == 'yes'")
     assert steps["from_wave"].tolist() == list("AABB")
     assert steps["estimate"].tolist() == pytest.approx([0.3, 0.9, 0.3, 0.9], abs=0.07)
+
+
+def yes_classes(model):
+    """The place of the class that says yes, in each wave."""
+    return [model.get_cpds(f"w_{wave}").values[1].argmax() for wave in WAVES]
+
+
+def tree_with_yes_at(places):
+    tree = LatentTreeModel(CENTRED + LEAVES).fit(DATA)
+    for wave, found in zip(WAVES, yes_classes(tree), strict=True):
+        if wave in places:
+            tree = tree.reorder_classes([0, 1] if found == places[wave] else [1, 0], wave)
+    return tree
+
+
+@pytest.mark.parametrize("keywords", [{}, {"group": "half", "varying": [name for _, name in LEAVES]}])
+@pytest.mark.parametrize(
+    ("places", "expected"), [({"A": 1, "B": 0, "C": 1}, 1), ({"A": 0}, 0), ({"B": 0}, 0), ({"B": 1}, 1), ({"C": 1}, 1)]
+)
+def test_new_waves_are_numbered_like_the_first_with_an_order(places, expected, keywords):
+    model = LatentTreeModel(tree_with_yes_at(places), waves=WAVES, **keywords).fit(DATA.assign(half=DATA["x"] > 0))
+    for wave, names in COLUMNS.items():
+        for group in [True, False] if keywords else [None]:
+            profiles = analysis.class_profiles(model, latent=wave, group=group)
+            assert profiles.loc[names[0], 1].to_numpy().argmax() == expected
+
+
+@pytest.mark.parametrize("named", WAVES)
+def test_new_waves_are_numbered_like_one_with_names(named):
+    places = dict.fromkeys(WAVES, 0) | {named: 1}
+    tree = tree_with_yes_at(places).rename_classes(["no", "yes"], named)
+    assert yes_classes(LatentTreeModel(tree, waves=WAVES).fit(DATA)) == [1, 1, 1]
+
+
+def test_an_order_that_was_chosen_for_waves_survives_a_refit(run):
+    tree = tree_with_yes_at({"A": 1}).rename_classes(["no", "yes"], "A")
+    LatentTreeModel(tree, waves=WAVES).fit(DATA).reorder_classes([1, 0], "B").save("m.json")
+    run("fit t.csv --tree m.json --effort 0.1 --out n.json")
+    assert yes_classes(LatentTreeModel.load("n.json")) == [1, 0, 0]
+
+
+@pytest.mark.parametrize("absent", [["u_B"], ["u_A"], ["u_B", "u_C"]])
+def test_a_wave_that_lacks_a_question_is_compared_on_the_others(absent):
+    rows = DATA.assign(**{f"v_{wave}": 1 - DATA[f"v_{wave}"] for wave in WAVES})
+    edges = FORWARD + [edge for edge in LEAVES if edge[1] not in absent]
+    assert len(set(yes_classes(LatentTreeModel(edges, waves=WAVES).fit(rows)))) == 1
+
+
+@pytest.mark.parametrize(
+    ("wave", "first", "expected"),
+    [
+        ("q2_2 q3_2", "q1_1 q2_1 q3_1", {"q2_1": "q2_2", "q3_1": "q3_2"}),
+        ("t2_b t2_c t2_d", "t1_a t1_b t1_c", {"t1_b": "t2_b", "t1_c": "t2_c"}),
+        ("vb ub", "ua va", {"ua": "ub", "va": "vb"}),
+        ("b_Q3 b_Q4 b_Q5", "a_Q1 a_Q2 a_Q3", {}),
+        ("v21 v22 v23 v24", "v13 v14 v15 v16", {}),
+    ],
+)
+def test_names_pair_only_the_questions_that_they_show(wave, first, expected):
+    assert pair_by_name(wave.split(), first.split()) == expected
 
 
 def test_a_saved_tree_shares_its_steps_forward(run):

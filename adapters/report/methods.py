@@ -146,8 +146,12 @@ def _describe_constraints(assumed: Assumptions) -> Iterator[str]:
     for is_by_class, kind in ((False, "is the same in all classes"), (True, "differs by class")):
         if sets := [each for own in assumed.dependences if own.is_by_class == is_by_class for each in own.sets]:
             yield f"Local dependence that {kind} was allowed between {_sets(sets)}."
-    if assumed.ties:
-        yield f"Parameters were held equal across {_sets(assumed.ties)}."
+    declared = schema.declarations
+    later_waves = set(declared.waves[1:]) if declared.is_chain(schema.parents) else set()
+    if steps := [tie for tie in assumed.ties if later_waves.issuperset(tie)]:
+        yield f"Transition probabilities were held equal across the steps into {_sets(steps)}."
+    if others := [tie for tie in assumed.ties if tie not in steps]:
+        yield f"Parameters were held equal across {_sets(others)}."
     if schema.declarations.group is not None:
         yield _describe_groups(assumed)
     regressed = defaultdict(list)

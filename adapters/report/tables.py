@@ -75,9 +75,11 @@ def _fit(analyses: Analyses) -> Table:
     columns = [
         numbers(heading, [found[name]], decimals) for name, (heading, decimals) in shown.items() if name in found
     ]
-    return Table(
-        "Lower criteria are better. SABIC is the BIC adjusted for sample size, and CAIC the consistent AIC.", columns
-    )
+    note = "Lower criteria are better. SABIC is the BIC adjusted for sample size, and CAIC the consistent AIC."
+    if "g2" in found:
+        note += " G-squared compares the model with the saturated one."
+        note += " So does Chi-squared, which is erratic if answers are missing." * ("chi2" in found)
+    return Table(note, columns)
 
 
 def _class_counts(analyses: Analyses) -> Table | None:

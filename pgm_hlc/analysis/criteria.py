@@ -51,7 +51,8 @@ def fit_statistics(
         `log_likelihood`, `n_parameters`, `n`, and the criteria `aic`, `bic`, `sabic` and `caic`, of which lower is
         better. A multilevel model adds `n_clusters`, and `bic_clusters`, `sabic_clusters` and `caic_clusters` with
         that as N. `g2`, `chi2` and `df` compare the model with the saturated one, within each group. They are NaN for
-        numeric columns, covariates, clusters or strata, and for gaps in a table of more than 10,000 cells.
+        numeric columns, covariates, clusters or strata, and for gaps in a table of more than 10,000 cells. With gaps
+        `chi2` is a difference, which is NaN where it would be negative.
 
     Examples
     --------
@@ -105,7 +106,10 @@ def _fit_group(codes: Codes, counts: Floats, logs: Floats, cards: Ints) -> Table
         shares = counts / np.bincount(pattern, counts)[pattern]
         saturated = _fit_saturated(_completions(codes, cards), counts)
         chi2 = float(counts * shares @ (np.exp(-logs) - 1 / saturated))
-    return TableFit(float(2 * counts @ (np.log(saturated) - logs)), max(chi2, 0), _count_estimable(gaps, cards))
+    g2 = float(2 * counts @ (np.log(saturated) - logs))
+    if chi2 < 0:  # The saturated model does not minimise it. That says nothing of the fit, unless the two are the same.
+        chi2 = 0.0 if g2 < 2 * _PRECISION else math.nan
+    return TableFit(g2, chi2, _count_estimable(gaps, cards))
 
 
 def _completions(codes: Codes, cards: Ints) -> sparse.csr_array:

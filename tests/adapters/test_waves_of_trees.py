@@ -130,6 +130,9 @@ def test_a_saved_tree_shares_its_steps_forward(run):
     LatentTreeModel(CENTRED + LEAVES).fit(DATA).save("m.json")
     run("fit t.csv --tree m.json --wave A --wave B --wave C --same-transitions --effort 0.1 --out n.json")
     assert LatentTreeModel.load("n.json") == LatentTreeModel(FORWARD + LEAVES, waves=WAVES, tied=[("B", "C")])
+    assert "Transition probabilities were held equal across the steps into B and C." in methods_paragraph(
+        LatentTreeModel.load("n.json")
+    )
 
 
 @pytest.mark.filterwarnings("ignore")

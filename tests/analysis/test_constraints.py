@@ -149,6 +149,15 @@ def test_g2_with_gaps_is_against_the_saturated_fit():
     )
 
 
+def test_a_chi2_that_gaps_make_negative_is_withheld():
+    """The one row with a gap is too rare for the saturated model, which takes 23 off the 6 of the complete rows."""
+    complete = [(a, b, c) for a, b, c in itertools.product([0, 1], repeat=3) if not a & b]
+    data = pd.DataFrame([*complete * 5, (1, 1, None)], columns=list("abc"))
+    found = fit_statistics(LatentTreeModel.latent_class(list("abc"), 1).fit(data), data)
+    assert found["g2"] == pytest.approx(stats.chi2_contingency([[10, 10], [10, 1]], False, "log-likelihood")[0])
+    assert np.isnan(found["chi2"])
+
+
 def test_columns_that_are_never_answered_together_cost_degrees_of_freedom():
     data = survey()[ITEMS].assign(a=lambda d: d["a"].mask(d["b"].notna()))
     assert fit_statistics(fitted("plain"), data)["df"] == 2 * 26 - 8 - 17

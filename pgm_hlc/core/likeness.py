@@ -45,9 +45,19 @@ class Likeness:
             own, targets = map(np.hstack, zip(*profiles, strict=True))
             return closest_order(targets, own)
         if tree.parent[latent] == model and pairs == self._corresponding(latent, model):
-            joint = tree.edge_joints(self._tables)[latent]  # With no item to compare, as many rows as can be stay.
-            return np.asarray(linear_sum_assignment(joint, maximize=True)[1])
+            return self.staying_order(latent)
         return np.arange(tree.card[latent])
+
+    def staying_order(self, latent: int) -> Ints:
+        """Return the order of a latent's classes in which the most rows stay in the class that its parent has."""
+        joint = self._tree.edge_joints(self._tables)[latent]
+        return np.asarray(linear_sum_assignment(joint, maximize=True)[1])
+
+    def is_by_place(self, latent: int, model: int) -> bool:
+        """Return whether only their order says which of two latents' items correspond."""
+        pairs = self._corresponding(latent, model)
+        is_named = pair_by_name([own.name for own, _ in pairs], [other.name for _, other in pairs])
+        return bool(pairs) and not is_named and pairs == self.unshared(latent, model)
 
     def unshared(self, latent: int, model: int) -> list[tuple[Indicator, Indicator]]:
         """Return the corresponding indicators of two latents that have parameters of their own."""
@@ -58,7 +68,7 @@ class Likeness:
     def _corresponding(self, latent: int, model: int) -> list[tuple[Indicator, Indicator]]:
         own = {each.name: each for each in self._indicators(latent)}
         others = {each.name: each for each in self._indicators(model)}
-        by_place = dict(zip(others, own, strict=False))
+        by_place = dict(zip(others, own, strict=True)) if len(own) == len(others) else {}
         by_name = pair_by_name(list(own), list(others))
         pairs = by_place if by_name.items() <= by_place.items() else by_name
         return [(own[name], others[other]) for other, name in pairs.items()]

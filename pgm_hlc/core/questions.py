@@ -1,12 +1,12 @@
 """Which column of one wave asks the same question as which column of another, by their names."""
 
-import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import product, starmap
 from os.path import commonprefix
 
-_WORD_OR_NUMBER = re.compile(r"[^\W\d_]+|\d+")
+from ..support.wording import listing
 
-Stem = tuple[str, ...]
+ByStem = dict[str, Hashable]
 
 
 def pair_by_name(wave: Sequence[Hashable], first: Sequence[Hashable]) -> dict[Hashable, Hashable]:
@@ -15,17 +15,15 @@ def pair_by_name(wave: Sequence[Hashable], first: Sequence[Hashable]) -> dict[Ha
     >>> pair_by_name(["sport_2", "smoke_2"], ["drink_1", "smoke_1", "sport_1"])
     {'smoke_1': 'smoke_2', 'sport_1': 'sport_2'}
     """
-    own = _by_stem(wave, list)
-    others = _by_stem(first, list)
-    if not own or own.keys() != others.keys():
-        # In some of the questions, a common letter may be part of the stems. So only whole words are cut off.
-        own = _by_stem(wave, _WORD_OR_NUMBER.findall)
-        others = _by_stem(first, _WORD_OR_NUMBER.findall)
-    shared = [stem for stem in others if stem in own]
-    are_numbers = all("".join(stem).isdigit() for stem in shared)
-    if are_numbers and len(shared) < min(len(wave), len(first)):  # Q1 to Q4 may have become Q3 to Q6.
-        return {}
-    return {others[stem]: own[stem] for stem in shared}
+    own = next(_find_stems(wave), {})
+    others = next(_find_stems(first), {})
+    if own.keys() == others.keys():
+        return _pair(own, others)
+    # Some questions have more in common than all do, so the shortest stems of one wave may be too short.
+    all_own = list(_find_stems(wave, keeps_numbers=True))
+    all_others = list(_find_stems(first, keeps_numbers=True))
+    readings = starmap(_pair, [*product(all_own, all_others[:1]), *product(all_own[:1], all_others)])
+    return max(readings, key=len, default={})
 
 
 def match_by_name(wave: Sequence[Hashable], first: Sequence[Hashable]) -> list[Hashable]:
@@ -35,16 +33,34 @@ def match_by_name(wave: Sequence[Hashable], first: Sequence[Hashable]) -> list[H
     ['smoke_2', 'sport_2']
     """
     pairs = pair_by_name(wave, first)
-    paired = set(pairs.values())
-    rest = (name for name in wave if name not in paired)
-    return [pairs[name] if name in pairs else next(rest) for name in first]
+    if len(pairs) == len(first):
+        return [pairs[name] for name in first]
+    if pairs.items() <= dict(zip(first, wave, strict=True)).items():
+        return list(wave)
+    raise ValueError(
+        f"By their names, the waves {listing(first)} and {listing(wave)} share only {listing(pairs)}. Leave out the "
+        "other questions. If those are the same too, list all in one order, with names that show it."
+    )
 
 
-def _by_stem(names: Sequence[Hashable], split: Callable[[str], list[str]]) -> dict[Stem, Hashable]:
-    """Return the names by what is left without the start and the end that they all share, if that tells them apart."""
-    parts = [split(str(name)) for name in names]
-    start = len(commonprefix(parts))  # noqa: RUF071
-    rests = [each[start:][::-1] for each in parts]
-    end = len(commonprefix(rests))  # noqa: RUF071
-    by_stem = {tuple(rest[end:]): name for rest, name in zip(rests, names, strict=True)}
-    return by_stem if len(by_stem) == len(names) else {}
+def _pair(own: ByStem, others: ByStem) -> dict[Hashable, Hashable]:
+    return {name: own[stem] for stem, name in others.items() if stem in own}
+
+
+def _find_stems(names: Sequence[Hashable], keeps_numbers: bool = False) -> Iterator[ByStem]:
+    """Yield the names by their stems, shortest first. Any part of their common start and end may mark the wave."""
+    texts = list(map(str, names))
+    start = len(commonprefix(texts))  # noqa: RUF071
+    end = len(commonprefix([text[::-1] for text in texts]))  # noqa: RUF071
+    shortest = min(map(len, texts), default=0)
+    for before, after in product(range(start, -1, -1), range(end, -1, -1)):
+        cuts = ((text, place) for text in texts for place in (before, len(text) - after))
+        if before + after > shortest or (keeps_numbers and any(_is_within_number(*cut) for cut in cuts)):
+            continue
+        by_stem = {text[before : len(text) - after]: name for text, name in zip(texts, names, strict=True)}
+        if len(by_stem) == len(names):
+            yield by_stem
+
+
+def _is_within_number(text: str, place: int) -> bool:
+    return 0 < place < len(text) and text[place - 1 : place + 1].isdigit()

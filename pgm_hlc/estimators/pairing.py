@@ -59,6 +59,14 @@ def describe_unlike_classes(fit: Fit) -> Iterator[str]:
             f"The classes of {name!r} do not answer like those with the same numbers {where}, although shared "
             "parameters pair them. Compare their profiles before you compare their sizes."
         )
+    for earlier, later in pairwise(schema.declarations.waves):
+        before, wave = schema.number[earlier], schema.number[later]
+        is_step = schema.parents[later] == earlier and schema.states[later] == schema.states[earlier]
+        if is_step and likeness.is_by_place(wave, before) and is_renumbering(likeness.staying_order(wave)):
+            yield (
+                f"Few rows keep their class from {earlier!r} to {later!r}. These waves' questions were paired by their "
+                "order, since their names do not tell. If they are not the same questions, neither are the classes."
+            )
 
 
 def _price(estimation: Estimation) -> float:

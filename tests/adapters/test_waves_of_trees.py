@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pgm_hlc import LatentTreeModel, Sample, analysis, log_likelihood
+from pgm_hlc import LatentTreeModel, Sample, SpecificationWarning, analysis, log_likelihood
 from pgm_hlc.core.questions import pair_by_name
 from pgm_hlc_adapters import LatentTreeClustering
 from pgm_hlc_adapters.report import Report, methods_paragraph
@@ -118,12 +118,32 @@ def test_a_wave_that_lacks_a_question_is_compared_on_the_others(absent):
         ("q2_2 q3_2", "q1_1 q2_1 q3_1", {"q2_1": "q2_2", "q3_1": "q3_2"}),
         ("t2_b t2_c t2_d", "t1_a t1_b t1_c", {"t1_b": "t2_b", "t1_c": "t2_c"}),
         ("vb ub", "ua va", {"ua": "ub", "va": "vb"}),
-        ("b_Q3 b_Q4 b_Q5", "a_Q1 a_Q2 a_Q3", {}),
+        ("b_Q3 b_Q4 b_Q5", "a_Q1 a_Q2 a_Q3", {"a_Q3": "b_Q3"}),
+        ("gym_use_2 pub_use_2", "age_1 gym_use_1 pub_use_1", {"gym_use_1": "gym_use_2", "pub_use_1": "pub_use_2"}),
+        ("agePost dietPost drugPost", "dietPre drugPre", {"dietPre": "dietPost", "drugPre": "drugPost"}),
+        ("diet_2", "age_1 diet_1", {"diet_1": "diet_2"}),
         ("v21 v22 v23 v24", "v13 v14 v15 v16", {}),
     ],
 )
 def test_names_pair_only_the_questions_that_they_show(wave, first, expected):
     assert pair_by_name(wave.split(), first.split()) == expected
+
+
+def test_waves_with_other_questions_are_not_tied_by_place():
+    waves = [["u_A", "v_A"], ["v_B", "w_B"]]
+    with pytest.raises(ValueError, match="share only 'v_A'"):
+        LatentTreeModel.latent_transition(waves, 2)
+
+
+@pytest.mark.parametrize("later", [["p", "q", "r"], ["p", "q"]])
+def test_questions_that_no_name_pairs_do_not_swap_the_classes_in_silence(later):
+    rows = DATA.assign(p=1 - DATA["u_B"], q=1 - DATA["v_B"], r=1 - DATA["w_B"])
+    model = LatentTreeModel([("A", "B"), *LEAVES[:3], *(("B", name) for name in later)], waves=["A", "B"])
+    if len(later) == 3:
+        with pytest.warns(SpecificationWarning, match="Few rows keep their class"):
+            model.fit(rows)
+    else:
+        assert analysis.transitions(model.fit(rows)).query("from_class == to_class")["estimate"].min() > 0.5
 
 
 def test_a_saved_tree_shares_its_steps_forward(run):

@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..core.declarations import Declarations, join_sets
 from ..core.fit import Fit
-from ..core.questions import match_by_name
+from ..core.questions import match_by_name, pair_by_name
 from ..core.schema import Schema
 from ..data.columns import plain_index
 from ..data.design import SurveyDesign
@@ -22,7 +22,7 @@ from ..data.weights import Weights, WeightType
 from ..estimators.global_search import GlobalSearchEM
 from ..estimators.tree_em import TreeEM
 from ..model.latent_tree import LatentTreeModel
-from ..support.alerts import LeftOutWarning, record_own_warnings, warn
+from ..support.alerts import LeftOutWarning, SpecificationWarning, record_own_warnings, warn
 from ..support.arguments import Seed
 from ..support.options import option
 from ..support.progress import start_workers
@@ -200,6 +200,13 @@ def _match_questions(waves: list[list[Hashable]], declared: Declarations) -> lis
             if partners := [name for name in left if not set(question).isdisjoint(declared.tie_of(name))]:
                 tied[question] = partners[0]
                 left.remove(partners[0])
+        named = pair_by_name(wave, waves[0])
+        if named and (unnamed := [name for name in left if name not in named.values()]):
+            warn(
+                f"The names of {listing(unnamed)} are like none in the first wave, so each is tested against the "
+                "column at its place. Leave out any that ask another question.",
+                SpecificationWarning,
+            )
         questions = [(*question, tied[question] if question in tied else left.pop(0)) for question in questions]
     for tie in declared.tied:
         spanned = [question for question in questions if not set(question).isdisjoint(tie)]

@@ -2,12 +2,14 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
+from itertools import starmap
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from ..engine.tree import NO_PARENT
 from ..families.states import closest_order, reorder_states
 from ..support.arrays import Floats, Ints
 from .questions import pair_by_name
@@ -17,11 +19,15 @@ _LEAST_COMMON_SHARE = 0.2  # of the answers. With less, two items may share only
 
 
 class Indicator(NamedTuple):
-    """A child of a latent in one group."""
+    """A node below a latent in one group."""
 
     name: Hashable
     group: int
+    latent: int
     holder: int  # the node of the specification's tree that has its parameters: its joint node, or else itself
+
+
+Pair = tuple[Indicator, Indicator]
 
 
 class Likeness:
@@ -44,37 +50,64 @@ class Likeness:
         if profiles := [both for pair in pairs for both in self._comparable(*pair)]:
             own, targets = map(np.hstack, zip(*profiles, strict=True))
             return closest_order(targets, own)
-        if tree.parent[latent] == model and pairs == self._corresponding(latent, model):
-            return self.staying_order(latent)
+        if pairs == self._corresponding(latent, model):
+            return self.staying_order(latent, model)
         return np.arange(tree.card[latent])
 
-    def staying_order(self, latent: int) -> Ints:
-        """Return the order of a latent's classes in which the most rows stay in the class that its parent has."""
-        joint = self._tree.edge_joints(self._tables)[latent]
+    def staying_order(self, latent: int, model: int) -> Ints:
+        """Return the order of a latent's classes in which the most rows have the same class as in `model`."""
+        above = self._lineage(model)
+        top = next((node for node in self._lineage(latent) if node in above), None)
+        if top is None:  # They are in different groups, or in different trees.
+            return np.arange(self._tree.card[latent])
+        joint = self._given(top, model).T * self._marginals[top] @ self._given(top, latent)
         return np.asarray(linear_sum_assignment(joint, maximize=True)[1])
 
-    def is_by_place(self, latent: int, model: int) -> bool:
-        """Return whether only their order says which of two latents' items correspond."""
-        pairs = self._corresponding(latent, model)
-        is_named = pair_by_name([own.name for own, _ in pairs], [other.name for _, other in pairs])
-        return bool(pairs) and not is_named and pairs == self.unshared(latent, model)
+    def is_certain(self, latent: int, model: int) -> bool:
+        """Return whether ties join two latents, or names show that one asks all the questions of the other."""
+        return model in self.schema.specification.tied_to(latent) or any(
+            0 < len(_by_name(own, others)) == min(len(own), len(others))
+            for own, others in self._candidates(latent, model)
+        )
 
-    def unshared(self, latent: int, model: int) -> list[tuple[Indicator, Indicator]]:
+    def unshared(self, latent: int, model: int) -> list[Pair]:
         """Return the corresponding indicators of two latents that have parameters of their own."""
-        table_at = self._tree.table_at
-        pairs = self._corresponding(latent, model)
-        return [(own, other) for own, other in pairs if table_at[own.holder] != table_at[other.holder]]
+        return [pair for pair in self._corresponding(latent, model) if not self._is_shared(*pair)]
 
-    def _corresponding(self, latent: int, model: int) -> list[tuple[Indicator, Indicator]]:
-        own = {each.name: each for each in self._indicators(latent)}
-        others = {each.name: each for each in self._indicators(model)}
-        by_place = dict(zip(others, own, strict=True)) if len(own) == len(others) else {}
-        by_name = pair_by_name(list(own), list(others))
-        pairs = by_place if by_name.items() <= by_place.items() else by_name
-        return [(own[name], others[other]) for other, name in pairs.items()]
+    def _is_shared(self, own: Indicator, other: Indicator) -> bool:
+        tree = self._tree
+        are_children = all(tree.parent[each.holder] == each.latent for each in (own, other))
+        return are_children and tree.table_at[own.holder] == tree.table_at[other.holder]
 
-    def _indicators(self, latent: int) -> list[Indicator]:
-        """Return its items in their declared order or, if it has none, the latents below it."""
+    def _corresponding(self, latent: int, model: int) -> list[Pair]:
+        """Pair their indicators by name or else, if both have equally many, by place."""
+        candidates = self._candidates(latent, model)
+        by_name = max(starmap(_by_name, candidates), key=len)
+        by_place = (list(zip(own, others, strict=True)) for own, others in candidates if 0 < len(own) == len(others))
+        return by_name or next(by_place, [])
+
+    def _candidates(self, latent: int, model: int) -> list[tuple[list[Indicator], list[Indicator]]]:
+        """Return the lists of indicators by which two latents can be compared, the most direct first."""
+        schema = self.schema
+        if latent % len(schema.nodes) == model % len(schema.nodes) or model in schema.specification.tied_to(latent):
+            # The latents below these are numbered alike first, so they can stand in for items.
+            return [(self._items(latent) or self._below(latent), self._items(model) or self._below(model))]
+        return [(self._items(latent), self._items(model)), (self._columns(latent), self._columns(model))]
+
+    def _items(self, latent: int) -> list[Indicator]:
+        return [each for each in self._below(latent) if each.name not in self.schema.latents]
+
+    def _columns(self, latent: int) -> list[Indicator]:
+        """Return the columns at any depth below a latent, but for those of other waves."""
+        schema = self.schema
+        found = self._below(latent)
+        for each in found:
+            if each.name in schema.latents and each.name not in schema.declarations.waves:
+                found += self._below(each.holder)
+        return [each._replace(latent=latent) for each in found if each.name not in schema.latents]
+
+    def _below(self, latent: int) -> list[Indicator]:
+        """Return its children in their declared order."""
         schema = self.schema
         group, number = divmod(latent, len(schema.nodes))
         children = schema.tree.children
@@ -84,8 +117,22 @@ class Likeness:
             for each in (children[child] if child in schema.specification.hidden_joints else [child])
         ]
         names = [schema.nodes[each] for each in sorted(numbers)]
-        items = [name for name in names if name not in schema.latents]
-        return [Indicator(name, group, schema.copies_of(schema.table_owner(name))[group]) for name in items or names]
+        return [Indicator(name, group, latent, schema.copies_of(schema.table_owner(name))[group]) for name in names]
+
+    def _lineage(self, node: int) -> list[int]:
+        """Return a node and its ancestors, from it upwards."""
+        found = [node]
+        while (parent := int(self._tree.parent[found[-1]])) != NO_PARENT:
+            found.append(parent)
+        return found
+
+    def _given(self, ancestor: int, node: int) -> Floats:
+        """Return a node's distribution in each state of an ancestor, or of itself."""
+        table = np.eye(self._tree.card[node])
+        while node != ancestor:
+            table = self._tree.table(self._tables, node) @ table
+            node = int(self._tree.parent[node])
+        return table
 
     def _comparable(self, own: Indicator, other: Indicator) -> Iterator[tuple[Floats, Floats]]:
         """Yield their profiles with the same columns, if there are such: by label, and for other labels by place."""
@@ -111,13 +158,14 @@ class Likeness:
         """Return a row for each class, on a scale where distance means difference."""
         schema = self.schema
         number = schema.number[indicator.name]
+        parents = self._given(indicator.latent, int(self._tree.parent[indicator.holder]))
         if schema.column_of[indicator.name].is_numeric:
             columns = schema.specification.numeric_columns(self.theta, indicator.group)
             column = next(each for each in columns if each.node == number)
             means, variances = column.moments()
             deviation = column.block.units.scales[column.place].deviation
-            return np.asarray(np.column_stack([means, np.sqrt(variances)]) / (2 * deviation))
-        table = self._tree.table(self._tables, indicator.holder)
+            return np.asarray(parents @ np.column_stack([means, np.sqrt(variances)]) / (2 * deviation))
+        table = parents @ self._tree.table(self._tables, indicator.holder)
         if schema.table_owner(indicator.name) != indicator.name:
             table = table @ schema.specification.constants[number]
         return np.sqrt(table)
@@ -125,6 +173,10 @@ class Likeness:
     @cached_property
     def _tables(self) -> Floats:
         return self.schema.specification.tables(self.theta)
+
+    @cached_property
+    def _marginals(self) -> list[Floats]:
+        return self._tree.marginals(self._tables)
 
 
 def align_states(schema: Schema, theta: Floats, pairs: Iterable[tuple[int, int]]) -> Floats:
@@ -141,6 +193,12 @@ def align_states(schema: Schema, theta: Floats, pairs: Iterable[tuple[int, int]]
 
 def is_renumbering(order: Ints) -> bool:
     return not np.array_equal(order, np.arange(len(order)))
+
+
+def _by_name(own: list[Indicator], others: list[Indicator]) -> list[Pair]:
+    named = {each.name: each for each in own}
+    pairs = pair_by_name(list(named), [each.name for each in others])
+    return [(named[pairs[other.name]], other) for other in others if other.name in pairs]
 
 
 def _are_shifted(labels: list[Any], others: list[Any]) -> bool:

@@ -61,11 +61,12 @@ def describe_unlike_classes(fit: Fit) -> Iterator[str]:
         )
     for earlier, later in pairwise(schema.declarations.waves):
         before, wave = schema.number[earlier], schema.number[later]
-        is_step = schema.parents[later] == earlier and schema.states[later] == schema.states[earlier]
-        if is_step and likeness.is_by_place(wave, before) and is_renumbering(likeness.staying_order(wave)):
+        if schema.states[later] != schema.states[earlier] or likeness.is_certain(wave, before):
+            continue
+        if is_renumbering(likeness.staying_order(wave, before)):
             yield (
-                f"Few rows keep their class from {earlier!r} to {later!r}. These waves' questions were paired by their "
-                "order, since their names do not tell. If they are not the same questions, neither are the classes."
+                f"Few rows keep their class from {earlier!r} to {later!r}, and the columns' names do not show that "
+                "these waves ask the same questions. Compare their profiles before you compare their classes."
             )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pgm_hlc import LatentTreeModel, Sample, SpecificationWarning, analysis, log_likelihood
+from pgm_hlc import LatentTreeModel, Sample, SpecificationWarning, TreeEM, analysis, log_likelihood
 from pgm_hlc.core.questions import pair_by_name
 from pgm_hlc_adapters import LatentTreeClustering
 from pgm_hlc_adapters.report import Report, methods_paragraph
@@ -143,7 +143,40 @@ def test_questions_that_no_name_pairs_do_not_swap_the_classes_in_silence(later):
         with pytest.warns(SpecificationWarning, match="Few rows keep their class"):
             model.fit(rows)
     else:
-        assert analysis.transitions(model.fit(rows)).query("from_class == to_class")["estimate"].min() > 0.5
+        assert staying(model.fit(rows)) > 0.5
+
+
+def staying(model):
+    return analysis.transitions(model).query("from_class == to_class")["estimate"].min()
+
+
+def test_a_shared_question_is_not_outvoted_by_others_at_the_same_places():
+    rows = DATA.assign(p_B=1 - DATA["v_B"], q_B=1 - DATA["w_B"])
+    edges = [("A", "B"), *LEAVES[:4], ("B", "p_B"), ("B", "q_B")]
+    model = LatentTreeModel(edges, waves=["A", "B"]).fit(rows)
+    assert staying(model) > 0.5
+    with pytest.warns(SpecificationWarning) as caught:
+        analysis.invariance(model, rows)
+    assert "'p_B', 'q_B' are like none" in str(caught[0].message)
+
+
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+def test_a_wave_follows_a_later_one_with_other_questions(order):
+    rows = DATA.assign(p=DATA["u_B"], q=DATA["v_B"])
+    tree = LatentTreeModel([("A", "B"), *LEAVES[:3], ("B", "p"), ("B", "q")]).fit(rows).reorder_classes(order, "B")
+    assert staying(LatentTreeModel(tree, waves=["A", "B"]).fit(rows)) > 0.5
+
+
+@pytest.mark.filterwarnings("ignore::pgm_hlc.SpecificationWarning")
+@pytest.mark.parametrize("links", [FORWARD, NO_CHAINS[1]])
+def test_waves_are_compared_through_the_latents_below_them(links):
+    below = [edge for wave in WAVES for edge in [(wave, f"Mood{wave}"), *((f"Mood{wave}", n) for n in COLUMNS[wave])]]
+    found = []
+    for seed in range(3):
+        model = LatentTreeModel(links + below, waves=WAVES).fit(DATA, TreeEM(seed=seed))
+        profiles = (analysis.class_profiles(model, latent=wave, columns=[f"u_{wave}"]) for wave in WAVES)
+        found.append({each.to_numpy()[1].argmax() for each in profiles})
+    assert list(map(len, found)) == [1, 1, 1]
 
 
 def test_a_saved_tree_shares_its_steps_forward(run):

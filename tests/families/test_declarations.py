@@ -92,11 +92,11 @@ def test_a_class_means_the_same_in_every_wave_and_group_though_nothing_is_tied(s
     group = rng.integers(2, size=2000)
     first = rng.random(2000) < 0.2 + 0.6 * group
     second = first ^ (rng.random(2000) < 0.8)  # So the larger class changes with the wave, and with the group.
-    waves = [list("abc"), list("def")]
+    waves = [["a1", "b1", "c1"], ["a2", "b2", "c2"]]
     data = pd.DataFrame(
         {n: rng.binomial(1, 0.1 + 0.8 * c) for wave, c in zip(waves, (first, second), strict=True) for n in wave}
     )
-    model = chain(waves, 2, same_items=False, group="g", varying=list("abcdef")).fit(
+    model = chain(waves, 2, same_items=False, group="g", varying=list(data)).fit(
         data.assign(g=group), TreeEM(seed=seed)
     )
     yes = model.parameters().query("node in @data.columns and state == 1").groupby("parent_state")["estimate"]

@@ -10,6 +10,7 @@ from collections.abc import Collection, Hashable
 from dataclasses import replace
 
 from pgm_hlc import LatentTreeModel
+from pgm_hlc.core.provenance import recall_record
 
 from ..tables.codebook import Codebook, Role, with_entries
 from .choices import expand, with_options
@@ -38,7 +39,7 @@ def saved_roles(model: LatentTreeModel) -> RoleColumns:
         ("group", declared.group, declared.group is not None),
         ("nested_in", declared.nested_in, declared.nested_in is not None),
     ]
-    record = model.fit_record
+    record = recall_record(model)
     if record is not None:
         roles += [
             ("weight", record.weight_column, record.weighting != "none"),
@@ -98,7 +99,7 @@ def describe_lack(args: Namespace, role: Role, name: str | None) -> str:
 
 def warn_of_added_design(args: Namespace, source: Source, model: LatentTreeModel) -> None:
     """The fit may have left out DATA's own weight or design on purpose, or have been to another file."""
-    if model.fit_record is None:
+    if recall_record(model) is None:
         return
     ignored = expand(source.cells, args.ignore)
     saved = saved_roles(model)
@@ -121,7 +122,7 @@ def _is_chosen(args: Namespace, source: Source, role: Role) -> bool:
 
 def _refuse_repeated_rows(args: Namespace, source: Source, model: LatentTreeModel, weight: str) -> None:
     """Rows that were repeated by their frequencies may still have that column, and would then count twice over."""
-    record = model.fit_record
+    record = recall_record(model)
     assert record is not None
     n_rows = len(source.cells.texts)
     n_fitted_rows = record.n_rows + record.n_blank + record.n_zero_weight + record.n_incomplete
@@ -133,7 +134,7 @@ def _refuse_repeated_rows(args: Namespace, source: Source, model: LatentTreeMode
 
 
 def _saved_weight_type(model: LatentTreeModel, weight: str) -> str | None:
-    record = model.fit_record
+    record = recall_record(model)
     if record is None or saved_roles(model).get("weight") != weight:
         return None
     return record.weighting if record.weighting in ("frequency", "sampling") else None

@@ -28,6 +28,8 @@ LEARNED = "learned"
 LEARNED_SHAPE = "learned_shape"
 # The graph attribute of an unfitted model for the covariates' categories in the one that it was built from.
 CATEGORIES = "categories"
+# And that for the record of that model's fit, which says how the rows were weighted and sampled.
+EARLIER_FIT = "earlier_fit"
 # The key in a frame's `attrs`. Its value is one JSON text, since pandas deep-copies `attrs` at most operations.
 _CODEBOOK = "codebook"
 

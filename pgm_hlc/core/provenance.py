@@ -12,6 +12,7 @@ from pgmpy.base import DAG
 from pgmpy.factors.discrete import TabularCPD
 
 from ..support.arrays import Floats
+from .entries import EARLIER_FIT
 from .record import FitRecord
 
 
@@ -75,3 +76,9 @@ def read_record(network: DAG) -> FitRecord | None:
     records = [provenance.record for provenance in read_provenances(network).values()]
     is_whole = len(records) == len(network) > 0 and records.count(records[0]) == len(records)
     return records[0] if is_whole else None
+
+
+def recall_record(network: DAG) -> FitRecord | None:
+    """The record of a fit that gave the network some table, or else that of the model that it was built from."""
+    records = (provenance.record for provenance in read_provenances(network).values())
+    return next(records, network.graph.get(EARLIER_FIT))

@@ -11,7 +11,7 @@ from pgmpy.base import DAG
 from sklearn.exceptions import ConvergenceWarning
 
 from ..core.fit import Fit
-from ..core.pgmpy_io import read_distributions, read_inherited
+from ..core.provenance import recall_record
 from ..data.parts import Dataset
 from ..data.rows import RowCounts, are_same_rows
 from ..data.whitening import Fences
@@ -163,8 +163,7 @@ def warn_of_strayed_classes(estimation: Estimation, fit: Fit) -> None:
 
 def warn_of_dropped_design(earlier: DAG, rows: RowCounts, data: Dataset) -> None:
     """Warn if a model, or the one that it was built from, had weights or a design that this fit to such rows lacks."""
-    cpds = read_inherited(earlier) | read_distributions(earlier)
-    record = next((cpd.provenance.record for cpd in cpds.values() if hasattr(cpd, "provenance")), None)
+    record = recall_record(earlier)
     if record is None:
         return
     parts = [

@@ -10,8 +10,8 @@ import networkx as nx
 import numpy as np
 from pgmpy.base import DAG
 
-from ..core.declarations import Declarations, check_declarations, declare, family_named, read_declarations
-from ..core.entries import AUXILIARY, CATEGORIES, ENTRY, LAYOUT, LEARNED, ORDERED
+from ..core.declarations import DECLARATIONS, Declarations, check_declarations, declare, family_named, read_declarations
+from ..core.entries import AUXILIARY, CATEGORIES, EARLIER_FIT, ENTRY, LAYOUT, LEARNED, ORDERED
 from ..core.learned import departs_from_search, mark_learned
 from ..core.pgmpy_io import (
     LATENT_CARD,
@@ -86,6 +86,8 @@ def write_document(model: DAG) -> Record:
         document[AUXILIARY] = model.graph[AUXILIARY]
     if LEARNED in model.graph:
         document[LEARNED] = _record_to_json(model.graph[LEARNED])
+    if EARLIER_FIT in model.graph and document["fit"] is None:
+        document[EARLIER_FIT] = _record_to_json(model.graph[EARLIER_FIT])
     if departs_from_search(model):
         document[_EDITED] = True
     if CATEGORIES in model.graph:
@@ -98,11 +100,14 @@ def write_document(model: DAG) -> Record:
 def read_document(document: Record, model_class: Callable[..., Model]) -> Model:
     """Return a `model_class`, which takes the arguments of `LatentTreeModel`."""
     records = _read_nodes(document)
+    graph = _read_graph(document, records)
+    latents = _read_latents(records)
+    # Given as a keyword, `waves` could turn the edges for which the tables were saved.
+    graph.graph[DECLARATIONS] = declare(graph, latents, **_read_keywords(document))
     model = model_class(
-        _read_graph(document, records),
-        latents=_read_latents(records),
+        graph,
+        latents=latents,
         latent_card={node: record[LATENT_CARD] for node, record in records.items() if LATENT_CARD in record},
-        **_read_keywords(document),
     )
     schema = read_schema(document)
     tables = {node: _read_table(schema, node, record) for node, record in records.items() if "table" in record}
@@ -199,8 +204,8 @@ def _read_graph(document: Record, records: Mapping[Hashable, Record]) -> "nx.DiG
     for name in (LAYOUT, AUXILIARY):
         if document.get(name) is not None:
             graph.graph[name] = typed(document[name], dict, f"the field {name}")
-    if LEARNED in document:
-        graph.graph[LEARNED] = _read_record(document[LEARNED])
+    for name in document.keys() & {LEARNED, EARLIER_FIT}:
+        graph.graph[name] = _read_record(document[name])
     if CATEGORIES in document:
         graph.graph[CATEGORIES] = {
             text: list(map(label_from_json, typed(labels, list, "a covariate's categories")))

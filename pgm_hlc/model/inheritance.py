@@ -7,7 +7,7 @@ from typing import Any
 from pgmpy.base import DAG
 
 from ..core.declarations import Declarations, read_declarations
-from ..core.entries import AUXILIARY, CATEGORIES, LEARNED, ORDERED, TWO_STEP
+from ..core.entries import AUXILIARY, CATEGORIES, EARLIER_FIT, LEARNED, ORDERED, TWO_STEP
 from ..core.pgmpy_io import (
     Cpd,
     read_distributions,
@@ -16,6 +16,7 @@ from ..core.pgmpy_io import (
     read_states,
     scale_as_cpd,
 )
+from ..core.provenance import recall_record
 from ..data.columns import Column, Labels
 from ..data.formula_syntax import parse
 from ..estimators.class_names import are_names
@@ -34,6 +35,8 @@ def inherit(model: DAG, source: Any) -> dict[Hashable, Cpd]:
     model.graph.pop(CATEGORIES, None)
     if categories := {text: levels for text, levels in recall_levels(source, {}).items() if levels}:
         model.graph[CATEGORIES] = categories
+    if record := recall_record(source):
+        model.graph[EARLIER_FIT] = record
     auxiliary = model.graph.get(AUXILIARY, {})
     if isinstance(auxiliary.get("covariates"), str) and is_in_the_model(auxiliary["covariates"], source):
         # They were never meant for a second step, so they must not become one if the new model lacks them.

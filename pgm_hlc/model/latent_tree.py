@@ -19,7 +19,7 @@ from ..core.declarations import (
     declare,
     read_declarations,
 )
-from ..core.entries import CATEGORIES, adopt_entries, copy_entries
+from ..core.entries import CATEGORIES, EARLIER_FIT, adopt_entries, copy_entries
 from ..core.pgmpy_io import (
     LATENT_CARD,
     Cpd,
@@ -366,6 +366,8 @@ class LatentTreeModel(DependenceGraph):
         self._inherited = {node: cpd for node, cpd in self._inherited.items() if node not in by_node}
         if cpds:
             self.graph.pop(CATEGORIES, None)
+        if EARLIER_FIT in self.graph and self.fit_record is not None:
+            del self.graph[EARLIER_FIT]
         self._choose_class()
 
     def get_cpds(self, node: Hashable | None = None) -> Any:

@@ -762,3 +762,14 @@ def test_the_summary_counts_the_searches_as_the_record_and_the_report_do(run, mo
     monkeypatch.setattr(GlobalSearchEM, "_agreement", lambda _: (7, 3))
     assert "3 of 7 searches" in run(f"{FIT} --report r.html").out
     assert "3 of 7 searches" in Path("r.html").read_text("utf-8")
+
+
+def test_a_model_that_is_saved_before_its_fit_keeps_the_design_of_its_source(run):
+    sample = Sample(DATA, "wt", "sampling", clusters="school")
+    LatentTreeModel(LatentTreeModel.latent_class(ITEMS, 2).fit(sample), group="sex").save("m.json")
+    run(REFIT)
+    record = refitted().fit_record
+    assert (record.weighting, record.weight_column, record.cluster_column) == ("sampling", "wt", "school")
+    assert "earlier_fit" not in Path("n.json").read_text()
+    with pytest.warns(UserWarning, match="which this one lacks"):
+        LatentTreeModel.load("m.json").fit(DATA)

@@ -1,5 +1,8 @@
 """Waves that are declared on a tree whose edges were not made for them."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,6 +67,17 @@ def test_named_classes_keep_their_answers_and_move_forward():
     steps = analysis.transitions(chain).query("to_class == 'yes'")
     assert steps["from_wave"].tolist() == list("AABB")
     assert steps["estimate"].tolist() == pytest.approx([0.3, 0.9, 0.3, 0.9], abs=0.07)
+
+
+def test_a_file_with_backward_edges_opens_as_it_was_saved():
+    tree = LatentTreeModel(CENTRED + LEAVES).fit(DATA)
+    tree.save("m.json")
+    path = Path("m.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"declarations": {"waves": WAVES}}))
+    model = LatentTreeModel.load(path).copy().rename_latents({"C": "Last"})
+    assert log_likelihood(model, DATA) == log_likelihood(tree, DATA)
+    with pytest.raises(ValueError, match="an edge from each wave to the next"):
+        analysis.transitions(model)
 
 
 def yes_classes(model):

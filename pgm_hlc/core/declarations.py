@@ -305,7 +305,9 @@ def _check_sets(declared: Declarations, graph: "nx.DiGraph[Any]", latents: Colle
             },
         }
         if unlike := [what for what, found in kinds.items() if len(found) > 1]:
-            raise ValueError(f"The tied nodes {listing(tie)} must be {unlike[0]}.")
+            is_first_wave = not set(declared.waves[:1]).isdisjoint(tie)
+            advice = f" The first wave has no transitions to share. Give {option('tied')} anew." * is_first_wave
+            raise ValueError(f"The tied nodes {listing(tie)} must be {unlike[0]}.{advice}")
     dependent = {node for each in declared.dependent for node in each}
     if both := [node for each in declared.joint for node in each if node in dependent]:
         raise ValueError(f"Both {option('dependent')} and {option('joint')} name {listing(both)}. Use one of them.")

@@ -44,7 +44,7 @@ from ..support.wording import listing
 from ..support.workers import Workers
 from .averaging import with_margins
 from .given import read_fixed, read_init_cpds
-from .meanings import drop_unmatched_names, find_following_waves, recall_meanings, warn_of_lost_order
+from .meanings import drop_unmatched_names, find_following_latents, recall_meanings, warn_of_lost_order
 from .priors import read_priors
 from .schemas import KnownCpds, learn_schema
 
@@ -81,7 +81,7 @@ class Estimation:
     initial: Bools  # for each node: whether the first start takes its distribution
     meaningful: Bools  # for each node: whether its distribution says what the classes of a latent mean
     known: Cpds  # those distributions
-    following: Bools  # for each node: whether it is a wave that takes its neighbours' numbering, whatever it had
+    following: Bools  # for each node: whether it takes the numbering of another wave or group, whatever it had
     has_impossible_rows: bool
     dataset: Dataset
     examples: pd.DataFrame | None  # some of the rows, if the model reads more of them than labels
@@ -203,7 +203,7 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
         initial=_mask(schema, network if em.init_cpds == "uniform" else user_cpds),
         meaningful=_mask(schema, found),
         known=known,
-        following=_mask(schema, find_following_waves(network, schema, user_cpds)),
+        following=_mask(schema, find_following_latents(network, schema, user_cpds)),
         has_impossible_rows=has_impossible_rows,
         dataset=dataset,
         examples=frame,

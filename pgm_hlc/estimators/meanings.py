@@ -44,13 +44,12 @@ def recall_meanings(network: DAG, cpds: KnownCpds, schema: Schema, stated: Colle
     return relabel_cpds(meanings, renamed) if renamed else meanings
 
 
-def find_following_waves(network: DAG, schema: Schema, given: Cpds) -> set[Hashable]:
-    """Return the waves that are numbered like their neighbours: no name, order or `given` table speaks for them."""
-    waves = set(schema.declarations.waves)
-    if not waves:
-        return waves
+def find_following_latents(network: DAG, schema: Schema, given: Cpds) -> set[Hashable]:
+    """Return those that are numbered like another wave or group: no name, order or `given` table speaks for them."""
+    if not schema.counterparts:
+        return set()
     kept = {*states_in(given), *(node for node in schema.latents if _has_meaning(network, schema, node))}
-    return waves - _with_alike(kept, schema.declarations.with_tied_states(_model_parents(schema)))
+    return set(schema.latents) - _with_alike(kept, schema.declarations.with_tied_states(_model_parents(schema)))
 
 
 def _has_meaning(network: DAG, schema: Schema, node: Hashable) -> bool:

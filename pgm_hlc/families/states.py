@@ -47,7 +47,10 @@ def match_states(
     draft = drafts.of(theta)
     reference = drafts.of(reference)
     is_known = np.ones(len(draft), dtype=bool) if known is None else known[drafts.node_of_entry]
-    latents = sorted({int(specification.first_tied[latent]) for latent in latents}, reverse=True)
+    firsts = {int(specification.first_tied[latent]) for latent in latents}
+    # A later group's nodes come after the first's, to which their children may be tied.
+    lowest = {first: max(each % len(specification.nodes) for each in specification.tied_to(first)) for first in firsts}
+    latents = sorted(firsts, key=lambda first: (lowest[first], first), reverse=True)
     # The table of a latent child compares only once that child is in order. In a chain of tied latents it never is.
     is_open = np.zeros(len(specification.tree), dtype=bool)
     for latent in latents:

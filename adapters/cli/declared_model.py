@@ -88,7 +88,10 @@ def _classes_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
 
 def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     if args.same_items is not None:
-        raise ValueError("--same-items and --no-same-items are for --classes. In a tree, --tied makes columns alike.")
+        raise ValueError(
+            "--same-items and --no-same-items are for --classes. In a tree, --tied makes columns alike, and "
+            "--without tied frees them."
+        )
     if args.columns:
         raise ValueError("The leaves of --tree are the columns. Leave out --columns, and edit the tree.")
     opened = open_with_tree(args, args.tree)

@@ -86,7 +86,8 @@ class Identification:
         if self.n_flat and not messages:
             messages.append(
                 f"The fit is not identified by this data: the likelihood is flat or rising in {self.n_flat:,} of "
-                "the directions around it. Refit to convergence on this data, or use fewer classes."
+                "the directions around it. Refit to convergence on this data, use fewer classes, or leave out any "
+                "covariate that separates them."
             )
         return messages
 

@@ -1,8 +1,10 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tarfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -47,3 +49,11 @@ def test_a_built_wheel_fits_from_outside_the_checkout_with_nowhere_to_cache(sdis
 
     assert run("-c", "import pgm_hlc_adapters, pgm_hlc; print(pgm_hlc_adapters, pgm_hlc)").count(str(site)) == 2
     assert "Log-likelihood -504.468" in run(site / "bin" / "pgm-hlc", "fit", "values", "--classes", "2")
+
+
+def test_no_class_name_has_two_meanings():
+    modules = [*ROOT.glob("pgm_hlc/**/*.py"), *ROOT.glob("adapters/**/*.py")]
+    names = Counter(
+        name for path in modules for name in re.findall(r"^class ([A-Z]\w*)", path.read_text("utf-8"), re.M)
+    )
+    assert [name for name, count in names.items() if count > 1] == []

@@ -54,7 +54,7 @@ _LAYOUT_FLAGS = [
 ]
 
 
-class Source(NamedTuple):
+class OpenedData(NamedTuple):
     """DATA, opened."""
 
     cells: TableCells
@@ -62,9 +62,9 @@ class Source(NamedTuple):
     stated: Codebook  # that of `--codebook` alone
 
 
-def open_source(args: Namespace) -> Source:
+def open_source(args: Namespace) -> OpenedData:
     stated = as_codebook(args.codebook)
-    return Source(*open_cells(args, stated), stated)
+    return OpenedData(*open_cells(args, stated), stated)
 
 
 def open_cells(args: Namespace, codebook: Codebook) -> tuple[TableCells, Codebook]:

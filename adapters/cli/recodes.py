@@ -15,7 +15,7 @@ from pgm_hlc.support.wording import listing
 
 from ..tables.codebook import Codebook, Entry, labels_by_code, with_entries
 from ..tables.columns import SourceColumn
-from .data import Source
+from .data import OpenedData
 from .model_columns import codebook_for_model, read_model_columns
 from .remembered import heading, own_roles, remembered_codebook
 
@@ -29,7 +29,7 @@ def find_recoded(model: LatentTreeModel) -> list[str]:
     return [name for name, entry in remembered_codebook(model).entries.items() if name in own and _changes_twice(entry)]
 
 
-def refuse_second_recode(args: Namespace, source: Source, model: LatentTreeModel) -> None:
+def refuse_second_recode(args: Namespace, source: OpenedData, model: LatentTreeModel) -> None:
     """Raise if DATA seems to be the result of the model's recodes, and not their input."""
     cells = source.cells
     unstated = [name for name in find_recoded(model) if name in cells.texts and not source.codebook[name].labels]
@@ -63,7 +63,7 @@ def _has_unlisted_label(column: SourceColumn) -> bool:
     return not (set(labels.values()) - labels.keys()).isdisjoint(column.codes)
 
 
-def _fits_better_as_labels(model: LatentTreeModel, source: Source, columns: Sequence[SourceColumn]) -> bool:
+def _fits_better_as_labels(model: LatentTreeModel, source: OpenedData, columns: Sequence[SourceColumn]) -> bool:
     if len(model.cpds) < len(model):
         return False
     names = [column.name for column in columns]
@@ -81,7 +81,7 @@ def _unlabelled(codebook: Codebook, names: Collection[str]) -> Codebook:
     return with_entries(codebook, {name: replace(codebook.entries[name], labels={}) for name in names})
 
 
-def _log_likelihood(model: LatentTreeModel, source: Source, remembered: Codebook, codebook: Codebook) -> float:
+def _log_likelihood(model: LatentTreeModel, source: OpenedData, remembered: Codebook, codebook: Codebook) -> float:
     rows = read_model_columns(model, source.cells, remembered, codebook, own_roles(model))
     with warnings.catch_warnings(action="ignore"):
         scores: pd.Series[float] = row_log_likelihood(model, Sample(rows, np.ones(len(rows)), "frequency"))

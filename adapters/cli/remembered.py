@@ -20,7 +20,7 @@ from ..tables.evidence import codebook_of
 from ..tables.reading import FILE_LABELS, as_codebook
 from ..tables.roles import Roles
 from ..tables.spelling import tidy
-from .data import Source, open_cells
+from .data import OpenedData, open_cells
 
 
 def heading(name: Hashable) -> str:
@@ -28,7 +28,7 @@ def heading(name: Hashable) -> str:
     return tidy(str(name))
 
 
-def open_like_the_first(args: Namespace, model: LatentTreeModel) -> Source:
+def open_like_the_first(args: Namespace, model: LatentTreeModel) -> OpenedData:
     """The next wave may be saved in another way, so the first one's layout settles only what is in doubt."""
     first = _first_layout(model).stated()
     defaults = {name: first[name] for name in first.keys() - {"header_rows", "encoding", "missing", "not_missing"}}
@@ -38,7 +38,7 @@ def open_like_the_first(args: Namespace, model: LatentTreeModel) -> Source:
     cells, codebook = open_cells(args, Codebook(Layout(**defaults)) | stated)
     if "header_rows" in first and any(each.remedy and "header_rows" in each.settings for each in cells.guesses):
         cells, codebook = open_cells(args, Codebook(Layout(**defaults, header_rows=first["header_rows"])) | stated)
-    return Source(cells, _with_relabelling(cells, codebook, stated, model), stated)
+    return OpenedData(cells, _with_relabelling(cells, codebook, stated, model), stated)
 
 
 def _with_relabelling(cells: TableCells, codebook: Codebook, stated: Codebook, model: LatentTreeModel) -> Codebook:

@@ -26,7 +26,7 @@ from ..tables.guesses.forms import guess_empty_rows
 from ..tables.roles import Roles
 from ..unseen import mask_rare_labels
 from .choices import choose_roles, with_weight
-from .data import Source, build_sample, refuse
+from .data import OpenedData, build_sample, refuse
 from .model_columns import codebook_for_model, own_names, read_model_columns, states_by_heading
 from .recodes import refuse_second_recode
 from .remembered import (
@@ -128,7 +128,7 @@ def read_weighted_rows(args: Namespace, model: LatentTreeModel, for_analysis: bo
     return sample
 
 
-def _check_design(args: Namespace, source: Source, model: LatentTreeModel, for_analysis: bool) -> None:
+def _check_design(args: Namespace, source: OpenedData, model: LatentTreeModel, for_analysis: bool) -> None:
     """Refuse or warn where the rows will not have the weight and the design of the fit."""
     lacking = lacking_design(args, source, model)
     if for_analysis and lacking and saved_roles(model).keys() & {"strata", "clusters"}:
@@ -142,7 +142,7 @@ def _check_design(args: Namespace, source: Source, model: LatentTreeModel, for_a
     warn_of_added_design(args, source, model)
 
 
-def _later_steps_to_take(args: Namespace, source: Source, model: LatentTreeModel) -> Roles:
+def _later_steps_to_take(args: Namespace, source: OpenedData, model: LatentTreeModel) -> Roles:
     """Return the covariates and the outcomes that the model keeps for its report, and that nothing replaces."""
     kept = later_steps(model)
     stated = Roles.of(source.stated)

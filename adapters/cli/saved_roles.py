@@ -14,7 +14,7 @@ from pgm_hlc.core.provenance import recall_record
 
 from ..tables.codebook import Codebook, Role, with_entries
 from .choices import expand, with_options
-from .data import Source
+from .data import OpenedData
 from .remembered import heading_or_none
 
 RoleColumns = dict[Role, str | None]  # A fit in Python may have had an array, which has no name.
@@ -49,12 +49,12 @@ def saved_roles(model: LatentTreeModel) -> RoleColumns:
     return {role: heading_or_none(column) for role, column, is_filled in roles if is_filled}
 
 
-def inherited_roles(args: Namespace, source: Source, model: LatentTreeModel) -> RoleColumns:
+def inherited_roles(args: Namespace, source: OpenedData, model: LatentTreeModel) -> RoleColumns:
     """Return the saved roles that the user has neither removed nor given to another column."""
     return {role: name for role, name in saved_roles(model).items() if not _is_chosen(args, source, role)}
 
 
-def lacking_design(args: Namespace, source: Source, model: LatentTreeModel) -> RoleColumns:
+def lacking_design(args: Namespace, source: OpenedData, model: LatentTreeModel) -> RoleColumns:
     """Return the inherited parts of the design for which DATA has neither that column nor one of its own."""
     return {
         role: name
@@ -63,7 +63,7 @@ def lacking_design(args: Namespace, source: Source, model: LatentTreeModel) -> R
     }
 
 
-def with_saved_design(args: Namespace, source: Source, model: LatentTreeModel) -> Namespace:
+def with_saved_design(args: Namespace, source: OpenedData, model: LatentTreeModel) -> Namespace:
     """Return `args` with the inherited weight, strata and clusters that DATA has, and with the type of that weight."""
     inherited = inherited_roles(args, source, model)
     design = {str(role): name for role, name in inherited.items() if role in DESIGN and name in source.cells.texts}
@@ -97,7 +97,7 @@ def describe_lack(args: Namespace, role: Role, name: str | None) -> str:
     return f"{args.data} has no column {name!r}"
 
 
-def warn_of_added_design(args: Namespace, source: Source, model: LatentTreeModel) -> None:
+def warn_of_added_design(args: Namespace, source: OpenedData, model: LatentTreeModel) -> None:
     """The fit may have left out DATA's own weight or design on purpose, or have been to another file."""
     if recall_record(model) is None:
         return
@@ -115,12 +115,12 @@ def warn_of_added_design(args: Namespace, source: Source, model: LatentTreeModel
                 )
 
 
-def _is_chosen(args: Namespace, source: Source, role: Role) -> bool:
+def _is_chosen(args: Namespace, source: OpenedData, role: Role) -> bool:
     """Return whether an option or the codebook fills the role, or `--without` empties it."""
     return bool(getattr(args, role, None) or source.stated.named(role) or FLAG_OF_ROLE[role] in args.without)
 
 
-def _refuse_repeated_rows(args: Namespace, source: Source, model: LatentTreeModel, weight: str) -> None:
+def _refuse_repeated_rows(args: Namespace, source: OpenedData, model: LatentTreeModel, weight: str) -> None:
     """Rows that were repeated by their frequencies may still have that column, and would then count twice over."""
     record = recall_record(model)
     assert record is not None

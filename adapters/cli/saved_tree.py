@@ -29,7 +29,7 @@ from ..tables.codebook import Codebook, Entry, with_entries
 from ..tables.columns import SourceColumn
 from ..tables.roles import Roles
 from .choices import expand, with_options
-from .data import Choice, ChosenData, Source
+from .data import Choice, ChosenData, OpenedData
 from .keywords import FormulasByKeyword
 from .recodes import refuse_second_recode
 from .remembered import heading, known_labels, later_steps, open_like_the_first, remembered_codebook
@@ -51,7 +51,7 @@ class SavedTree(NamedTuple):
 
     tree: LatentTreeModel  # It keeps no later steps and no entries of other columns, since they now come with DATA.
     kept: Declarations  # the tree's, less those of `--without`
-    source: Source
+    source: OpenedData
     args: Namespace  # with the weight and the design of the tree's fit
     second_step: str | None  # the covariates that the tree kept for a report, if this fit keeps them
 
@@ -134,7 +134,7 @@ def _second_step_in(cells: TableCells, tree: LatentTreeModel) -> str | None:
     return None if absent else formula
 
 
-def _declarations_to_keep(args: Namespace, source: Source, tree: LatentTreeModel) -> Declarations:
+def _declarations_to_keep(args: Namespace, source: OpenedData, tree: LatentTreeModel) -> Declarations:
     without = args.without
     keywords = tree.declarations.keywords
     by_flag = {option(keyword).removeprefix("--"): keyword for keyword in keywords}
@@ -147,13 +147,13 @@ def _declarations_to_keep(args: Namespace, source: Source, tree: LatentTreeModel
     return Declarations(**{keyword: keywords[keyword] for flag, keyword in by_flag.items() if flag not in without})
 
 
-def _with_ignored_as_unwanted(args: Namespace, source: Source, tree: LatentTreeModel) -> Namespace:
+def _with_ignored_as_unwanted(args: Namespace, source: OpenedData, tree: LatentTreeModel) -> Namespace:
     ignored = expand(source.cells, args.ignore)
     flags = [FLAG_OF_ROLE[role] for role, name in inherited_roles(args, source, tree).items() if name in ignored]
     return with_options(args, without=[*args.without, *flags])
 
 
-def _refuse_other_roles(args: Namespace, source: Source, tree: LatentTreeModel) -> None:
+def _refuse_other_roles(args: Namespace, source: OpenedData, tree: LatentTreeModel) -> None:
     for role, name in inherited_roles(args, source, tree).items():
         if role not in DESIGN and name and source.stated[name].role in ("covariate", "outcome"):
             flag = FLAG_OF_ROLE[role]
@@ -162,7 +162,7 @@ def _refuse_other_roles(args: Namespace, source: Source, tree: LatentTreeModel) 
             )
 
 
-def _warn_of_another_design(args: Namespace, source: Source, tree: LatentTreeModel) -> None:
+def _warn_of_another_design(args: Namespace, source: OpenedData, tree: LatentTreeModel) -> None:
     warn_of_lacking(args, lacking_design(args, source, tree))
     warn_of_added_design(args, source, tree)
     warnings.filterwarnings("ignore", DROPPED_DESIGN)  # The user asked for any loss, or has just been told of it.

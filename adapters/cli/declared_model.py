@@ -10,6 +10,7 @@ import networkx as nx
 
 from pgm_hlc import GlobalSearchEM, LatentTreeModel, TreeEM
 from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations, upper_of
+from pgm_hlc.core.pgmpy_io import read_parents
 from pgm_hlc.core.provenance import read_fixed_nodes, read_provenances
 from pgm_hlc.data.formulas import columns_of
 from pgm_hlc.model.inheritance import recall_categories, warn_of_untied_waves
@@ -132,7 +133,7 @@ def _require_chain(model: LatentTreeModel) -> None:
     declared = model.declarations
     if len(declared.waves) < 2:
         raise ValueError("--same-transitions is about waves. Name the tree's latents in order with --wave.")
-    if not declared.is_chain({child: parent for parent, child in model.edges}):
+    if not declared.is_chain(read_parents(model)):
         raise ValueError(
             f"--same-transitions needs an edge from each wave to the next, which {listing(declared.waves)} do not "
             "have. Give such a tree, or use --classes and give each wave's columns with --wave."

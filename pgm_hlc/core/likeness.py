@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ..engine.tree import NO_PARENT
+from ..engine.rows import with_ancestors
 from ..families.states import closest_order, reorder_states
 from ..support.arrays import Floats, Ints
 from .questions import pair_by_name
@@ -56,10 +56,10 @@ class Likeness:
 
     def staying_order(self, latent: int, model: int) -> Ints:
         """Return the order of a latent's classes in which the most rows have the same class as in `model`."""
-        above = self._lineage(model)
-        top = next((node for node in self._lineage(latent) if node in above), None)
-        if top is None:  # They are in different groups, or in different trees.
+        common = np.intersect1d(with_ancestors(self._tree, [latent]), with_ancestors(self._tree, [model]))
+        if not common.size:  # They are in different groups, or in different trees.
             return np.arange(self._tree.card[latent])
+        top = int(common[-1])  # Parents come first, so this is the nearest.
         joint = self._given(top, model).T * self._marginals[top] @ self._given(top, latent)
         return np.asarray(linear_sum_assignment(joint, maximize=True)[1])
 
@@ -118,13 +118,6 @@ class Likeness:
         ]
         names = [schema.nodes[each] for each in sorted(numbers)]
         return [Indicator(name, group, latent, schema.copies_of(schema.table_owner(name))[group]) for name in names]
-
-    def _lineage(self, node: int) -> list[int]:
-        """Return a node and its ancestors, from it upwards."""
-        found = [node]
-        while (parent := int(self._tree.parent[found[-1]])) != NO_PARENT:
-            found.append(parent)
-        return found
 
     def _given(self, ancestor: int, node: int) -> Floats:
         """Return a node's distribution in each state of an ancestor, or of itself."""

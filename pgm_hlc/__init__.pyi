@@ -12,8 +12,10 @@ from .conditions import regularity_violations as regularity_violations
 from .conditions import strong_dependence_violations as strong_dependence_violations
 from .conditions import weakest_components as weakest_components
 from .convergence.report import convergence_report as convergence_report
+from .core.growth import Growth as Growth
 from .core.record import FitRecord as FitRecord
 from .data.sample import Sample as Sample
+from .estimators.collapse import NoProperMaximumError as NoProperMaximumError
 from .estimators.global_search import GlobalSearchEM as GlobalSearchEM
 from .estimators.global_search import UnreplicatedWarning as UnreplicatedWarning
 from .estimators.restarts import MultipleRestartEM as MultipleRestartEM

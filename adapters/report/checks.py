@@ -33,7 +33,6 @@ def check(analyses: Analyses) -> Iterator[ReportFinding]:
     for judge in (
         _earlier_search,
         _search,
-        _variances,
         _estimates,
         _convergence,
         _class_counts,
@@ -77,15 +76,6 @@ def _search(analyses: Analyses) -> Iterator[ReportFinding]:
     else:
         text = f"The search finished, but its {best} was not replicated, so a better one may exist."
         yield ReportFinding("Search", f"{text} {again} with a higher {option('effort')}.", True)
-
-
-def _variances(analyses: Analyses) -> Iterator[ReportFinding]:
-    if pooled := analyses.results.schema.equal_variances:
-        text = (
-            f"The classes share one variance for {in_words(map(shorten, pooled))}. With a variance for each class, as "
-            "the model asked, a class shrank onto a few values. Report the model as it was fitted."
-        )
-        yield ReportFinding("Estimates", text, True)
 
 
 def _estimates(analyses: Analyses) -> Iterator[ReportFinding]:

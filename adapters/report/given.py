@@ -29,7 +29,7 @@ def check_invariance(test: Invariance, results: Results) -> None:
         raise _refusal("invariance", "another tree, other classes or groups")
     if not _is_about(test, declared, results.schema.latents):
         raise _refusal("invariance", "other declarations")
-    if results.specification.prior.any() or results.specification.fixed_nodes.any():
+    if results.specification.has_prior or results.specification.fixed_nodes.any():
         raise ValueError(f"{option('invariance')} is about free models, but the report's has a prior or fixed tables.")
     _check_rows("invariance", tested, test.fits["log_likelihood"]["invariant"], results)
     if not _has_same_design(test, results):

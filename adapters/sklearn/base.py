@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 import networkx as nx
@@ -16,7 +17,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pgm_hlc import GlobalSearchEM, HLCModel, LatentTreeModel, LatentTreeSearch, Sample, TreeEM, log_likelihood
+from pgm_hlc import (
+    Gaussian,
+    GlobalSearchEM,
+    HLCModel,
+    LatentTreeModel,
+    LatentTreeSearch,
+    Sample,
+    TreeEM,
+    log_likelihood,
+)
 from pgm_hlc.core.builder import find_states
 from pgm_hlc.core.declarations import NOTHING_DECLARED, FamilyChoice, read_declarations
 from pgm_hlc.core.entries import ORDERED
@@ -90,7 +100,9 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
             # More EM would undo the early stop that curbs overfitting.
             results = log_likelihood(model, sample), model.fit_record.finished, 0
         else:
-            results = self._fit_parameters(model, sample, seed)
+            start = {cpd.variable: cpd for cpd in model.cpds}
+            model = _with_variance_prior(model, float(self.pseudo_count))
+            results = self._fit_parameters(model, start, sample, seed)
         self.model_ = model
         self._columns = columns
         self._design_columns = X.frame.columns.difference(columns) if isinstance(X, Sample) else pd.Index([])
@@ -147,15 +159,17 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
         n_rows = len(sample) if sample.weights is None or sample.weight_type == "sampling" else sample.weights.sum()
         return "bic" if self.criterion == "holdout" and n_rows < _FEWEST_TO_HOLD_OUT else self.criterion
 
-    def _fit_parameters(self, model: LatentTreeModel, sample: Sample, seed: int) -> tuple[float, bool, int]:
+    def _fit_parameters(
+        self, model: LatentTreeModel, start: Mapping[Hashable, Any], sample: Sample, seed: int
+    ) -> tuple[float, bool, int]:
         """Returns the log-likelihood, whether EM converged, and its number of iterations."""
-        em = self._make_em(model, sample, seed)
+        em = self._make_em(model, start, sample, seed)
         # A learned tree comes with the tables of a global search, which only the prior has yet to move.
-        estimator = em if model.cpds else GlobalSearchEM(em, self.effort)
+        estimator = em if start else GlobalSearchEM(em, self.effort)
         model.fit(sample, estimator)
         return estimator.log_likelihood_, estimator.converged_, estimator.n_iter_
 
-    def _make_em(self, model: LatentTreeModel, sample: Sample, seed: int) -> TreeEM:
+    def _make_em(self, model: LatentTreeModel, start: Mapping[Hashable, Any], sample: Sample, seed: int) -> TreeEM:
         declared = model.declarations
         latents = model.latents
         # Declared states pass the library's guard against sparse columns, for which `choose_families` stands in.
@@ -164,7 +178,7 @@ class BaseLatentTree(BaseEstimator):  # type: ignore[misc]
         return TreeEM(
             state_names=find_states(sample, columns, categorical, declared),
             m_step_estimator=DiscreteBayesianEstimator(prior_type="dirichlet", pseudo_counts=float(self.pseudo_count)),
-            init_cpds={cpd.variable: cpd for cpd in model.cpds},
+            init_cpds=start,
             n_jobs=self.n_jobs,
             show_progress=False,
             seed=seed,
@@ -262,6 +276,17 @@ def _with_families(
     """The same tree and declarations, but for the families, and with no tables."""
     by_column = {**dict.fromkeys(model.declarations.families), **families}
     return LatentTreeModel(_without_classes(model), model.latents, latent_card=n_states, families=by_column)
+
+
+def _with_variance_prior(model: LatentTreeModel, n_rows: float) -> LatentTreeModel:
+    """Return the model with that prior on each Gaussian column that has none. A changed model has no estimates."""
+    declared = model.declarations
+    families = {
+        name: replace(family, prior_rows=n_rows)
+        for name, family in declared.families.items()
+        if isinstance(family, Gaussian) and n_rows and not family.prior_rows
+    }
+    return LatentTreeModel(model, families=families) if families else model
 
 
 def _without_classes(model: LatentTreeModel) -> LatentTreeModel:

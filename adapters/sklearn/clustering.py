@@ -46,7 +46,8 @@ class LatentTreeClustering(TransformerMixin, DensityMixin, BaseLatentTree):  # t
     latent
         The latent that `predict`, `predict_proba` and `sample` refer to. By default the root.
     pseudo_count
-        Added to the expected count of every table entry, so that no held-out row is all but impossible.
+        Added to the expected count of every table entry, so that no held-out row is all but impossible. It is also
+        the `prior_rows` of each `Gaussian` column, so that no class shrinks onto tied values.
     handle_unknown
         What a label that `fit` did not see is later: a gap for "ignore", or an "error". Only a label rare enough for
         `fit` to have missed it by chance is a gap, so another coding or spelling always raises.

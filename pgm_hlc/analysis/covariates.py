@@ -109,9 +109,22 @@ def covariate_effects(
     return effects
 
 
+def _items_with_effects(schema: Schema) -> list[Hashable]:
+    declared = schema.declarations
+    affected = *declared.direct_effects, *declared.direct_effects_by_class
+    return [node for node in affected if node not in declared.numeric]
+
+
 def _choose_regressed(schema: Schema, latent: Hashable | None, column: Hashable | None) -> Hashable:
     declared = schema.declarations
-    columns = [node for node in declared.formulas if node not in declared.covariates]
+    columns = _items_with_effects(schema)
+    if column in declared.formulas.keys() - {*columns, *declared.covariates} or (
+        column is None and declared.formulas and not (columns or declared.covariates)
+    ):
+        raise ValueError(
+            "The slopes of a measurement, a count or a growth curve are no log odds of its answers. "
+            "analysis.regression_coefficients has them."
+        )
     if column is not None:
         if latent is not None or column not in columns:
             raise ValueError(
@@ -147,7 +160,7 @@ def _in_one_step(results: Results, method: ErrorMethod, node: Hashable, confiden
             states, states.tolist()[0], confidence, rows.n, rows.n_incomplete, log_likelihood, *slopes
         )
 
-    columns = [name for name in schema.designs if name not in schema.latents and node in schema.latents]
+    columns = _items_with_effects(schema) if node in schema.latents else []
     return replace(of_node(node), direct_effects={name: of_node(name) for name in columns})
 
 

@@ -102,7 +102,7 @@ def invariance(
     results = read_results(model, data, sample_weight, weight_type)
     declared = results.schema.declarations
     is_over_groups = _read_over(over, declared) == "groups"
-    if results.specification.prior.any() or results.specification.fixed_nodes.any():
+    if results.specification.has_prior or results.specification.fixed_nodes.any():
         raise ValueError("invariance takes no model with a prior or fixed tables. Fit and compare the models yourself.")
     _ = results.rows.units  # Raises if the design was forgotten, or has no variance.
     sample = as_sample(sample_as_fitted(results), None, results.rows.weight_type)
@@ -174,7 +174,7 @@ def _over_waves(fit: Fit) -> _Items:
     if len(waves) < 2 or not columns or len({len(wave) for wave in waves}) > 1:
         raise ValueError("invariance over waves needs the same questions in two or more waves, in the same order.")
     questions = _match_questions(waves, declared)
-    items = [each for each in join_sets((*questions, *declared.dependent, *declared.joint)) if each[0] in columns]
+    items = [each for each in join_sets((*questions, *declared.sets)) if each[0] in columns]
     untied = {name for each in questions if not set(each) <= set(declared.tie_of(each[0])) for name in each}
     # Ties within a wave, and among other nodes, stay as they are.
     parts = [*waves, parents.keys() - columns]

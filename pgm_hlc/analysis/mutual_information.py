@@ -130,7 +130,9 @@ def _conditional_entropy(
         strides = np.cumprod([1, *cards[:-1]])
         codes = (np.arange(math.prod(cards)) // strides[:, None] % np.array(cards)[:, None]).astype(np.int16)
     densities = [block for block in schema.specification.terms if block.family.is_numeric and is_known.any()]
-    rows = Observations(states[:0], np.where(is_known[:, None], numbers, np.nan))
+    rows = Observations(
+        states[:0], np.where(np.pad(~is_known, (0, len(numbers) - len(is_known)))[:, None], np.nan, numbers)
+    )
 
     logs = []
     by_group = []

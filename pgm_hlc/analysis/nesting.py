@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.assumptions import Assumptions
+from ..core.growth import Growth
 from ..support.arrays import Floats, Ints
 from ..support.wording import listing
 from .results import Results
@@ -47,12 +48,13 @@ def check_comparable(null: Results, alternative: Results) -> None:
 def check_nested(null: Results, alternative: Results) -> None:
     """Raise unless the smaller of two comparable models lies inside the larger, and not on its edge."""
     counterparts = _match_nodes(null, alternative)
-    if null.specification.prior.any() or alternative.specification.prior.any():
+    if null.specification.has_prior or alternative.specification.has_prior:
         raise ValueError(f"A fit with a prior is no maximum of the likelihood. {_USE_BOOTSTRAP}")
     smaller = Assumptions(null.fit)
     larger = Assumptions(alternative.fit)
     faults = chain(
         _family_faults(smaller, larger),
+        _growth_faults(smaller, larger),
         _dependence_faults(smaller, larger),
         _tie_faults(smaller, larger, counterparts),
         _group_faults(smaller, larger),
@@ -96,6 +98,8 @@ def _places(results: Results) -> dict[Hashable, Hashable]:
 
 def _family_faults(smaller: Assumptions, larger: Assumptions) -> Iterator[str]:
     for name in smaller.schema.columns:
+        if name in smaller.schema.declarations.growth_of and name in larger.schema.declarations.growth_of:
+            continue
         if larger.family_of(name).is_numeric:
             for kind in sorted(larger.shared_kinds(name) - smaller.shared_kinds(name)):
                 yield f"only larger gives {name!r} the same {kind} in all classes"
@@ -103,6 +107,50 @@ def _family_faults(smaller: Assumptions, larger: Assumptions) -> Iterator[str]:
             own = _scores(smaller, name)
             if own is None or not (np.allclose(own, scores) or np.allclose(own, 1 - scores)):
                 yield f"only larger holds {name!r} to its order and its steps"
+
+
+def _growth_faults(smaller: Assumptions, larger: Assumptions) -> Iterator[str]:
+    """A curve lies inside a freer curve, or inside free means if it is the same for all rows."""
+    own_curves = smaller.schema.declarations.growth_of
+    other_curves = larger.schema.declarations.growth_of
+    for name in (name for name in other_curves if name not in own_curves):
+        yield f"only larger holds {name!r} to a growth curve"
+    for own in smaller.schema.declarations.growth:
+        waves = listing(own.waves)
+        other = other_curves.get(own.waves[0])
+        if other is None:
+            if own.time_columns:
+                yield f"only smaller knows the times of {waves}"
+            sets = [each for each in larger.dependences if each.sets == [each.columns]]
+            is_free = any(
+                set(own.waves) <= set(each.columns) and each.is_by_class >= own.covariance_by_class for each in sets
+            )
+            if own.random_effects and not is_free:
+                yield f"larger does not let {waves} covary as the random effects of smaller do"
+            if own.covariance_by_class and any("variance" in larger.shared_kinds(wave) for wave in own.waves):
+                yield f"only larger gives {waves} the same variance in all classes"
+            continue
+        if not _have_like_times(own, other):
+            yield f"smaller and larger give {waves} other waves or times"
+        for setting in ("degree", "random_effects", "covariance_by_class", "residuals_by_class"):
+            if getattr(own, setting) > getattr(other, setting):
+                yield f"smaller has more freedom in the {setting} of {waves}"
+        if other.equal_residuals > own.equal_residuals:
+            yield f"only larger gives {waves} one residual variance"
+        if own.random_effects < other.random_effects:
+            edge = f"smaller lacks a random effect of {waves}, and a variance of 0 is on the edge of larger."
+            raise ValueError(f"{edge} {_USE_BOOTSTRAP}")
+
+
+def _have_like_times(own: Growth, other: Growth) -> bool:
+    """Return whether they differ at most in their origin and their unit, which change no curve."""
+    time_of = dict(zip(other.waves, other.times, strict=True))
+    if time_of.keys() != set(own.waves):
+        return False
+    times = [time_of[wave] for wave in own.waves]
+    if own.time_columns or other.time_columns or not own.degree:
+        return not own.degree or tuple(times) == own.times
+    return bool(abs(np.corrcoef(own.times, times)[0, 1]) > 1 - _IN_SPAN**2)
 
 
 def _scores(assumptions: Assumptions, name: Hashable) -> Floats | None:
@@ -169,7 +217,7 @@ def _covariates(results: Results, node: Hashable) -> Floats:
     """Return the (row, covariate) matrix of a node, with a constant."""
     numbers = results.rows.observations.numbers
     assert numbers is not None
-    return np.vstack([numbers[list(results.schema.inputs[node])], np.ones(len(results.rows))]).T
+    return np.vstack([numbers[list(results.schema.inputs.covariates[node])], np.ones(len(results.rows))]).T
 
 
 def _fixed_faults(smaller: Assumptions, larger: Assumptions, counterparts: Counterparts) -> Iterator[str]:
@@ -189,7 +237,7 @@ def _fixed_values(assumptions: Assumptions, node: Hashable) -> Floats | None:
     blocks = assumptions.blocks_of[node]
     if not blocks[0].is_fixed:
         return None
-    if blocks[0].sums.size:  # It has parameters that no table shows.
+    if blocks[0].sums.size or blocks[0].units.clock is not None:  # It has parameters that no table shows.
         return np.array([block.natural(fit.theta) for block in blocks])
     order = _common_order(fit.schema.states[fit.schema.table_owner(node)])
     return np.array([fit.tables[block.tables][..., order].ravel() for block in blocks])
@@ -199,7 +247,7 @@ def _is_fixed_at_zero(assumptions: Assumptions, node: Hashable) -> bool:
     """Return whether a probability is 0, or a mean that cannot be negative."""
     fit = assumptions.fit
     for block in assumptions.blocks_of[node]:
-        if not fit.tables[block.tables].all():
+        if not fit.tables[block.tables].all() or block.family.name_zeros(fit.theta[block.coefficients]):
             return True
         for name, value in zip(
             block.family.parameters(block.shape, block.units), block.natural(fit.theta), strict=True

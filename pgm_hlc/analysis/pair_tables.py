@@ -16,7 +16,7 @@ from ..core.fit import Fit
 from ..engine.observations import Observations
 from ..engine.pairs import block_sums, indicators, pair_counts, pair_probabilities
 from ..engine.tree import NO_PARENT, Tree
-from ..families.specification import NumericColumn
+from ..families.numeric_column import NumericColumn
 from ..inference.distribution import Distribution, without_answers
 from ..support.arrays import MISSING, Bools, Codes, Floats, offsets, quantile_places
 from ..support.limits import check_n_column_states
@@ -121,7 +121,10 @@ def design_effects(cells: Cells, results: Results) -> Floats:
     departures = indicators(codes, cells.cards).T
     is_answered = (codes != MISSING).T.astype(np.float64)
     deviations = np.sqrt(weights @ departures + _TINY)
-    by_group = [(places, cells.tables(results.fit, group)) for group, places in rows.observations.by_group()]
+    by_group = [
+        (places, cells.tables(results.fit, group), _numeric_columns(results.fit, group))
+        for group, places in rows.observations.by_group()
+    ]
     above: dict[int, Floats] = {NO_PARENT: np.ones((len(rows), 1))}
     for node in cells.nodes.tolist():
         is_dependent = isinstance(results.schema.parents[results.schema.nodes[node]], Joint)
@@ -129,7 +132,11 @@ def design_effects(cells: Cells, results: Results) -> Floats:
         parent = int(tree.parent[below])
         if parent not in above:
             above[parent] = np.nan_to_num(results.posterior(parent))
-        for places, tables in by_group:
+        for places, tables, measures in by_group:
+            if node in measures and rows.observations.numbers is not None:
+                by_row = measures[node].row_tables(cells.limits[node], rows.observations.numbers[:, places])
+                departures[places, cells.of(node)] -= _mixed(above[parent][places], by_row)
+                continue
             table = tree.table(tables, below) @ tree.table(tables, node) if is_dependent else tree.table(tables, node)
             departures[places, cells.of(node)] -= above[parent][places] @ table
     departures = np.ascontiguousarray(
@@ -196,7 +203,8 @@ def _expected_counts(
         is_alone = tree.is_leaf[node] and not isinstance(schema.parents[schema.nodes[node]], Joint)
         separated[int(tree.parent[node]) if is_alone else node].append(node)
     asked = [int(tree.parent[node]) if node in measures else node for node in cells.nodes.tolist()]
-    tables = {node: measure.table(cells.limits[node]) for node, measure in measures.items()}
+    numbers = np.empty((0, len(rows))) if rows.numbers is None else rows.numbers
+    tables = {node: measure.row_tables(cells.limits[node], numbers) for node, measure in measures.items()}
     is_answered = rows.codes != MISSING
     expected = np.zeros((cells.cards.sum(),) * 2)
     for separator, own in separated.items():
@@ -215,14 +223,13 @@ def _expected_counts(
             known[separator] = state
             found = np.nan_to_num(distribution.posteriors(replace(rows, codes=known[is_known]), asked))
             by_node = zip(cells.nodes.tolist(), np.split(found, np.cumsum(tree.card[asked])[:-1], axis=1), strict=True)
-            given = np.hstack([each @ tables[node] if node in tables else each for node, each in by_node])
+            given = np.hstack([_mixed(each, tables[node]) if node in tables else each for node, each in by_node])
             given *= is_answered.repeat(cells.cards, axis=0).T
             expected[places] += (given[:, places].T * shares[:, state]) @ given
         for one, other in combinations([node for node in own if node in measures], 2):
             if measures[one].inputs == measures[other].inputs:
-                sizes = is_answered[tree.column[[one, other]]].all(axis=0) @ shares
-                excess = _correlated_excess(measures[one], measures[other], cells.limits[one], cells.limits[other])
-                total = np.tensordot(sizes, excess, 1)
+                sizes = shares.T * is_answered[tree.column[[one, other]]].all(axis=0)
+                total = _correlated_excess(cells, measures[one], measures[other], numbers, sizes)
                 expected[cells.of(one), cells.of(other)] += total
                 expected[cells.of(other), cells.of(one)] += total.T
     return np.maximum(expected, 0)
@@ -232,18 +239,32 @@ def _numeric_columns(fit: Fit, group: int) -> dict[int, NumericColumn]:
     return {column.node: column for column in fit.schema.specification.numeric_columns(fit.theta, group)}
 
 
-def _correlated_excess(one: NumericColumn, other: NumericColumn, limits: Floats, other_limits: Floats) -> Floats:
-    """(state, cell, cell): what their correlation adds to the table of two normal columns, by Plackett's integral."""
-    means, covariances = one.family.moments(one.coefficients, one.block.units.scales)
-    deviations = np.sqrt(covariances.diagonal(0, 1, 2))
-    h = ((limits - means[:, [one.place]]) / deviations[:, [one.place]])[:, :, None, None]
-    k = ((other_limits - means[:, [other.place]]) / deviations[:, [other.place]])[:, None, :, None]
-    ends = np.arcsin(covariances[:, one.place, other.place] / deviations[:, [one.place, other.place]].prod(axis=1))
-    points, shares = np.polynomial.legendre.leggauss(48)
-    angles = ends[:, None, None, None] * (points + 1) / 2
-    heights = np.exp((2 * h * k * np.sin(angles) - h**2 - k**2) / (2 * np.cos(angles) ** 2))
-    below = heights @ shares * ends[:, None, None] / (2 * math.tau)
-    return np.diff(np.diff(np.pad(below, ((0, 0), (1, 1), (1, 1))), axis=1), axis=2)
+def _mixed(shares: Floats, tables: Floats) -> Floats:
+    """Return each row's mixture of (state, row or 1, cell) tables."""
+    return np.asarray(np.einsum("rk,krc->rc", shares, tables))
+
+
+def _correlated_excess(
+    cells: Cells, one: NumericColumn, other: NumericColumn, numbers: Floats, sizes: Floats
+) -> Floats:
+    """Return what their correlation adds to the table of two normal columns, by Plackett's integral.
+
+    `sizes` are the (state, row) weights.
+    """
+    means, covariances = one.moments_of_set(numbers)
+    if means.shape[1] == 1:
+        sizes = sizes.sum(axis=1, keepdims=True)
+    deviations = np.sqrt(covariances.diagonal(0, -2, -1))
+    h = ((cells.limits[one.node] - means[..., [one.place]]) / deviations[..., [one.place]])[..., :, None]
+    k = ((cells.limits[other.node] - means[..., [other.place]]) / deviations[..., [other.place]])[..., None, :]
+    correlations = covariances[..., one.place, other.place] / deviations[..., [one.place, other.place]].prod(axis=-1)
+    below = np.zeros((h.shape[-2], k.shape[-1]))
+    ends = np.arcsin(correlations)
+    for point, share in zip(*np.polynomial.legendre.leggauss(48), strict=True) if ends.any() else ():
+        angles = ends[..., None, None] * (point + 1) / 2
+        heights = np.exp((2 * h * k * np.sin(angles) - h**2 - k**2) / (2 * np.cos(angles) ** 2))
+        below += np.tensordot(sizes * ends * share / (2 * math.tau), heights, 2)
+    return np.diff(np.diff(np.pad(below, 1), axis=0), axis=1)
 
 
 def _rake(cells: Cells, probabilities: Floats, counts: Floats) -> None:

@@ -124,7 +124,7 @@ def _find_doubt(results: Results) -> str | None:
     specification = results.specification
     chart = results.chart
     has_zeros = (chart.tables[chart.boundary] < 1).any() or (chart.along_boundary() != chart.theta).any()
-    if has_zeros or specification.prior.any():
+    if has_zeros or specification.has_prior:
         tree = specification.tree
         if specification.parametric or not (specification.free.all() and tree.owns_table.all() and tree.n_groups == 1):
             return "With a prior or with entries at 0, that takes a model of free tables. Use fewer states or columns."

@@ -178,9 +178,11 @@ def _ways_to_join(model: DAG, first: Hashable, second: Hashable) -> tuple[str, .
     if not pair <= set(model):
         raise ValueError(f"These are not the residuals of this model, which lacks {first!r} or {second!r}.")
     parents = set(model.pred[first]) & set(model.pred[second]) & set(model.latents)
-    joint_family = declared.family_of(first).joined([declared.family_of(second)], is_shared=True)
+    joint_family = declared.family_of(first).joined([declared.family_of(second)], [(0, 1)], is_by_class=True)
     can_be_joined = pair.isdisjoint(declared.numeric) or joint_family is not None
-    if not (parents and can_be_joined and pair.isdisjoint(declared.formulas)) or any(map(model.out_degree, pair)):
+    if not (parents and can_be_joined and pair.isdisjoint({*declared.formulas, *declared.growth_of})) or any(
+        map(model.out_degree, pair)
+    ):
         return ()
     if any(pair <= set(members) for members in declared.joint):
         return ()

@@ -1,4 +1,4 @@
-"""What a fitted model assumes. It is read from the blocks, which can differ from what the keywords asked for."""
+"""What a fitted model assumes. It is read from the blocks, which can be simpler than the keywords suggest."""
 
 from collections.abc import Hashable
 from functools import cached_property
@@ -48,13 +48,13 @@ class Assumptions:
         return blocks
 
     def family_of(self, node: Hashable) -> Family:
-        """Return the family that the fit gives a node, leaving aside its covariates and its associations.
+        """Return the family that the fit gives a node, leaving aside its covariates, its curve and its associations.
 
-        A free table ignores a declared order, and the fit may have pooled the variances of a measurement.
+        A free table ignores a declared order.
         """
         family = self.blocks_of[node][0].family
         owner = self.schema.number[self.schema.table_owner(node)]
-        if family.is_numeric or self._specification.free_tables[owner]:
+        if self._specification.free_tables[owner]:
             return family
         scores = getattr(self.schema.column_of[node], "scores", None)
         return self.schema.declarations.family_of(node).with_scores(scores)
@@ -69,7 +69,7 @@ class Assumptions:
         values = family.natural(family.start()[0] + noise[family.layout(block.shape)], block.shape, block.units)
         by_kind: dict[str, list[float]] = {}
         for parameter, value in zip(family.parameters(block.shape, block.units), values, strict=True):
-            if parameter.columns == (place,):
+            if parameter.columns == (place,) and parameter.term is None:
                 by_kind.setdefault(parameter.kind, []).append(value)
         return {kind for kind, own in by_kind.items() if np.allclose(own, own[0], rtol=1e-14, atol=0)}
 
@@ -97,11 +97,11 @@ class Assumptions:
         found = []
         for block in self._blocks:
             sharers = self._sharers(block)
-            if len(sharers[0]) < 2:
+            if len(sharers[0]) < 2 or block.units.clock is not None:
                 continue
             family = block.family
-            is_by_class = not (family.by_state(block.shape)[0] == NO_STATE).any()
-            if is_by_class:
+            is_by_class = any(sharers[0][0] in members for members in self.schema.declarations.joint)
+            if not (family.by_state(block.shape)[0] == NO_STATE).any() and not family.is_numeric:
                 places = list(combinations(range(len(sharers[0])), 2))
             else:
                 concerned = (parameter.columns for parameter in family.parameters(block.shape, block.units))

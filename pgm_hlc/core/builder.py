@@ -13,6 +13,7 @@ from ..data.frames import StateChoice, States, factorize, recode
 from ..data.parts import Dataset, check_clusters
 from ..data.reader import NO_GROUPS, Groups
 from ..data.suspects import refuse_identifiers, refuse_sparse_columns, warn_of_constant_columns
+from ..data.times import Timing
 from ..data.used_rows import Examples, UsedRows
 from ..support.limits import MAX_GROUPS, check_limit
 from .blocks import Parents
@@ -68,16 +69,18 @@ def build_schema(
         choice = choice.without_gaps(gap_codes_of(data))
     used = UsedRows(data, names, given_columns(declared))
     check_clusters(data, declared.nested_in)
-    examples = used.find_examples(declared.numeric) if declared.numeric or used.given.names else None
+    timed_waves = [wave for each in declared.growth if each.time_columns for wave in each.waves]
+    examples = used.find_examples([*declared.numeric, *timed_waves]) if declared.numeric or used.given.names else None
 
     discrete = [name for name in names if name not in declared.numeric]
-    labels = used.find_labels(discrete, choice.for_ordinal(ordinal_columns(declared)), declared.tied)
+    labels = used.find_labels(discrete, choice.for_ordinal(ordinal_columns(declared)), declared.with_one_scale)
     _refuse_suspects(used, labels, choice, trusted)
     warn_of_constant_columns({name: column.states for name, column in labels.items()})
     column_of: dict[Hashable, Column] = {**labels, **{node: Labels(states) for node, states in classes.items()}}
 
     groups = NO_GROUPS
     designs = {}
+    timings = []
     if examples is not None:
         column_of |= find_numbers(declared, examples)
         n_of_family = Counter(declared.families.values())
@@ -86,7 +89,9 @@ def build_schema(
             refuse_identifiers(name, column_of[name].encode(examples.frame[name]), used.count_labels, is_singled_out)
         groups = find_groups(declared.group, examples)
         designs = find_designs(declared, examples, used, earlier_levels)
-    schema = Schema.of_columns(parents, column_of, set(classes), declared, groups, designs)
+        timed = (each for each in declared.growth if each.time_columns)
+        timings = [Timing.fit(each.waves, each.time_columns, examples.frame, examples.weights) for each in timed]
+    schema = Schema.of_columns(parents, column_of, set(classes), declared, groups, designs, timings)
     largest_cluster = check_support(schema, data, fixed, priors_of)
     return BuiltSchema(schema, None if examples is None else examples.frame, largest_cluster)
 
@@ -96,16 +101,17 @@ def find_states(
 ) -> dict[Hashable, list[Any]]:
     """Return the states that a fit to `columns` would give the `discrete` ones, without judging them."""
     used = UsedRows(data, columns, given_columns(declared))
-    found = used.find_labels(discrete, StateChoice(ordinal=ordinal_columns(declared)), declared.tied)
+    found = used.find_labels(discrete, StateChoice(ordinal=ordinal_columns(declared)), declared.with_one_scale)
     return {name: list(column.states) for name, column in found.items()}
 
 
 def find_numbers(declared: Declarations, examples: Examples) -> dict[Hashable, Numbers]:
-    """Return the codecs of the measurements and counts. Tied columns share a scale, on which no estimate depends."""
+    """Return the codecs of the measurements and counts. Tied columns and a curve's waves share a scale."""
+    alike = {name: members for members in declared.with_one_scale for name in members}
     columns: dict[Hashable, Numbers] = {}
     for name, family in numeric_families(declared).items():
         if name not in columns:
-            tie = declared.tie_of(name)
+            tie = alike.get(name, (name,))
             values = np.concatenate([read_numbers(examples.frame[each], family) for each in tie])
             scale = find_scale(name, values, np.tile(examples.weights, len(tie)))
             columns |= dict.fromkeys(tie, Numbers(scale, family))

@@ -1,9 +1,9 @@
-"""What a model declares beyond its tree: families, ties, dependence, groups, covariates and levels."""
+"""What a model declares beyond its tree: families, ties, dependence, groups, covariates, levels and growth."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, Self
 
 import networkx as nx
@@ -13,9 +13,12 @@ from ..data.formula_syntax import parse
 from ..data.formulas import as_formula, columns_among
 from ..families.categorical import Categorical
 from ..families.family import Family
+from ..families.gaussian import Gaussian
+from ..families.predictor import Predictor
 from ..families.registry import FAMILIES
 from ..support.options import option
 from ..support.wording import listing, suggestion
+from .growth import Growth
 
 # The graph attribute that holds them, so that pgmpy's own copies of a network keep them.
 DECLARATIONS = "declarations"
@@ -53,6 +56,7 @@ class Declarations:
     direct_effects_by_class: Mapping[Hashable, str] = field(default_factory=dict)
     nested_in: Hashable | None = None
     waves: tuple[Hashable, ...] = ()
+    growth: tuple[Growth, ...] = ()
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -66,7 +70,7 @@ class Declarations:
     @cached_property
     def meaning(self) -> Hashable:
         """A value that is equal for declarations that say the same, in whichever order they list their nodes."""
-        formulas = self.covariates, self.direct_effects, self.direct_effects_by_class
+        formulas = self.covariates, self.direct_effects, self.direct_effects_by_class, self._formulas_of_waves
         return (
             frozenset(self.families.items()),
             *(frozenset((node, parse(text).meaning) for node, text in each.items()) for each in formulas),
@@ -75,6 +79,10 @@ class Declarations:
             frozenset(self.varying),
             self.nested_in,
             self.waves,
+            frozenset(
+                (replace(each, growth_covariates=None, slopes_by_class=False), each.slopes_by_class)
+                for each in self.growth
+            ),
         )
 
     def updated(self, **changes: Any) -> dict[str, Any]:
@@ -101,6 +109,8 @@ class Declarations:
                 changes[keyword] = tuple(map(rename, value))
             elif keyword in ("varying", "waves"):
                 changes[keyword] = rename(value)
+            elif keyword == "growth":
+                changes[keyword] = tuple(replace(each, waves=rename(each.waves)) for each in value)
         return replace(self, **changes)
 
     @cached_property
@@ -116,7 +126,35 @@ class Declarations:
     @cached_property
     def formulas(self) -> dict[Hashable, str]:
         """The formula of each node that covariates act on."""
-        return {**self.covariates, **self.direct_effects, **self.direct_effects_by_class}
+        return {**self.covariates, **self.direct_effects, **self.direct_effects_by_class, **self._formulas_of_waves}
+
+    @cached_property
+    def _formulas_of_waves(self) -> dict[Hashable, str]:
+        return {wave: each.growth_covariates for each in self.growth if each.growth_covariates for wave in each.waves}
+
+    def has_slopes_by_class(self, node: Hashable) -> bool:
+        growth = self.growth_of.get(node)
+        return node in self.direct_effects_by_class if growth is None else growth.slopes_by_class
+
+    @cached_property
+    def growth_of(self) -> dict[Hashable, Growth]:
+        """The curve of each column that is a wave of one."""
+        return {wave: each for each in self.growth for wave in each.waves}
+
+    @cached_property
+    def time_columns(self) -> tuple[Hashable, ...]:
+        """The columns that hold the times of any growth curves."""
+        return tuple(dict.fromkeys(name for each in self.growth for name in each.time_columns))
+
+    @cached_property
+    def sets(self) -> NodeSets:
+        """The sets of columns that have one distribution: those that depend on each other, and each curve's waves."""
+        return *join_sets(self.dependent), *self.joint, *(each.waves for each in self.growth)
+
+    @cached_property
+    def with_one_scale(self) -> NodeSets:
+        """The sets of nodes that hold the same kind of values: those that are tied, and each curve's waves."""
+        return *self.tied, *(each.waves for each in self.growth)
 
     @cached_property
     def given_columns(self) -> list[Hashable]:
@@ -126,7 +164,9 @@ class Declarations:
     def given_among(self, columns: Collection[Hashable]) -> list[Hashable]:
         """Return `given_columns` by the names that they have in `columns`, which need not be text."""
         read = (name for formula in dict.fromkeys(self.formulas.values()) for name in columns_among(formula, columns))
-        return [name for name in dict.fromkeys([self.group, self.nested_in, *read]) if name is not None]
+        return [
+            name for name in dict.fromkeys([self.group, self.nested_in, *read, *self.time_columns]) if name is not None
+        ]
 
     @cached_property
     def beyond_tables(self) -> list[str]:
@@ -136,8 +176,8 @@ class Declarations:
 
     @cached_property
     def varying_together(self) -> NodeSets:
-        """The sets of nodes that ties or dependence join, so that all or none of them vary by group."""
-        return join_sets((*self.tied, *self.dependent, *self.joint))
+        """The sets of nodes that ties, dependence or a curve join, so that all or none of them vary by group."""
+        return join_sets((*self.tied, *self.sets))
 
     def is_chain(self, parents: Mapping[Hashable, Hashable | None]) -> bool:
         """Return whether there are waves, and an edge leads from each to the next. Only then are there transitions."""
@@ -207,7 +247,9 @@ def declare(graph: "nx.DiGraph[Any]", latents: Collection[Hashable], **given: An
         _read_formulas("direct_effects_by_class", given.get("direct_effects_by_class"), leaves, "column"),
         _read_column("nested_in", given.get("nested_in")),
         _read_nodes("waves", given.get("waves", ()), classes, "latent"),
+        _read_growth(given.get("growth", ()), leaves),
     )
+    _check_growth(declarations, graph)
     _check_sets(declarations, graph, latents)
     _check_given_columns(declarations, graph, latents)
     return declarations if declarations.keywords else NOTHING_DECLARED
@@ -293,6 +335,46 @@ def _read_formulas(
     return {node: as_formula(given[node]) for node in known if node in given}
 
 
+def _read_growth(given: Any, columns: Collection[Hashable]) -> tuple[Growth, ...]:
+    curves = tuple(_as_list(given))
+    if not all(isinstance(each, Growth) for each in curves):
+        raise ValueError(f"growth must be a Growth, or a list of them, not {given!r}.")
+    waves = [wave for each in curves for wave in each.waves]
+    if len(_read_nodes("growth", waves, columns, "column")) < len(waves):
+        raise ValueError("A column can be a wave of only one growth curve.")
+    return curves
+
+
+def _check_growth(declared: Declarations, graph: "nx.DiGraph[Any]") -> None:
+    constrained = {
+        "tied": {*chain(*declared.tied)},
+        "dependent": {*chain(*declared.dependent)},
+        "joint": {*chain(*declared.joint)},
+        "direct_effects": declared.direct_effects,
+        "direct_effects_by_class": declared.direct_effects_by_class,
+    }
+    for growth in declared.growth:
+        waves = listing(growth.waves)
+        for keyword, nodes in constrained.items():
+            if named := [wave for wave in growth.waves if wave in nodes]:
+                advice = f" Covariates act on it by {option('growth_covariates')}." * keyword.startswith("direct")
+                raise ValueError(f"{option(keyword)} cannot name {listing(named)}, a wave of a growth curve.{advice}")
+        if len({next(graph.predecessors(wave)) for wave in growth.waves}) > 1:
+            raise ValueError(f"The waves {waves} of a growth curve must be under the same latent.")
+        family, *others = set(map(declared.family_of, growth.waves))
+        if others:
+            raise ValueError(f"The waves {waves} of a growth curve must be of one family.")
+        if family.is_numeric and family.with_predictor(Predictor()) is None:
+            raise ValueError(f"The waves {waves} cannot follow a growth curve in the {family.name} family.")
+        if isinstance(family, Gaussian):
+            if family.equal_variances and (growth.residuals_by_class or growth.covariance_by_class):
+                raise ValueError(f"The waves {waves} cannot both have equal variances and variances by class.")
+            continue
+        for setting in ("random_effects", "residuals_by_class", "equal_residuals"):
+            if getattr(growth, setting):
+                raise ValueError(f"{option(setting)} is for Gaussian waves, and {waves} are {family.name}.")
+
+
 def _check_sets(declared: Declarations, graph: "nx.DiGraph[Any]", latents: Collection[Hashable]) -> None:
     """Refuse the ties and the dependence that would mean nothing."""
     for tie in declared.tied:
@@ -315,24 +397,30 @@ def _check_sets(declared: Declarations, graph: "nx.DiGraph[Any]", latents: Colle
         if len({next(graph.predecessors(node)) for node in members}) > 1:
             raise ValueError(f"The columns {listing(members)} can depend on each other only under the same latent.")
         first, *others = map(declared.family_of, members)
-        if first.joined(others, is_shared=False) is None and not set(members).isdisjoint(declared.numeric):
+        if first.joined(others, [(0, 1)], is_by_class=True) is None and not set(members).isdisjoint(declared.numeric):
             raise ValueError(
-                f"The columns {listing(members)} can depend on each other only if all are Gaussian, or all are "
-                "categorical or ordinal. Put another latent above them instead."
+                f"The columns {listing(members)} can depend on each other only if all are Gaussian, with "
+                "one prior, or all are categorical or ordinal. Put another latent above them instead."
             )
-        if affected := [node for node in members if node in declared.formulas]:
+        affected = [node for node in members if node in declared.formulas]
+        if affected and not first.is_numeric:
             raise ValueError(f"{listing(affected)} cannot both have direct effects and depend on other columns.")
+        if len({(declared.formulas.get(node), declared.has_slopes_by_class(node)) for node in members}) > 1:
+            raise ValueError(f"The columns {listing(members)} covary, and so must all have the same direct effects.")
 
 
 def _check_given_columns(declared: Declarations, graph: "nx.DiGraph[Any]", latents: Collection[Hashable]) -> None:
     if inside := [name for name in declared.given_among(graph) if name in graph]:
-        raise ValueError(f"{listing(inside)} cannot be both a node of the model and a group, a cluster or a covariate.")
+        raise ValueError(
+            f"{listing(inside)} cannot be both a node of the model and a group, a cluster, a time or a covariate."
+        )
     if declared.varying and declared.group is None:
         raise ValueError(f"{option('varying')} lists the columns that differ by group, so it needs {option('group')}.")
     if both := [name for name in declared.direct_effects if name in declared.direct_effects_by_class]:
         raise ValueError(f"The direct effects on {listing(both)} must be either shared or by class.")
-    if numeric := [name for name in declared.numeric if name in declared.formulas]:
-        raise ValueError(f"Direct effects act on categorical and ordinal columns, and {listing(numeric)} is neither.")
+    for name in (name for name in declared.numeric if name in declared.formulas):
+        if (family := declared.families[name]).with_predictor(Predictor()) is None:
+            raise ValueError(f"Direct effects cannot act on {name!r}, which is of the {family.name} family.")
     group = declared.group
     if group is not None and any(group in columns_among(each, [group]) for each in declared.covariates.values()):
         raise ValueError(f"Class sizes already differ by the group {group!r}. Leave it out of the covariates.")

@@ -15,6 +15,7 @@ from ..data.sample import Sample
 from ..support.alerts import SpecificationWarning, warn
 from ..support.arrays import MISSING, Bools, Floats
 from ..support.wording import counted, listing
+from .curve_support import check_curves
 from .schema import Schema
 
 _COLLINEAR = 1e-10  # the least eigenvalue of a matrix of correlations
@@ -49,7 +50,11 @@ def check_support(schema: Schema, data: Dataset, fixed: Collection[Hashable], pr
     given = {tied for node in fixed for tied in schema.declarations.tie_of(node)}
     sets = [members for members in _list_associated(schema) if given.isdisjoint(members)]
     places = [[schema.columns.index(name) for name in members] for members in sets]
-    regressions = {node: _find_regression(schema, node) for node in schema.designs if node not in given}
+    regressions = {
+        node: _find_regression(schema, node)
+        for node in schema.designs
+        if node not in {*given, *schema.declarations.growth_of}
+    }
     n_groups = len(schema.groups.shares)
     parts = data.collect(partial(_measure_support, schema.reader, n_groups, places, list(regressions.values())))
     n_cases = round(sum(part.n_cases for part in parts))
@@ -63,6 +68,8 @@ def check_support(schema: Schema, data: Dataset, fixed: Collection[Hashable], pr
         _refuse_split_ballots(schema, sets, np.any([part.is_answered_together for part in parts], axis=0))
     products = map(np.add.reduce, zip(*(part.products for part in parts), strict=True))
     _refuse_idle_covariates(schema, dict(zip(regressions, products, strict=True)))
+    if schema.declarations.growth:
+        check_curves(schema, data, given)
     if schema.declarations.nested_in is not None:
         sizes = np.concatenate([part.cluster_sizes for part in parts])
         if sizes.max() <= 1:
@@ -90,7 +97,9 @@ def _find_regression(schema: Schema, node: Hashable) -> _Regression:
     for other, parent in schema.parents.items():
         if parent in below:
             below.add(other)
-    return _Regression([place for place, name in enumerate(schema.columns) if name in below], [*schema.inputs[node]])
+    return _Regression(
+        [place for place, name in enumerate(schema.columns) if name in below], [*schema.inputs.covariates[node]]
+    )
 
 
 def _measure_support(
@@ -233,13 +242,20 @@ def _refuse_idle_covariates(schema: Schema, products: Mapping[Hashable, Floats])
         has_group_intercepts = bool(schema.groups.labels) and (node in schema.latents or node in varying)
         if not has_group_intercepts:
             by_group = by_group.sum(axis=0, keepdims=True)
-        sums = by_group[:, 0, 1:]
-        squares = by_group[:, 1:, 1:].sum(axis=0)
-        scatter = squares - (sums.T / np.maximum(by_group[:, 0, 0], 1)) @ sums
-        sizes = np.sqrt(np.maximum(squares.diagonal(), _COLLINEAR))
-        if len(scatter) and np.linalg.eigvalsh(scatter / np.outer(sizes, sizes))[0] < _COLLINEAR:
-            within = f", within the groups of {declared.group!r}" * has_group_intercepts
+        has_group_slopes = has_group_intercepts and node in declared.numeric
+        if any(map(_are_collinear, by_group[:, None] if has_group_slopes else [by_group])):
+            within = f", within {'some group' if has_group_slopes else 'the groups'} of {declared.group!r}"
             raise ValueError(
                 f"The covariates of {node!r} ({declared.formulas[node]}) are constant or collinear in the rows that "
-                f"have an answer for it{within}, so some slope has no estimate. Leave that covariate out."
+                f"have an answer for it{within * has_group_intercepts}, so some slope has no estimate. Leave that "
+                "covariate out."
             )
+
+
+def _are_collinear(by_group: Floats) -> bool:
+    """Judge the (group, term, term) products of groups that share their slopes."""
+    sums = by_group[:, 0, 1:]
+    squares = by_group[:, 1:, 1:].sum(axis=0)
+    scatter = squares - (sums.T / np.maximum(by_group[:, 0, 0], 1)) @ sums
+    sizes = np.sqrt(np.maximum(squares.diagonal(), _COLLINEAR))
+    return bool(len(scatter) and np.linalg.eigvalsh(scatter / np.outer(sizes, sizes))[0] < _COLLINEAR)

@@ -156,8 +156,7 @@ class Likeness:
             columns = schema.specification.numeric_columns(self.theta, indicator.group)
             column = next(each for each in columns if each.node == number)
             means, variances = column.moments()
-            deviation = column.block.units.scales[column.place].deviation
-            return np.asarray(parents @ np.column_stack([means, np.sqrt(variances)]) / (2 * deviation))
+            return np.asarray(parents @ np.column_stack([means, np.sqrt(variances)]) / (2 * column.scale.deviation))
         table = parents @ self._tree.table(self._tables, indicator.holder)
         if schema.table_owner(indicator.name) != indicator.name:
             table = table @ schema.specification.constants[number]

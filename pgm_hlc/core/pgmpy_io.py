@@ -319,7 +319,9 @@ class NodeDistribution:
     def to_dataframe(self) -> pd.DataFrame:
         """Its rows of `LatentTreeModel.parameters`."""
         table = self.fit.parameters()
-        return table[[node == self.variable for node in table["node"]]].reset_index(drop=True)
+        growth = self.fit.schema.declarations.growth_of.get(self.variable)
+        own = [self.variable] if growth is None else [self.variable, growth.waves]
+        return table[[node in own for node in table["node"]]].reset_index(drop=True)
 
     def __repr__(self) -> str:
         return f"<NodeDistribution of {self.variable!r}>"

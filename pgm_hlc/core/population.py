@@ -16,7 +16,7 @@ from ..engine.observations import Observations
 from ..engine.pairs import shared_bits
 from ..engine.rows import posteriors, sample
 from ..engine.tree import NO_PARENT, Tree
-from ..families.specification import NumericColumn
+from ..families.numeric_column import NumericColumn
 from ..inference.margins import (
     CovariatePatterns,
     Margins,
@@ -214,6 +214,19 @@ class PopulationView:
 
     def _moments_by_group(self, node: int) -> tuple[Floats, Floats]:
         """Return the (group, parent state) means and variances of a measurement or a count."""
+        number = self.in_fit[node]
+        if number in self.fit.schema.specification.nodes_with_row_moments:
+            return self._averaged_moments(int(self.fit.schema.tree.parent[number]), number)
+        return self._moments_at_centre(node)
+
+    def _averaged_moments(self, given: int, column: int) -> tuple[Floats, Floats]:
+        """Return a column's moments over the rows, given each state of a node of the core. Both are the fit's."""
+        scale = self._numeric_columns[0][column].scale
+        shares, scores, squares = np.moveaxis(self._kept[given, column], -1, 0)
+        means = scores / shares
+        return scale.mean + scale.deviation * means, scale.deviation**2 * np.maximum(squares / shares - means**2, 0)
+
+    def _moments_at_centre(self, node: int) -> tuple[Floats, Floats]:
         means = []
         variances = []
         for columns in self._numeric_columns:
@@ -227,12 +240,15 @@ class PopulationView:
     # Nodes that need not be neighbours
 
     def joints(self, latent: int, nodes: Sequence[int]) -> list[Floats]:
-        """Return the (class, state) joint distribution with each node. A number is cut finely enough for integrals."""
+        """Return the (class, state) joint distribution with each node.
+
+        A number is cut finely enough for integrals, and is taken at the centre of its own covariates and times.
+        """
         discrete = [int(self.tree.parent[node]) if self.is_numeric(node) else node for node in nodes]
         joints = []
         for node, by_group in zip(nodes, self._joints_by_group(latent, discrete), strict=True):
             if self.is_numeric(node):
-                means, variances = self._moments_by_group(node)
+                means, variances = self._moments_at_centre(node)
                 limits = np.unique(means + np.sqrt(variances) * _FINE_GRID[:, None, None])
                 by_group = by_group @ [columns[self.in_fit[node]].table(limits) for columns in self._numeric_columns]
             joints.append(by_group.sum(axis=0))
@@ -240,19 +256,31 @@ class PopulationView:
 
     def profiles(self, latent: int, nodes: Sequence[int]) -> list[Floats]:
         """Return each node's (class, state) distribution, or a number's mean and deviation. An empty class has NaN."""
-        discrete = [int(self.tree.parent[node]) if self.is_numeric(node) else node for node in nodes]
+        discrete = [self._separator(latent, node) for node in nodes]
         sizes = self.margin(latent)
         profiles = []
-        for node, joints in zip(nodes, self._joints_by_group(latent, discrete), strict=True):
+        for node, given, joints in zip(nodes, discrete, self._joints_by_group(latent, discrete), strict=True):
             by_class = joints.swapaxes(0, 1) / np.where(sizes > 0, sizes, np.nan)[:, None, None]
             if self.is_numeric(node):
-                means, variances = self._moments_by_group(node)
+                if given == self.tree.parent[node]:
+                    means, variances = self._moments_by_group(node)
+                else:
+                    means, variances = self._averaged_moments(self.in_fit[given], self.in_fit[node])
                 profiles.append(
                     np.column_stack(_mix(by_class.reshape(len(sizes), -1), means.ravel(), variances.ravel()))
                 )
             else:
                 profiles.append(by_class.sum(axis=1))
         return profiles
+
+    def _separator(self, latent: int, node: int) -> int:
+        """Return a discrete node itself, and for a number the node given which it is independent of the latent."""
+        if not self.is_numeric(node):
+            return node
+        anchor = self._anchors.get(self.in_fit[latent])
+        if anchor is not None and self.in_fit[node] in self.fit.schema.specification.nodes_with_row_moments:
+            return self.in_fit.index(anchor)
+        return int(self.tree.parent[node])
 
     def _joints_by_group(self, latent: int, nodes: Sequence[int]) -> list[Floats]:
         """Return the (group, class, state) shares of the population for each of some discrete nodes."""
@@ -323,14 +351,17 @@ class PopulationView:
         return TreeMixture(extended, tables, self.group_shares, 1)
 
     def draw(self, n_rows: int, rng: np.random.Generator) -> tuple[Codes, Floats]:
-        """Return the states of the fit's nodes, and the measurements and counts, of rows that share no cluster."""
+        """Return the states of the fit's nodes, and the numbers, of rows that share no cluster.
+
+        A measurement or a count is drawn at the centre of its own covariates and times.
+        """
         mixture = self.mixture
         schema = self.fit.schema
         groups = np.zeros(n_rows, dtype=np.int64)
         if schema.groups.labels:
             groups = rng.choice(list(mixture.shares), n_rows, p=list(mixture.shares.values()))
         states = np.empty((len(schema.nodes), n_rows), dtype=np.int16)
-        numbers = np.full((schema.specification.n_numeric, n_rows), np.nan)
+        numbers = schema.inputs.at_centre[:, None].repeat(n_rows, axis=1)
         for group in np.unique(groups).tolist():
             places = np.flatnonzero(groups == group)
             no_codes = np.empty((0, len(places)), dtype=np.int16)

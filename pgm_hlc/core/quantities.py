@@ -23,10 +23,10 @@ _NO_CHANGE = 1e-6  # of a parameter, when undetermined coefficients change by ab
 class QuantityName(NamedTuple):
     """What a quantity is. None stands for all groups or states, or for none."""
 
-    node: Hashable  # or, for an association or a joint table, the columns
+    node: Hashable  # or, for an association, a joint table or a growth curve, the columns
     group: Any
     parent_state: Any
-    state: Any  # A covariance has the other column in its place.
+    state: Any  # A covariance has the other column in its place, and a curve its growth factor or a pair of them.
     kind: str
     term: str | None  # the covariate of a slope
 
@@ -187,15 +187,22 @@ def name_parameters(schema: Schema, block: Block, sharer: int) -> list[QuantityN
         own = [columns[place] for place in parameter.columns]
         pairs = zip(own, parameter.states, strict=False)
         states = [None if state is None else schema.states[column][state] for column, state in pairs]
-        is_slope = parameter.term is not None  # All groups share one, even if there is just one group.
-        group = block.group if parameter.group is None and not is_slope else parameter.group
-        is_association = len(states) > 1
+        # Groups that share a slope do so even if there is just one.
+        is_for_all = parameter.term is not None and not block.family.has_slopes_by_group
+        group = block.group if parameter.group is None and not is_for_all else parameter.group
+        if len(own) > 1 and (len(states) > 1 or block.units.clock is not None):
+            node: Hashable = tuple(own)
+            states = list(parameter.factors) or states
+            state = tuple(states) if len(states) > 1 else states[0]
+        else:
+            node = own[0]
+            state = own[1] if len(own) > 1 else states[0]
         names.append(
             QuantityName(
-                node=tuple(own) if is_association else own[0],
+                node=node,
                 group=None if group is None else schema.groups.labels[group],
                 parent_state=None if parameter.parent_state is None else parent_states[parameter.parent_state],
-                state=tuple(states) if is_association else own[1] if len(own) > 1 else states[0],
+                state=state,
                 kind=parameter.kind,
                 term=parameter.term,
             )

@@ -10,13 +10,15 @@ import numpy as np
 from ..data.columns import Column, Labels
 from ..data.formulas import Covariates
 from ..data.frames import States
-from ..data.reader import NO_GROUPS, GivenColumns, Groups, RowReader, number_inputs
+from ..data.reader import NO_GROUPS, GivenColumns, Groups, Inputs, RowReader
+from ..data.times import Timing
 from ..engine.tree import NO_PARENT, Tree
 from ..families.numeric import NumericFamily
 from ..families.specification import Specification
 from ..support.limits import check_n_entries, check_n_states
 from .blocks import Joint, Parents, lay_out_declared, with_joints
 from .declarations import NOTHING_DECLARED, Declarations
+from .growth import Growth
 
 
 def numeric_families(declared: Declarations) -> dict[Hashable, NumericFamily]:
@@ -30,7 +32,8 @@ def ordinal_columns(declared: Declarations) -> set[Hashable]:
 
 def given_columns(declared: Declarations) -> GivenColumns:
     """Return the columns that a model with these keywords is conditional on."""
-    return GivenColumns(declared.group, declared.nested_in, tuple(dict.fromkeys(declared.formulas.values())))
+    formulas = tuple(dict.fromkeys(declared.formulas.values()))
+    return GivenColumns(declared.group, declared.nested_in, formulas, declared.time_columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,7 @@ class Schema:
     declarations: Declarations = NOTHING_DECLARED
     groups: Groups = NO_GROUPS
     designs: Mapping[Hashable, Covariates] = field(default_factory=dict)  # of each node that covariates act on
-    equal_variances: Sequence[Hashable] = ()  # the columns that have no proper maximum with a variance for each class
+    timings: Sequence[Timing] = ()  # of the growth curves whose times differ by row
 
     @classmethod
     def of_columns(
@@ -54,11 +57,12 @@ class Schema:
         declared: Declarations = NOTHING_DECLARED,
         groups: Groups = NO_GROUPS,
         designs: Mapping[Hashable, Covariates] | None = None,
+        timings: Sequence[Timing] = (),
     ) -> "Schema":
         """Return the schema of a model's own nodes, to which it adds the joint nodes."""
         parents, states = with_joints(parents, {node: column.states for node, column in column_of.items()}, declared)
         joints = {node: Labels(states[node]) for node in states.keys() - column_of.keys()}
-        return cls(parents, {**column_of, **joints}, latents, declared, groups, designs or {})
+        return cls(parents, {**column_of, **joints}, latents, declared, groups, designs or {}, timings)
 
     @classmethod
     def of_states(
@@ -108,13 +112,24 @@ class Schema:
         declared = self.declarations
         given = given_columns(declared)
         return RowReader(
-            self.columns, self.column_of, declared.numeric, given, self.groups, self.designs, self.nodes[0]
+            self.columns,
+            self.column_of,
+            declared.numeric,
+            given,
+            self.groups,
+            self.designs,
+            self.nodes[0],
+            self.timings,
         )
 
     @cached_property
-    def inputs(self) -> dict[Hashable, tuple[int, ...]]:
-        """The rows of `Observations.numbers` that each node reads: its own values, or its covariates."""
-        return number_inputs(self.declarations.numeric, self.designs)
+    def inputs(self) -> Inputs:
+        return Inputs.of(self.declarations.numeric, self.designs, self.timings)
+
+    def timing_of(self, growth: Growth) -> Timing:
+        if not growth.time_columns:
+            return Timing.fixed(growth.waves, growth.times)
+        return next(timing for timing in self.timings if timing.waves == growth.waves)
 
     @cached_property
     def specification(self) -> Specification:
@@ -158,7 +173,8 @@ class Schema:
     def has_own_table(self, node: Hashable) -> bool:
         """Return whether one table, given the node's parent in the model, is all that there is to its distribution."""
         number = self.number[node]
-        is_constant = node not in self.designs and number not in self.specification.varying
+        is_alone = node not in self.designs and node not in self.declarations.growth_of
+        is_constant = is_alone and number not in self.specification.varying
         return is_constant and bool(self.specification.has_table[number]) and not isinstance(node, Joint)
 
     def observing(self, nodes: Collection[Hashable]) -> "Schema":

@@ -9,15 +9,17 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
 from ..families.family import Block, Whitening
+from ..families.numeric import NumericFamily
+from ..families.numeric_column import NumericColumn
 from ..support.arrays import Floats
-from .blocks import Joint
+from .blocks import Joint, whitening_of
 from .fit import Fit
 from .pgmpy_io import Cpd, NodeDistribution, read_states
 from .quantities import QuantityName, name_parameters
@@ -45,8 +47,9 @@ def transfer(
 ) -> Transferred:
     """Return the fit of `schema` that is nearest to the CPDs.
 
-    Under covariates, `frame` has some of the rows. An ordinal column that is `kept` may have any table. The nodes
-    in `as_profiles` keep the tables at the centre of their own rows, since slopes may not reach as far as the new ones.
+    Under covariates, `frame` has some of the rows. An ordinal column that is `kept` may have any table. The discrete
+    nodes in `as_profiles` keep the tables at the centre of their own rows, since slopes may not reach as far as the
+    new ones.
     """
     specification = schema.specification
     cpds = {node: cpd for node, cpd in cpds.items() if _suits(cpd, schema)}
@@ -55,8 +58,9 @@ def transfer(
     theta = specification.with_tables(specification.uniform, tables)
 
     changed = {node for node, cpd in cpds.items() if not _has_same_scope(cpd, schema, frame)}
-    with_slopes = {node: cpd for node, cpd in cpds.items() if node not in as_profiles or node not in schema.designs}
-    for block in specification.terms:  # The other blocks are whole with their tables.
+    as_tables_only = {node for node in schema.designs if node in as_profiles and not schema.column_of[node].is_numeric}
+    with_slopes = {node: cpd for node, cpd in cpds.items() if node not in as_tables_only}
+    for block in _beyond_tables(schema):
         changed |= _copy_parameters(with_slopes, schema, frame, block, theta)
         changed.update(_find_floored(schema, frame, block, theta, kept))
 
@@ -68,8 +72,17 @@ def transfer(
     }
     fit = fit.with_free_tables(as_tables, tables) if as_tables else fit
     # Under covariates a table is that at their centre, which moves with the rows.
-    changed |= {node for node in _find_changed_tables(given, fit) if node not in schema.designs}
+    changed |= {
+        node
+        for node in _find_changed_tables(given, fit)
+        if schema.number[node] not in specification.nodes_with_row_tables
+    }
     return Transferred(fit, list(cpds), [node for node in cpds if {node, schema.table_owner(node)} & changed])
+
+
+def _beyond_tables(schema: Schema) -> list[Block]:
+    """Return the blocks whose parameters go by name. The others are whole with their tables."""
+    return [block for block in schema.specification.parametric if block.sums.size or block.units.clock is not None]
 
 
 def _suits(cpd: Cpd, schema: Schema) -> bool:
@@ -95,14 +108,28 @@ def _is_numeric(cpd: Cpd) -> bool:
 
 def _read_means(cpd: Cpd, schema: Schema) -> Floats:
     """Return the mean of a column of numbers in each class, for the first group."""
-    node, parent = cpd.variables
+    node = cpd.variable
     if isinstance(cpd, NodeDistribution) and _is_numeric(cpd):
-        rows = cpd.to_dataframe().query("kind == 'mean'").drop_duplicates("parent_state")
-        mean_of = dict(zip(rows["parent_state"], rows["estimate"], strict=True))
-        return np.array([mean_of[state] for state in schema.states[parent]])
+        return _earlier_column(cpd, schema, group=0).moments()[0]
     labels = read_states(cpd)[node]
     [table, *_] = _read_tables(cpd, node, schema.with_states({node: labels}))
     return np.asarray(table @ np.array(labels, dtype=np.float64))
+
+
+def _earlier_column(cpd: NodeDistribution, schema: Schema, group: int) -> NumericColumn:
+    """Return a fitted numeric column as one of the schema's groups would have it, in the schema's order of classes."""
+    before = cpd.fit.schema
+    node, parent = cpd.variables
+    columns = before.specification.numeric_columns(cpd.fit.theta, _old_groups(before, schema)[group])
+    column = columns[before.inputs.values[node]]
+    order = [list(before.states[parent]).index(state) for state in schema.states[parent]]
+    return column._replace(coefficients=column.coefficients[order])
+
+
+def _has_same_curve(node: Hashable, before: Schema, schema: Schema) -> bool:
+    """Return whether the node is a wave of a curve with the same waves at the same times in both, or in neither."""
+    curves = (each.declarations.growth_of.get(node) for each in (before, schema))
+    return len({growth and frozenset(zip(growth.waves, growth.times, strict=True)) for growth in curves}) == 1
 
 
 def _has_same_scope(cpd: Cpd, schema: Schema, frame: pd.DataFrame | None) -> bool:
@@ -115,6 +142,8 @@ def _has_same_scope(cpd: Cpd, schema: Schema, frame: pd.DataFrame | None) -> boo
     if not isinstance(cpd, NodeDistribution):
         return owner == node and design is None
     before = cpd.fit.schema
+    if not _has_same_curve(node, before, schema):
+        return False
     family = schema.declarations.family_of(node)
     earlier_family = before.declarations.family_of(node)
     earlier_owner = before.table_owner(node)
@@ -244,30 +273,57 @@ def _copy_parameters(
     wanted_by_sharer = {}
     for sharer, numbers in enumerate(block.members):
         nodes = tuple(schema.nodes[number] for number in numbers)
+        known = {place: cpds[node] for place, node in enumerate(nodes) if node in cpds}
         earlier: dict[QuantityName, float] = {}
-        for cpd in map(cpds.get, nodes):
-            if cpd is not None and block.family.is_numeric and not _is_numeric(cpd):
-                earlier |= _means_as_parameters(cpd, schema, block)
-            elif isinstance(cpd, NodeDistribution) and block.family.is_numeric == _is_numeric(cpd):
+        for cpd in known.values():
+            if isinstance(cpd, NodeDistribution) and block.family.is_numeric == _is_numeric(cpd):
                 earlier |= _earlier_parameters(cpd, schema, frame, block)
-        if not earlier:
-            changed.update(nodes)
-            continue
         names = name_parameters(schema, block, sharer)
         earlier = _in_order_of(names, earlier)
-        if not earlier.keys() <= set(names) or any(name not in earlier for name in names if name.kind != "covariance"):
+        lost = earlier.keys() - set(names)
+        missing = [name for name in names if name not in earlier]
+        if lost or any(name.kind != "covariance" for name in missing):
             changed.update(nodes)
-        # A table's logits make sense only all together, whereas a mean does without a covariance.
-        if not len(block.tables) or all(name in earlier for name in names if name.kind != "effect"):
-            pairs = zip(names, block.natural(theta), strict=True)
-            wanted_by_sharer[nodes] = np.array([earlier.get(name, value) for name, value in pairs])
+        if known and block.family.is_numeric:
+            coefficients = _with_moments(known, schema, block)
+            is_usable = all(name.kind == "covariance" for name in lost)
+        elif earlier and all(name.kind == "effect" for name in missing):  # A table's logits make sense only together.
+            coefficients = theta[block.coefficients]
+            is_usable = block.units.clock is None or not lost
+        else:
+            continue
+        pairs = zip(names, block.family.natural(coefficients, block.shape, block.units), strict=True)
+        wanted_by_sharer[nodes] = np.array([earlier.get(name, value) if is_usable else value for name, value in pairs])
     if wanted_by_sharer:
         values = np.mean(list(wanted_by_sharer.values()), axis=0)
-        theta[block.coefficients] = block.family.from_natural(values, block.shape, block.units)
+        coefficients = block.family.from_natural(values, block.shape, block.units)
+        theta[block.coefficients] = coefficients if len(block.tables) else block.family.project(coefficients)
     for nodes, wanted in wanted_by_sharer.items():
         if not _are_same(block, block.natural(theta), wanted):
             changed.update(nodes)
     return changed
+
+
+def _with_moments(cpds: Mapping[int, Cpd], schema: Schema, block: Block) -> Floats:
+    """Return the coefficients nearest to the means and covariances of some of a set's columns, given by their place."""
+    family = cast(NumericFamily, block.family)
+    means, covariances = family.moments(schema.specification.uniform[block.coefficients], block.units.scales)
+    covariances = covariances * np.eye(means.shape[1])
+    by_source: dict[Hashable, dict[int, NumericColumn]] = defaultdict(dict)
+    for place, cpd in cpds.items():
+        if isinstance(cpd, NodeDistribution) and _is_numeric(cpd):
+            column = _earlier_column(cpd, schema, block.group or 0)
+            by_source[cpd.fit, column.inputs][place] = column
+        else:
+            means[:, place] = _read_means(cpd, schema)
+    for columns in by_source.values():
+        places = list(columns)
+        earlier = [column.place for column in columns.values()]
+        first = columns[places[0]]
+        own_means, own_covariances = first.family.moments(first.coefficients, first.block.units.scales)
+        means[:, places] = own_means[:, earlier]
+        covariances[:, np.array(places)[:, None], places] = own_covariances[:, earlier][:, :, earlier]
+    return family.project(family.from_moments(means, covariances, block.units.scales))
 
 
 def _find_floored(
@@ -290,7 +346,7 @@ def _in_order_of(names: Sequence[QuantityName], values: Mapping[QuantityName, fl
     known = set(names)
     ordered = {}
     for name, value in values.items():
-        is_reversed = name.kind == "covariance" and name not in known
+        is_reversed = name.kind == "covariance" and name not in known and not isinstance(name.state, tuple)
         ordered[name._replace(node=name.state, state=name.node) if is_reversed else name] = value
     return ordered
 
@@ -303,14 +359,6 @@ def _are_same(block: Block, values: Floats, wanted: Floats) -> bool:
     return bool((abs(values - wanted) <= tolerances).all())
 
 
-def _means_as_parameters(cpd: Cpd, schema: Schema, target: Block) -> dict[QuantityName, float]:
-    """Return the means of a column whose numbers were labels, under the names that `target` has."""
-    node, parent = cpd.variables
-    group = None if target.group is None else schema.groups.labels[target.group]
-    means = zip(schema.states[parent], _read_means(cpd, schema).tolist(), strict=True)
-    return {QuantityName(node, group, state, None, "mean", None): mean for state, mean in means}
-
-
 def _earlier_parameters(
     cpd: NodeDistribution, schema: Schema, frame: pd.DataFrame | None, target: Block
 ) -> dict[QuantityName, float]:
@@ -319,43 +367,56 @@ def _earlier_parameters(
     before = cpd.fit.schema
     if len(target.tables) and any(list(schema.states[each]) != own for each, own in cpd.state_names.items()):
         return {}  # They compare with another first state.
+    families = (each.declarations.family_of(node).name for each in (before, schema))
+    has_other_numbers = target.family.is_numeric and len(set(families)) > 1
+    has_lost_slopes = node in before.designs and node not in schema.designs
+    if has_other_numbers or has_lost_slopes or not _has_same_curve(node, before, schema):
+        return {}
     group_pairs = _pair_groups(before, schema, target)
+    growth = schema.declarations.growth_of.get(node)
     found: dict[QuantityName, float] = {}
-    for block in before.specification.terms:
+    for block in _beyond_tables(before):
         for sharer in (place for place, numbers in enumerate(block.members) if before.number[node] in numbers):
-            block = replace(
-                block, units=block.units._replace(whitening=_translated(node, before, schema, target, frame))
-            )
+            block = replace(block, units=block.units._replace(whitening=_translated(node, before, schema, frame)))
             for name, value in zip(name_parameters(before, block, sharer), block.natural(cpd.fit.theta), strict=True):
-                if name.node == node:
-                    found |= dict.fromkeys(_new_names(name, schema, group_pairs), value)
+                if growth is not None and name.node not in growth.waves:
+                    is_shifted = name.kind == "mean" and node in schema.designs
+                    name = name._replace(node=growth.waves, kind="intercept" if is_shifted else name.kind)
+                elif name.node != node:
+                    continue
+                found |= dict.fromkeys(_new_names(node, name, schema, target, group_pairs), value)
     return found
 
 
 def _pair_groups(before: Schema, schema: Schema, target: Block) -> list[tuple[Any, Any]]:
     """Return the labels of the groups that `target` describes, each with that of the earlier group to take it from."""
     old_labels = list(before.groups.labels) or [None]
-    if target.group is None and len(target.tables) <= 1:
+    if target.group is None and not target.has_table_per_group:
         return [(None, old_labels[0])]
     pairs = zip(schema.groups.labels, _old_groups(before, schema), strict=True)
     return [(label, old_labels[old]) for group, (label, old) in enumerate(pairs) if target.serves(group)]
 
 
-def _new_names(name: QuantityName, schema: Schema, group_pairs: Sequence[tuple[Any, Any]]) -> list[QuantityName]:
+def _new_names(
+    node: Hashable, name: QuantityName, schema: Schema, target: Block, group_pairs: Sequence[tuple[Any, Any]]
+) -> list[QuantityName]:
     """Return the parameters that take an earlier one's value."""
+    groups = [new for new, old in group_pairs if name.group is None or name.group == old]
     if name.term is None:
-        return [name._replace(group=new) for new, old in group_pairs if name.group is None or name.group == old]
-    if name.parent_state is None and name.node in schema.declarations.direct_effects_by_class:
-        return [name._replace(group=None, parent_state=state) for state in schema.states[schema.parents[name.node]]]
-    return [name._replace(group=None)]  # All groups share a slope.
+        return [name._replace(group=group) for group in groups]
+    is_spread = name.parent_state is None and schema.declarations.has_slopes_by_class(node)
+    return [
+        name._replace(group=group, parent_state=state)
+        for group in (groups if target.family.has_slopes_by_group else [None])
+        for state in (schema.states[schema.parents[node]] if is_spread else [name.parent_state])
+    ]
 
 
-def _translated(
-    node: Hashable, before: Schema, schema: Schema, target: Block, frame: pd.DataFrame | None
-) -> Whitening | None:
+def _translated(node: Hashable, before: Schema, schema: Schema, frame: pd.DataFrame | None) -> Whitening | None:
     """The earlier fit's whitened covariates, in terms of the present ones. A formula's columns depend on the rows."""
-    if target.units.whitening is None or frame is None:
+    if node not in before.designs or frame is None:
         return None
-    names, matrix, offset = target.units.whitening
-    factor, shift = schema.designs[node].translation_from(before.designs[node], frame)
+    design = schema.designs[node]
+    names, matrix, offset = whitening_of(design)
+    factor, shift = design.translation_from(before.designs[node], frame)
     return Whitening(names, factor @ matrix, factor @ offset + shift)

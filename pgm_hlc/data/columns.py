@@ -11,7 +11,8 @@ import pandas as pd
 
 from ..families.family import Scale
 from ..families.numeric import NumericFamily
-from ..support.arrays import MISSING, UNSEEN, Codes, Floats, Ints
+from ..families.spikes import find_resolution
+from ..support.arrays import MISSING, UNSEEN, Bools, Codes, Floats, Ints
 from ..support.wording import plain
 from .dtypes import standard_column
 from .frames import look_up
@@ -185,22 +186,29 @@ class Numbers(Column):
 
 def read_numbers(column: "pd.Series[Any]", family: NumericFamily) -> Floats:
     """Return a column as floats, with NaN for a gap. Raise at the first value that the family cannot take."""
+    values = read_floats(column, family.name)
+    _refuse_faults(column, family.name, *family.find_faults(np.where(np.isnan(values), 0, values)))
+    return values
+
+
+def read_floats(column: "pd.Series[Any]", kind: str) -> Floats:
+    """Return a column of some `kind` as floats, with NaN for a gap. Raise at the first that is no finite number."""
     column = standard_column(column)
     is_numeric = column.dtype.kind in "iuf"
     numbers = column if is_numeric else pd.to_numeric(column.astype(object), errors="coerce")
     values: Floats = numbers.to_numpy(dtype=np.float64, na_value=np.nan)
-    is_finite = np.isfinite(values)
-    is_faulty = np.isinf(values) if is_numeric else ~is_finite & column.notna().to_numpy()
-    requirement = "a finite number"
-    if not is_faulty.any():
-        is_faulty, requirement = family.find_faults(np.where(is_finite, values, 0))
+    is_faulty = np.isinf(values) if is_numeric else ~np.isfinite(values) & column.notna().to_numpy()
+    _refuse_faults(column, kind, is_faulty, "a finite number")
+    return values
+
+
+def _refuse_faults(column: "pd.Series[Any]", kind: str, is_faulty: Bools, requirement: str) -> None:
     if is_faulty.any():
         row = int(is_faulty.argmax())
         raise ValueError(
-            f"Row {plain(column.index[row])!r} of the {family.name} column {column.name!r} holds "
-            f"{plain(column.iloc[row])!r}, which is not {requirement}. Correct it, or make it a gap."
+            f"Row {plain(column.index[row])!r} of the {kind} column {column.name!r} holds "
+            f"{plain(standard_column(column).iloc[row])!r}, which is not {requirement}. Correct it, or make it a gap."
         )
-    return values
 
 
 def find_scale(name: Hashable, values: Floats, weights: Floats) -> Scale:
@@ -208,12 +216,11 @@ def find_scale(name: Hashable, values: Floats, weights: Floats) -> Scale:
     is_answered = ~np.isnan(values)
     values = values[is_answered]
     weights = weights[is_answered]
-    steps = np.diff(np.sort(values))
-    if not steps.any():
+    if not len(values) or values.min() == values.max():
         raise ValueError(f"Column {name!r} has fewer than two different values in the rows used. Leave it out.")
     mean = np.average(values, weights=weights)
     deviation = np.average((values - mean) ** 2, weights=weights) ** 0.5
-    return Scale(float(mean), float(deviation), resolution=float(steps[steps > 0].min()))
+    return Scale(float(mean), float(deviation), find_resolution(values, weights, float(deviation)))
 
 
 def plain_index(*labels: Any) -> "pd.Index[Any]":

@@ -17,6 +17,7 @@ from .columns import Column
 from .dtypes import has_value, standard_column
 from .formulas import Covariates, columns_among
 from .frames import Factorized, StateChoice, check_frame, encode, look_up, recode
+from .times import Timing
 
 # Each state costs a vectorised pass over its column, so hashing wins past this many.
 _MOST_MATCHED_STATES = 64
@@ -38,11 +39,12 @@ NO_GROUPS = Groups()
 
 @dataclass(frozen=True)
 class GivenColumns:
-    """The columns that a model is conditional on: its group, its cluster and its covariates."""
+    """The columns that a model is conditional on: its group, its cluster, its covariates and its times."""
 
     group: Hashable | None = None
     cluster: Hashable | None = None
     formulas: tuple[str, ...] = ()
+    times: tuple[Hashable, ...] = ()  # A row needs these only where it has an answer.
 
     @cached_property
     def names(self) -> list[Hashable]:
@@ -51,6 +53,14 @@ class GivenColumns:
 
     def among(self, columns: Collection[Hashable]) -> list[Hashable]:
         """Return the names that they have in `columns`, which need not be text."""
+        return list(dict.fromkeys([*self.needed_among(columns), *self.times]))
+
+    @cached_property
+    def needed(self) -> list[Hashable]:
+        """The names of those that every row must have."""
+        return self.needed_among(())
+
+    def needed_among(self, columns: Collection[Hashable]) -> list[Hashable]:
         covariates = (name for formula in self.formulas for name in columns_among(formula, columns))
         return [name for name in dict.fromkeys([self.group, self.cluster, *covariates]) if name is not None]
 
@@ -67,10 +77,10 @@ class GivenColumns:
         return names
 
     def find_complete(self, frame: pd.DataFrame) -> Bools:
-        """Return which rows have a value in all of them."""
-        names = self.find_in(frame)
+        """Return which rows have a value in all that are needed."""
+        self.find_in(frame)
         is_complete = np.ones(len(frame), dtype=bool)
-        for name in names:
+        for name in self.needed_among(frame.columns):
             is_complete &= has_value(frame[name])
         return is_complete
 
@@ -105,6 +115,8 @@ class RowReader:
         The covariates of each node that has some. They follow the numeric columns in `Observations.numbers`.
     upper
         The latent of the clusters, in a multilevel model.
+    timings
+        Those of the growth curves whose times differ by row. Their times come last among the numbers.
     """
 
     def __init__(
@@ -116,6 +128,7 @@ class RowReader:
         groups: Groups = NO_GROUPS,
         designs: Mapping[Hashable, Covariates] | None = None,
         upper: Hashable | None = None,
+        timings: Sequence[Timing] = (),
     ) -> None:
         self.names = names
         self.column_of = column_of
@@ -124,6 +137,7 @@ class RowReader:
         self._groups = groups
         self._designs = designs or {}
         self._upper = upper
+        self._timings = tuple(timings)
         self._row_of_numeric = {name: row for row, name in enumerate(numeric)}
         self._discrete = [name for name in names if name not in self._row_of_numeric] if numeric else names
 
@@ -132,7 +146,7 @@ class RowReader:
         """Readers with equal keys give a frame the same observations."""
         labels = tuple((name, *self.column_of[name].states) for name in self.names)
         numbers = tuple((name, self.column_of[name].family) for name in self.numeric)
-        return labels, numbers, self.given, tuple(self._groups.labels), tuple(self._designs.items())
+        return labels, numbers, self.given, tuple(self._groups.labels), tuple(self._designs.items()), self._timings
 
     def find_complete(self, frame: pd.DataFrame) -> Bools:
         """Return which rows have all that the model is conditional on.
@@ -182,6 +196,7 @@ class RowReader:
             return answers
         numbers = [] if answers.numbers is None else [answers.numbers]
         numbers += [design.whitened(frame) for design in dict.fromkeys(self._designs.values())]
+        numbers += [timing.read(frame) for timing in self._timings]
         return Observations(
             answers.codes,
             np.vstack(numbers) if numbers else None,
@@ -276,14 +291,34 @@ class RowReader:
         return np.asarray(clusters, dtype=np.int64)
 
 
-def number_inputs(
-    numeric: Sequence[Hashable], designs: Mapping[Hashable, Covariates]
-) -> dict[Hashable, tuple[int, ...]]:
-    """Return the rows of `Observations.numbers` that each node reads: its own values, or its covariates."""
-    inputs: dict[Hashable, tuple[int, ...]] = {name: (row,) for row, name in enumerate(numeric)}
-    first = len(inputs)
-    rows_of = {}
-    for design in dict.fromkeys(designs.values()):
-        rows_of[design] = tuple(range(first, first + len(design.names)))
-        first += len(design.names)
-    return inputs | {node: rows_of[design] for node, design in designs.items()}
+class Inputs(NamedTuple):
+    """The rows of `Observations.numbers` that each node reads."""
+
+    values: dict[Hashable, int]  # of each measurement and count
+    covariates: dict[Hashable, tuple[int, ...]]
+    times: dict[Hashable, int]  # of each wave whose times differ by row
+    at_centre: Floats  # a row's numbers if it has no answers, the covariates' centre and the waves' mean times
+
+    @classmethod
+    def of(
+        cls, numeric: Sequence[Hashable], designs: Mapping[Hashable, Covariates], timings: Sequence[Timing]
+    ) -> "Inputs":
+        at_centre = [np.nan] * len(numeric)
+        rows_of = {}
+        for design in dict.fromkeys(designs.values()):
+            rows_of[design] = tuple(range(len(at_centre), len(at_centre) + len(design.names)))
+            at_centre += [0.0] * len(design.names)
+        times: dict[Hashable, int] = {}
+        for timing in timings:
+            times |= {wave: row for row, wave in enumerate(timing.waves, len(at_centre))}
+            at_centre += timing.standardised(np.array(timing.means)).tolist()
+        values = {name: row for row, name in enumerate(numeric)}
+        return cls(values, {node: rows_of[design] for node, design in designs.items()}, times, np.array(at_centre))
+
+    def of_set(self, members: Sequence[Hashable]) -> tuple[int, ...]:
+        """Return what a block reads for a node or a set of columns: their values, their covariates and their times."""
+        return (
+            *(self.values[node] for node in members if node in self.values),
+            *self.covariates.get(members[0], ()),
+            *(self.times[node] for node in members if node in self.times),
+        )

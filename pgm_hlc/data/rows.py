@@ -285,7 +285,7 @@ class RowCounts(NamedTuple):
         if not self.n_rows:
             raise ValueError(f"No row has an answer in the model's columns: {listing(reader.names)}.")
         self.check_clusters_are_counted()
-        warn_of_incomplete(self.n_incomplete, reader.given.names)
+        warn_of_incomplete(self.n_incomplete, reader.given.needed)
         if self.weighting != "frequency":
             warn_of_zero_weights(self.n_zero_weight)
 

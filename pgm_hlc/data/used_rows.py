@@ -89,7 +89,7 @@ class UsedRows:
         parts = self.data.collect(partial(_pick_examples, numeric, self.names, self.given))
         n_rows = sum(part.n_rows for part in parts)
         if not n_rows:
-            needed = f", and a value for each of {listing(self.given.names)}" if self.given.names else ""
+            needed = f", and a value for each of {listing(self.given.needed)}" if self.given.needed else ""
             raise ValueError(f"No row has an answer in the model's columns{needed}.")
         frame = pd.concat([part.frame for part in parts if part.n_rows])
         weights = np.concatenate([part.weights for part in parts])
@@ -143,7 +143,7 @@ def _pick_examples(
     are_frequencies = part._weight_type_for(names) == "frequency"
     if part._is_all_data:
         return _PartExamples(frame, weights, n_rows, are_frequencies)
-    frame = standard_frame(frame[[*numeric, *given_names]])
+    frame = standard_frame(frame[list(dict.fromkeys([*numeric, *given_names]))])
     is_kept = np.arange(n_rows) % (n_rows // _REPRESENTATIVES + 1) == 0
     discrete = [name for name in given_names if frame[name].nunique() <= MOST_CATEGORIES]
     for shown in filter(None, (discrete, *([name] for name in frame.columns))):

@@ -14,10 +14,13 @@ def with_margins(fit: Fit, data: Dataset, edges_only: bool = False) -> Fit:
     specification = fit.schema.specification
     if not averaged_nodes(specification):
         return fit
-    margins = as_shares(data.collect(partial(_sum_part, fit, "rows", edges_only)))
-    if specification.upper is None or not specification.nodes_with_row_tables:
+    margins = as_shares(specification, data.collect(partial(_sum_part, fit, "rows", edges_only)))
+    if specification.upper is None or not (specification.nodes_with_row_tables or specification.nodes_with_row_moments):
         return replace(fit, margins=margins)
-    cluster_margins = as_shares(data.collect(partial(_sum_part, fit, "clusters", True)))
+    cluster_margins = as_shares(
+        specification,
+        data.collect(partial(_sum_part, fit, "clusters", edges_only or not specification.nodes_with_row_moments)),
+    )
     return replace(fit, margins=margins, cluster_margins=cluster_margins)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,18 +16,19 @@ from ..core.sources import weight_unit
 from ..data.parts import Data, as_dataset
 from ..data.weights import Weights, WeightType
 from ..optimize.climb import Estimate
-from ..support.alerts import SpecificationWarning, warn
+from ..optimize.search import GlobalSearch
+from ..support.alerts import warn
 from ..support.arguments import Seed, read_seed, recordable
 from ..support.progress import start_workers
-from ..support.wording import listing
 from ..support.workers import Workers
-from .collapse import collapse_error, probe
+from .collapse import search_properly
 from .diagnostics import (
     warn_of_dropped_design,
     warn_of_separation,
     warn_of_spare_classes,
     warn_of_strayed_classes,
     warn_of_unreached_classes,
+    warn_of_zero_variances,
 )
 from .estimation import Estimation, Settings, read_estimation
 from .pairing import warn_of_unlike_classes
@@ -71,8 +71,16 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
         with start_workers(n_jobs, em.show_progress, type(self).__name__) as workers:
             estimation = read_estimation(em, model, data, sample_weight, workers)
             warn_of_dropped_design(model, estimation.tally, estimation.dataset)
-            estimation, estimate, from_first_start = self._search_properly(estimation, read_seed(seed), workers)
+            rng = read_seed(seed)
+            estimate, from_first_start = self._search(estimation, rng, workers)
             n_searches, n_agreeing = self._agreement()
+            if estimate.has_failed:  # A few starts that fail do not show that there is no maximum.
+                search = GlobalSearch(estimation.likelihood, estimation.rule, estimation.given, workers)
+                found = search_properly(search, estimation, rng)
+                estimate = max((each.leaders[0] for each in found), key=lambda each: each.objective)
+                from_first_start = False
+                n_searches = sum(not each.pooled for each in found)
+                n_agreeing = search.count_agreeing(found)
             record = FitRecord(
                 *estimation.tally,
                 estimator=type(self).__name__,
@@ -99,38 +107,12 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
             warn_of_spare_classes(estimation, fit)
             warn_of_unreached_classes(estimation, fit)
             warn_of_separation(estimation, fit)
+            warn_of_zero_variances(fit)
             warn_of_strayed_classes(estimation, fit)
             warn_of_unlike_classes(fit)
         else:
             warn(f"EM reached max_iter={em.max_iter} before it converged. Raise max_iter.", ConvergenceWarning)
         return self
-
-    def _search_properly(
-        self, estimation: Estimation, rng: np.random.Generator, workers: Workers
-    ) -> tuple[Estimation, Estimate, bool]:
-        """`_search`, with equal variances for the columns that need them, as `collapse` explains."""
-        estimate, from_first_start = self._search(estimation, rng, workers)
-        columns: list[Hashable] = []
-        if estimation.likelihood.has_collapsed.is_set() and estimation.rule.max_passes:
-            rival, columns = probe(estimation, rng, workers)
-            estimate = estimate if math.isfinite(estimate.objective) else rival
-        if fresh := [name for name in columns if name not in estimation.schema.equal_variances]:
-            results = dict(vars(self))  # The second search overwrites attributes such as `runs_`.
-            pooled = self._search_properly(estimation.with_equal_variances(fresh, workers), rng, workers)
-            if pooled[1].objective > estimate.objective:
-                warn(
-                    "With a variance for each class, a class shrinks onto an outlier, a few rows or the tied values "
-                    f"of {listing(fresh)}, so the classes share one variance there. Check for wrong values, or use "
-                    "fewer classes. For a floor or a ceiling, try ordinal categories.",
-                    SpecificationWarning,
-                )
-                return pooled
-            self.__dict__.update(results)
-        elif columns:
-            raise collapse_error(columns, estimation)
-        if not math.isfinite(estimate.objective):
-            raise ValueError("The log-likelihood is not finite from any start. Check sample_weight and the prior.")
-        return estimation, estimate, from_first_start
 
     def _warn_of_search(self) -> None:
         """Say if the search cannot vouch for its result."""

@@ -1,70 +1,189 @@
-"""Measurements for which a variance in each class has no proper maximum.
+"""Gaussian models that have no proper maximum, because runs end in spikes. `families/spikes.py` defines those.
 
-EM can shrink one class onto an outlier, a few rows or many tied values, as under a floor or a ceiling, and the
-likelihood then grows without end. Such runs fail. If what remains is worse than a fit with equal variances, that is the
-best proper fit there is.
+A fit is the best maximum that is no spike. If there is none, or if the same model with equal variances is higher, then
+the likelihood rises only towards spikes. The fit is then refused, and never replaced by that of another model.
 """
 
-from collections.abc import Hashable
-from itertools import chain, compress
+from collections.abc import Collection, Hashable
+from dataclasses import replace
 
 import numpy as np
 
+from ..core.fit import Fit, specify
+from ..core.pgmpy_io import NodeDistribution
+from ..core.schema import Schema
+from ..core.transfer import transfer
 from ..engine.tree import FLOOR
+from ..families.drafts import drafts_of
+from ..inference.likelihood import Likelihood
 from ..optimize.climb import Estimate, climb
+from ..optimize.racing import ranked
+from ..optimize.search import Found, GlobalSearch
 from ..optimize.subsample import share_to_search
 from ..optimize.tuning import SearchTuning
+from ..support.arrays import Floats
+from ..support.options import option
 from ..support.wording import counted, listing
 from ..support.workers import Workers
+from .averaging import with_margins
+from .diagnostics import find_spare_classes
 from .estimation import Estimation
 
-_N_PROBES = 8
-_MOST_STEPS = 200  # of plain EM, to see where a failed run was heading
+_N_STARTS = 16
+_MOST_STEPS = 500  # of plain EM, to see where a failed run was heading
+_SAME_MAXIMUM = 0.01
 
 
-def probe(estimation: Estimation, rng: np.random.Generator, workers: Workers) -> tuple[Estimate, list[Hashable]]:
-    """Return the best of a few runs and, if at least half of them collapse, the columns in which they do."""
+class NoProperMaximumError(ValueError):
+    """The likelihood of a Gaussian model rises only towards a spike, where a class has next to no variance.
+
+    Parameters
+    ----------
+    message
+        What happened, and the ways out.
+    columns
+        The columns in which a class shrinks.
+
+    Attributes
+    ----------
+    columns
+        As given.
+    """
+
+    def __init__(self, message: str, columns: list[Hashable] | None = None) -> None:
+        super().__init__(message)
+        self.columns = columns or []
+
+
+def search_properly(search: GlobalSearch, estimation: Estimation, rng: np.random.Generator) -> list[Found]:
+    """Run the search, and raise unless the best of its results is a proper maximum."""
+    found = search.run(rng, estimation.draw_starts(rng, 1)[0] if estimation.initial.any() else None)
+    best = max((each.leaders[0] for each in found), key=lambda each: each.objective)
+    if not best.has_failed and not any(each.n_failed for each in found):
+        return found
+    workers = search.workers
+    is_proper = not best.has_failed and not _has_spare_classes(estimation, best)
+    culprits = _find_culprits(
+        estimation, _sampled(estimation.likelihood, rng, workers), estimation.draw_starts(rng, _N_STARTS), workers
+    )
+    simpler = _fit_with_equal_variances(estimation, culprits, rng, workers) if culprits else None
+    if simpler is None or best.objective > simpler.objective + _SAME_MAXIMUM:
+        if is_proper:
+            return found
+        raise _refusal(estimation, culprits, can_share=simpler is not None)
+    [freed] = climb(estimation.likelihood, estimation.rule, simpler.theta[None], workers)
+    if not freed.has_failed:
+        return [*found, Found([freed], len(freed.history), pooled=True)]
+    raise _refusal(estimation, _find_culprits(estimation, estimation.likelihood, simpler.theta[None], workers), True)
+
+
+def _has_spare_classes(estimation: Estimation, best: Estimate) -> bool:
+    """Return whether the run escaped the spikes only by leaving a class of measurements empty, or two alike."""
     specification = estimation.specification
-    likelihood = estimation.likelihood
+    numeric = [estimation.schema.number[name] for name in estimation.schema.declarations.numeric]
+    above = set(specification.tree.parent[numeric].tolist())
+    fit = with_margins(Fit(estimation.schema, best.theta), estimation.dataset, edges_only=True)
+    spare = find_spare_classes(fit, estimation.likelihood.source.total_weight)
+    return any((each.empty or each.duplicates) and each.latent in above for each in spare)
+
+
+def _fit_with_equal_variances(
+    estimation: Estimation, columns: Collection[Hashable], rng: np.random.Generator, workers: Workers
+) -> Estimate | None:
+    """Return a maximum of that special case in the model's own layout, or None if it is no other model or has none."""
+    schema = estimation.schema
+    simpler = _with_equal_variances(schema, columns)
+    specification = specify(simpler, estimation.provenances)
+    if specification.size == estimation.specification.size:
+        return None
+    likelihood = Likelihood(estimation.likelihood.source.for_specification(specification, workers))
+    rule = estimation.rule._replace(metric_at=likelihood.metric_at, free=specification.free)
+    given = _carry_over(Fit(schema, estimation.given), simpler, estimation)
+    starts = specification.with_fixed(drafts_of(specification).random_thetas(rng, _N_STARTS), given)
+    best = ranked(climb(_sampled(likelihood, rng, workers), rule, starts, workers))[0]
+    if best.has_failed:
+        return None
+    [best] = climb(likelihood, rule, best.theta[None], workers)
+    theta = estimation.specification.with_fixed(
+        _carry_over(Fit(simpler, best.theta), schema, estimation), estimation.given
+    )
+    return None if best.has_failed else best._replace(theta=theta)
+
+
+def _with_equal_variances(schema: Schema, columns: Collection[Hashable]) -> Schema:
+    """Return the schema in which the classes share the variances and covariances of some columns and their sets."""
+    declared = schema.declarations
+    free = {
+        *columns,
+        *(name for each in declared.varying_together if not set(each).isdisjoint(columns) for name in each),
+    }
+    families = {name: each.with_equal_variances() if name in free else each for name, each in declared.families.items()}
+    pooled = replace(
+        declared,
+        families=families,
+        dependent=(*declared.dependent, *(each for each in declared.joint if each[0] in free)),
+        joint=tuple(each for each in declared.joint if each[0] not in free),
+        growth=tuple(
+            replace(each, covariance_by_class=False, residuals_by_class=False) if each.waves[0] in free else each
+            for each in declared.growth
+        ),
+    )
+    return replace(schema, declarations=pooled)
+
+
+def _carry_over(fit: Fit, schema: Schema, estimation: Estimation) -> Floats:
+    cpds = {node: NodeDistribution(node, fit) for node in fit.parents}
+    return transfer(cpds, schema, estimation.examples).fit.theta
+
+
+def _sampled(likelihood: Likelihood, rng: np.random.Generator, workers: Workers) -> Likelihood:
     share = share_to_search(likelihood.source, SearchTuning())
-    drawn = likelihood.subsample(rng, share, workers) if share < 1 else likelihood
-    runs = climb(drawn, estimation.rule, estimation.draw_starts(rng, _N_PROBES), workers)
-    best = max(runs, key=lambda run: run.objective)
-    if share < 1:
-        [best] = climb(likelihood, estimation.rule, best.theta[None], workers)
+    return likelihood.subsample(rng, share, workers) if share < 1 else likelihood
 
-    theta = np.array([run.theta for run in runs if run.objective == -np.inf])
-    if 2 * len(theta) < _N_PROBES:
-        return best, []
-    culprits = np.zeros((len(theta), len(specification.parametric)), dtype=bool)
+
+def _find_culprits(estimation: Estimation, likelihood: Likelihood, starts: Floats, workers: Workers) -> list[Hashable]:
+    """Return the columns in which runs from these starts first become spikes, the commonest first."""
+    specification = estimation.specification
+    failed = [run for run in climb(likelihood, estimation.rule, starts, workers) if run.has_failed]
+    theta = np.array([run.theta for run in failed])
+    counts = np.zeros(len(specification.nodes))
     for _ in range(_MOST_STEPS):
-        ascent = drawn.step(theta, workers)
-        culprits |= ascent.is_collapsed & ~culprits.any(axis=1, keepdims=True)
-        if culprits.any(axis=1).all():
+        if not len(theta):
             break
-        counts = np.maximum(ascent.counts, FLOOR)
-        theta = specification.with_fixed(np.hstack([counts / specification.totals(counts), ascent.target]), theta)
-    blocks = compress(specification.parametric, culprits.sum(axis=0).tolist())
-    nodes = {specification.nodes[node] for block in blocks for members in block.members for node in members}
-    return best, [name for name in estimation.schema.declarations.numeric if name in nodes]
+        ascent = likelihood.step(theta, workers)
+        counts += ascent.spikes.sum(axis=0)
+        tables = np.maximum(ascent.counts, FLOOR)
+        theta = specification.with_fixed(np.hstack([tables / specification.totals(tables), ascent.target]), theta)
+        theta = theta[np.isfinite(ascent.log_likelihoods) & ~ascent.spikes.any(axis=1)]
+    firsts = (specification.nodes[node] for node in np.argsort(-counts, kind="stable") if counts[node])
+    return [name for first in firsts for name in estimation.schema.declarations.tie_of(first)]
 
 
-def collapse_error(columns: list[Hashable], estimation: Estimation) -> ValueError:
-    """Return the error for columns that collapse even with equal variances."""
+def _refusal(estimation: Estimation, columns: list[Hashable], can_share: bool) -> ValueError:
+    """Return the error. `can_share` says that equal variances are known to have a proper maximum."""
+    if not columns:
+        return ValueError("The log-likelihood is not finite from any start. Check sample_weight and the prior.")
     schema = estimation.schema
     declared = schema.declarations
     n_classes = max(len(schema.states[schema.parents[name]]) for name in columns)
     if n_classes >= estimation.tally.n_rows:
         rows = counted(estimation.tally.n_rows, "row")
-        return ValueError(f"{n_classes} classes over {listing(columns)} are too many for {rows}. Use fewer classes.")
+        message = f"{n_classes} classes over {listing(columns)} are too many for {rows}. Use fewer classes."
+        return NoProperMaximumError(message, columns)
+    is_growth = any(name in declared.growth_of for name in columns)
+    sharing = "let the classes share their variances" if is_growth else f"set {option('equal_variances')}"
+    if not is_growth and any(name in members for members in declared.joint for name in columns):
+        sharing += f" with {option('dependent')} in place of {option('joint')}"
+    remedies = [sharing] * can_share + ["use fewer classes"] * (n_classes > 1)
+    remedies += ["check for wrong values", "treat it as ordinal"]
     where = ""
-    remedies = ["treat it as ordinal", "use fewer classes"]
     if not set(columns).isdisjoint(declared.varying):
         where = f" in some group of {declared.group!r}"
         remedies.append("merge small groups")
-    if not set(columns).isdisjoint(chain(*declared.dependent, *declared.joint)):
+    if any(name in members for members in declared.sets for name in columns):
         remedies.append("drop a column that follows from others")
-    return ValueError(
-        f"{listing(columns)} has too few different values{where} for so many Gaussian classes: each class shrinks "
-        f"onto a point or a line. You can {', or '.join(remedies)}."
+    return NoProperMaximumError(
+        f"The model has no proper maximum: a class shrinks onto tied or close values of {listing(columns)}{where}, "
+        f"where the likelihood grows without end. You can {', or '.join(remedies)}.",
+        columns,
     )

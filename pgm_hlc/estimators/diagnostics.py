@@ -22,7 +22,7 @@ from ..families.states import class_sizes, find_strayed
 from ..support.alerts import SpecificationWarning, warn
 from ..support.arrays import Bools
 from ..support.options import option
-from ..support.wording import listing
+from ..support.wording import in_words, listing
 from .estimation import Estimation
 from .identifiability import find_unidentified
 
@@ -141,6 +141,34 @@ def describe_separation(fit: Fit, frame: pd.DataFrame) -> Iterator[str]:
                 f"{listing(endless)} all but separates the states of {block.nodes[0]!r}, so its slopes may have no "
                 "finite estimate. Merge rare categories, or leave the covariate out."
             )
+
+
+def warn_of_zero_variances(fit: Fit) -> None:
+    for message in describe_zero_variances(fit):
+        warn(message, SpecificationWarning)
+
+
+def describe_zero_variances(fit: Fit) -> Iterator[str]:
+    """Yield a sentence for each variance of a growth curve that has ended at 0."""
+    schema = fit.schema
+    for block in (block for block in fit.specification.terms if not block.is_fixed):
+        for zero in block.family.name_zeros(fit.theta[block.coefficients]):
+            waves = [schema.nodes[block.members[0][place]] for place in zero.columns]
+            classes = schema.states[schema.parents[waves[0]]]
+            where = "" if zero.parent_state is None else f" in class {classes[zero.parent_state]!r}"
+            where += "" if block.group is None else f" in the group {schema.groups.labels[block.group]!r}"
+            fewer = f"Use fewer {option('random_effects')}."
+            if not zero.factors:
+                advice = f"Try {option('equal_residuals')}, another {option('degree')} or fewer classes."
+                yield f"The residual variance of {listing(waves)} ends at 0{where}. {advice}"
+            elif zero.kind == "variance":
+                yield f"The variance of the {zero.factors[0]} factor of {listing(waves)} ends at 0{where}. {fewer}"
+            else:
+                *earlier, last = zero.factors
+                yield (
+                    f"The variance of the {last} factor of {listing(waves)} ends at 0 given the {in_words(earlier)} "
+                    f"{'factor' if len(earlier) == 1 else 'factors'}{where}, so their correlation is perfect. {fewer}"
+                )
 
 
 def warn_of_strayed_classes(estimation: Estimation, fit: Fit) -> None:

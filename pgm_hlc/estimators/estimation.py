@@ -1,16 +1,16 @@
 """A network, data and `TreeEM`'s arguments, as one job for the engine."""
 
 import sys
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import groupby, pairwise
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 
-from ..core.declarations import join_sets, read_declarations
+from ..core.declarations import read_declarations
 from ..core.entries import refuse_gap_codes
 from ..core.fit import Fit, specify
 from ..core.likeness import align_states
@@ -141,18 +141,6 @@ class Estimation:
         start, found, _ = transfer(below, self.schema, self.examples, as_profiles=below)
         return start.theta, _mask(self.schema, found)
 
-    def with_equal_variances(self, columns: Sequence[Hashable], workers: Workers) -> Self:
-        schema = replace(self.schema, equal_variances=[*self.schema.equal_variances, *columns])
-        specification = specify(schema, self.provenances)
-        likelihood = Likelihood(self.likelihood.source.for_specification(specification, workers))
-
-        given = np.empty(specification.size)
-        given[: specification.n_probabilities] = self.given[: specification.n_probabilities]
-        for before, block in zip(self.specification.parametric, specification.parametric, strict=True):
-            given[block.coefficients] = block.family.project(self.given[before.coefficients])
-        rule = self.rule._replace(metric_at=likelihood.metric_at, free=specification.free)
-        return replace(self, schema=schema, likelihood=likelihood, rule=rule, given=given)
-
 
 def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weights, workers: Workers) -> Estimation:
     if not isinstance(network, DAG):
@@ -190,7 +178,7 @@ def read_estimation(em: Settings, network: DAG, data: Data, sample_weight: Weigh
     schema = drop_unmatched_names(schema, specification, cpds, found, stated)
     zeros = _find_zeros(start, fixed, specification)
     source, tally, has_impossible_rows = plan(dataset, schema, specification, zeros, workers)
-    if tally.weighting == "unstated" and specification.prior.any():  # N decides how much the prior weighs
+    if tally.weighting == "unstated" and specification.has_prior:  # N decides how much the prior weighs
         raise unstated_type_error(tally.weight_column)
     likelihood = _with_update(em.update, Likelihood(source))
     return Estimation(
@@ -237,7 +225,7 @@ def _check_start(
         )
     held = set(fixed)
     declared = schema.declarations
-    for members in (*join_sets(declared.dependent), *declared.joint):
+    for members in declared.sets:
         if not held.isdisjoint(members) and not held.issuperset(members):
             raise ValueError(f"The columns {listing(members)} have one distribution. Fix all of them, or none.")
     if unkept := [node for node in changed if node in held]:

@@ -19,6 +19,7 @@ from ..support.options import option
 from ..support.wording import listing
 from ..support.workers import Workers
 from .base import TreeEstimator
+from .collapse import search_properly
 from .estimation import Estimation, Settings
 from .pairing import pair_by_profiles
 from .restarts import tabulate
@@ -119,7 +120,7 @@ class GlobalSearchEM(TreeEstimator):
             max_passes=None if self.max_passes is None else read_count("max_passes", self.max_passes),
             tuning=self._tuning,
         )
-        found = search.run(rng, estimation.draw_starts(rng, 1)[0] if estimation.initial.any() else None)
+        found = search_properly(search, estimation, rng)
         estimates = [each.leaders[0] for each in found]
         winner = int(np.argmax([estimate.objective for estimate in estimates]))
         estimates[winner] = leave_saddles(estimation.likelihood, estimation.rule, estimates[winner], rng, workers)

@@ -72,5 +72,5 @@ class MultipleRestartEM(TreeEstimator):
 
 def tabulate(estimates: Sequence[Estimate], index_name: str) -> pd.DataFrame:
     columns = ["log_likelihood", "objective", "n_iter", "converged", "failed"]
-    rows = [(s.log_likelihood, s.objective, len(s.history), s.converged, s.objective == -np.inf) for s in estimates]
+    rows = [(s.log_likelihood, s.objective, len(s.history), s.converged, s.has_failed) for s in estimates]
     return pd.DataFrame(rows, columns=columns).rename_axis(index_name)

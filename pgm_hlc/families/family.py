@@ -20,6 +20,8 @@ from ..engine.tree import Tree
 from ..support.arrays import Bools, Floats, Ints
 
 if TYPE_CHECKING:
+    from .predictor import Predictor
+    from .random_effects import RandomEffects
     from .search_features import ColumnInRows, SearchFeatures
 
 Shape = tuple[int, int]  # of a node's table: (parent states, states)
@@ -33,7 +35,7 @@ class Scale(NamedTuple):
 
     mean: float
     deviation: float
-    resolution: float  # the smallest difference between two of its values
+    resolution: float  # the smallest step between its usual values
 
 
 class Whitening(NamedTuple):
@@ -44,29 +46,38 @@ class Whitening(NamedTuple):
     offset: Floats
 
 
+class Clock(NamedTuple):
+    """The time that a fit computes with is `(t - centre) / spread`, where t has the data's own unit."""
+
+    centre: float
+    spread: float
+
+
 class Units(NamedTuple):
     """What relates a block's coefficients to the data's own units."""
 
     scales: tuple[Scale, ...] = ()  # of its numeric columns
     whitening: Whitening | None = None  # of its covariates
+    clock: Clock | None = None  # of its growth curve
 
 
 class Parameter(NamedTuple):
     """The name of a natural parameter. Columns, states and groups are numbers, and None stands for all of them."""
 
     kind: str
-    columns: tuple[int, ...] = (0,)  # those of the block's columns that it concerns: one, or a pair
+    columns: tuple[int, ...] = (0,)  # those of the block's columns that it concerns: one, a pair, or all waves
     parent_state: int | None = None
     states: tuple[int | None, ...] = (None,)  # of each of those columns
     term: str | None = None  # the covariate of a slope
     group: int | None = None  # if the block has a table for each group
     link: Link = "identity"
+    factors: tuple[str, ...] = ()  # the growth factors that it concerns
 
 
 class Step(NamedTuple):
     """What an M-step finds, in the layout of the coefficients."""
 
-    target: Floats  # where EM goes, which never lowers the expected log-likelihood
+    target: Floats  # where EM goes. If that lowers the likelihood, a fit goes only part of the way.
     gradient: Floats  # of the log-likelihood
     metric: Floats  # the inverse of the complete-data information: its diagonal, or see `Family.metric_widths`
 
@@ -104,6 +115,7 @@ class Family(ABC):
     is_numeric: ClassVar[bool] = False  # whether its values are numbers, and not labels
     is_ordered: ClassVar[bool] = False  # whether the order of its labels matters
     is_whole: ClassVar[bool] = False  # whether its numbers are integers
+    has_slopes_by_group: ClassVar[bool] = True  # whether a node that varies by group has its own slopes in each
 
     @property
     def wording(self) -> str:
@@ -124,9 +136,22 @@ class Family(ABC):
         """The family in which the classes share their spread."""
         return self
 
-    def joined(self, others: Sequence[Family], is_shared: bool) -> Family | None:
-        """The joint family of some numeric columns, if there is one. `is_shared` asks for one dependence for all."""
+    def with_scale(self, scale: Scale) -> Family:
+        """The family of a numeric column that lies there."""
+        return self
+
+    def joined(self, others: Sequence[Family], pairs: Sequence[tuple[int, int]], is_by_class: bool) -> Family | None:
+        """The joint family of some numeric columns, if there is one, in which `pairs` depend on each other."""
         return None
+
+    def with_predictor(self, predictor: Predictor, effects: RandomEffects | None = None) -> Family | None:
+        """The family of numeric columns under covariates or on a growth curve, if there is one."""
+        return None
+
+    @property
+    def reads_rows(self) -> bool:
+        """Whether its distribution differs with a row's covariates or times."""
+        return False
 
     # The layout of the coefficients.
 
@@ -166,7 +191,7 @@ class Family(ABC):
 
     @property
     def n_tables(self) -> int:
-        """How many tables the coefficients give: none, one, or one for each group."""
+        """How many tables the coefficients give to each of its nodes: none, one, or one for each group."""
         return 0
 
     def in_table(self, shape: Shape) -> Bools:
@@ -211,9 +236,27 @@ class Family(ABC):
         """The sizes of the square matrices on the metric's diagonal. `step` lists their entries in turn."""
         return [1] * self.size(shape)
 
-    def is_collapsed(self, target: Floats, statistics: Floats, resolutions: Floats) -> Bools:
-        """(model, block): whether it is on its way to a spike. `resolutions` is (block, column), in deviations."""
-        return np.zeros(target.shape[:2], dtype=bool)
+    def metric_layout(self, shape: Shape) -> Ints:
+        """The place of each number of `step`'s metric among the entries of those matrices."""
+        widths = np.array(self.metric_widths(shape))
+        return self.layout(shape) if (widths == 1).all() else np.arange(widths @ widths)
+
+    @property
+    def has_prior(self) -> bool:
+        """Whether it has a prior of its own, which `step` then includes."""
+        return False
+
+    def log_prior(self, coefficients: Floats) -> Floats:
+        """The logarithm of that prior, up to a constant."""
+        raise NotImplementedError(f"The {self.name} family has no prior.")
+
+    def find_spikes(self, target: Floats, statistics: Floats, resolutions: Floats) -> Bools:
+        """(model, block, column): whether it is on its way to a spike. `resolutions` are in the columns' deviations."""
+        return np.zeros((len(target), *resolutions.shape), dtype=bool)
+
+    def name_zeros(self, coefficients: Floats) -> list[Parameter]:
+        """The variances of a fitted block that have ended at 0."""
+        return []
 
     def axes(self, coefficients: Floats, statistics: Floats, least_count: float) -> Axes:
         """The directions around one fitted block. What explains under `least_count` rows is on the boundary."""
@@ -300,9 +343,13 @@ class Block:
     def serves(self, group: int) -> bool:
         return self.group is None or self.group == group
 
-    def table_of(self, group: int) -> int:
-        """Which of its tables a group has."""
-        return group if len(self.tables) > 1 else 0
+    @property
+    def has_table_per_group(self) -> bool:
+        return len(self.tables) > len(self.members[0])
+
+    def table_of(self, group: int, place: int = 0) -> int:
+        """Which of its tables a group has, for the node at this place in its set."""
+        return group if self.has_table_per_group else place
 
     def natural(self, theta: Floats) -> Floats:
         return self.family.natural(theta[..., self.coefficients], self.shape, self.units)

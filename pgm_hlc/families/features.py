@@ -14,8 +14,8 @@ import numpy as np
 from ..engine.observations import Observations
 from ..engine.tree import Tree
 from ..support.arrays import Floats, Ints
-from .family import Block, Collect, Logs, Scale, Shape, Term, add_logs, add_sums
-from .numeric import NumericFamily
+from .family import Block, Collect, Logs, Parameter, Scale, Shape, Term, Units, add_logs, add_sums
+from .numeric import Described, NumericFamily
 from .search_features import ColumnInRows, SearchFeatures
 
 _LEAST_VARIANCE = 1e-12  # of a combination of features, relative to their size, below which it is constant
@@ -45,6 +45,10 @@ class FeatureFamily(NumericFamily):
     def weights(self, coefficients: Floats) -> Floats:
         """(..., state, feature)."""
 
+    @abstractmethod
+    def describe(self, coefficients: Floats, scales: Sequence[Scale]) -> Described:
+        """The natural parameters: those of "mean" and "variance" that `from_moments` needs."""
+
     @property
     def is_shared(self) -> Sequence[bool]:
         return [False] * self.n_coefficients
@@ -62,6 +66,30 @@ class FeatureFamily(NumericFamily):
     def search_features(self, column: ColumnInRows) -> SearchFeatures:
         """Return features that need nothing more of the family. Its M-step then runs in Python."""
         return WhitenedFeatures(self, column)
+
+    def parameters(self, shape: Shape, units: Units) -> list[Parameter]:
+        described = self.describe(np.broadcast_to(self.start()[0], self.layout(shape).shape), units.scales)
+        return [
+            Parameter(kind, columns, state, link=self.link(kind))
+            for kind, columns in described
+            for state in range(shape[0])
+        ]
+
+    def natural(self, coefficients: Floats, shape: Shape, units: Units) -> Floats:
+        return np.concatenate(list(self.describe(coefficients, units.scales).values()), axis=-1)
+
+    def from_natural(self, values: Floats, shape: Shape, units: Units) -> Floats:
+        n_columns = len(units.scales)
+        means = np.zeros((shape[0], n_columns))
+        covariances = np.zeros((shape[0], n_columns, n_columns))
+        for name, value in zip(self.parameters(shape, units), values, strict=True):
+            first = name.columns[0]
+            last = name.columns[-1]
+            if name.kind == "mean":
+                means[name.parent_state, first] = value
+            else:
+                covariances[name.parent_state, [first, last], [last, first]] = value
+        return self.from_moments(means, covariances, units.scales)
 
 
 def _read_features(family: FeatureFamily, values: Floats, scale: Scale) -> tuple[Floats, Floats]:
@@ -114,28 +142,40 @@ class _FeatureTerm:
         if family not in _CHECKED:
             _check_gradient(family, features[0].mean(axis=1))
 
-        # Features that are the same in every row, as without gaps, share a row of ones.
-        flat = features.reshape(-1, len(rows))
-        self._varies = np.ptp(flat, axis=1) > 0
-        self._constants = flat[~self._varies, 0]
-        self._matrix = np.vstack([flat[self._varies], np.ones(len(rows)), base])
+        self._features = FeatureMatrix(features.reshape(-1, len(rows)), base)
 
     def add_logs(self, theta: Floats, logs: Logs) -> Collect:
-        by_column = self._family.weights(theta[:, self._coefficients])
-        weights = by_column.swapaxes(1, 2).reshape(-1, len(self._varies))  # (model and state, column and feature)
-        reduced = np.ones((len(weights), len(self._matrix)))
-        reduced[:, :-2] = weights[:, self._varies]
-        reduced[:, -2] = weights[:, ~self._varies] @ self._constants
-        add_logs(logs, self.nodes[0], (reduced @ self._matrix).reshape(len(theta), len(self._sums), -1))
+        by_state = self._family.weights(theta[:, self._coefficients]).swapaxes(1, 2)
+        add_logs(logs, self.nodes[0], self._features.logs(by_state.reshape(*by_state.shape[:2], -1)))
         return self._collect
 
     def _collect(self, mass: Mapping[int, Floats], statistics: Floats) -> None:
-        own = mass[self.nodes[0]]
-        reduced = own.reshape(-1, own.shape[-1]) @ self._matrix[:-1].T
-        sums = np.empty((len(reduced), len(self._varies)))
-        sums[:, self._varies] = reduced[:, :-1]
-        sums[:, ~self._varies] = reduced[:, -1:] * self._constants
-        add_sums(statistics, self._sums, sums)
+        add_sums(statistics, self._sums, self._features.sums(mass[self.nodes[0]]))
+
+
+class FeatureMatrix:
+    """Some (feature, row) features and the rows' base measure. Those that are the same in every row share one."""
+
+    def __init__(self, features: Floats, base: Floats) -> None:
+        varies = np.ptp(features, axis=1) > 0
+        self._varying = np.flatnonzero(varies)
+        self._constants = features[:, 0] * ~varies
+        self._matrix = np.vstack([features[varies], np.ones(len(base)), base])
+
+    def logs(self, weights: Floats) -> Floats:
+        """Return the (model, state, row) log-densities, given the (model, state, feature) weights."""
+        flat = weights.reshape(-1, weights.shape[2])
+        reduced = np.ones((len(flat), len(self._matrix)))
+        reduced[:, :-2] = flat.take(self._varying, axis=1)
+        reduced[:, -2] = flat @ self._constants
+        return (reduced @ self._matrix).reshape(*weights.shape[:2], -1)
+
+    def sums(self, mass: Floats) -> Floats:
+        """Return the (model and state, feature) sums, given the (model, state, row) mass."""
+        reduced = mass.reshape(-1, mass.shape[2]) @ self._matrix[:-1].T
+        sums: Floats = reduced[:, -1:] * self._constants
+        sums[:, self._varying] = reduced[:, :-1]
+        return sums
 
 
 class WhitenedFeatures(SearchFeatures):

@@ -120,6 +120,11 @@ class Logit(Family):
     is_leaf: bool = False  # whether the node has no children, so that each cell can have a factor of its own
 
     name: ClassVar[str] = "logit"
+    has_slopes_by_group: ClassVar[bool] = False
+
+    @property
+    def reads_rows(self) -> bool:
+        return True
 
     @classmethod
     def over(cls, family: Family, n_covariates: int, by_class: bool, n_groups: int, is_leaf: bool) -> Logit:

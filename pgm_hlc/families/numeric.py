@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from ..support.arrays import Bools, Floats, Ints
-from .family import NO_STATE, Axes, Family, Link, Parameter, Scale, Shape, Step, Units
+from .family import NO_STATE, Axes, Family, Link, Scale, Shape, Step
 
 Described = dict[tuple[str, tuple[int, ...]], Floats]  # by kind and by the columns concerned, a value for each state
 
@@ -44,15 +44,14 @@ class NumericFamily(Family):
 
     @abstractmethod
     def moments(self, coefficients: Floats, scales: Sequence[Scale]) -> tuple[Floats, Floats]:
-        """The (..., state, column) means and the (..., state, column, column) covariances, in the columns' units."""
+        """The (..., state, column) means and the (..., state, column, column) covariances, in the columns' units.
+
+        Under covariates they are those at their centre.
+        """
 
     @abstractmethod
     def from_moments(self, means: Floats, covariances: Floats, scales: Sequence[Scale]) -> Floats:
         """The coefficients that have these `moments`."""
-
-    @abstractmethod
-    def describe(self, coefficients: Floats, scales: Sequence[Scale]) -> Described:
-        """The natural parameters: those of "mean", "variance" and "covariance" that `from_moments` needs."""
 
     @abstractmethod
     def cdf(self, coefficients: Floats, scales: Sequence[Scale], column: int, limits: Floats) -> Floats:
@@ -67,12 +66,26 @@ class NumericFamily(Family):
         states: Ints,
         rng: np.random.Generator | None,
     ) -> Floats:
-        """(column, row) values whose gaps are drawn given each row's state or, with no `rng`, are their means."""
+        """(input, row) values whose gaps are drawn given each row's state or, with no `rng`, are their means.
+
+        The inputs are its columns, and then any covariates and times.
+        """
+
+    def row_moments(self, coefficients: Floats, scales: Sequence[Scale], inputs: Floats) -> tuple[Floats, Floats]:
+        """The `moments` given (input, row) covariates and times, with an axis after the state: the row, or 1."""
+        means, covariances = self.moments(coefficients, scales)
+        return means[..., None, :], covariances[..., None, :, :]
+
+    def row_cdf(
+        self, coefficients: Floats, scales: Sequence[Scale], column: int, limits: Floats, inputs: Floats
+    ) -> Floats:
+        """(state, row or 1, limit): the same for `cdf`."""
+        return self.cdf(coefficients, scales, column, limits)[:, None]
 
     def conditional_moments(
         self, coefficients: Floats, scales: Sequence[Scale], values: Floats, column: int
     ) -> tuple[Floats, Floats]:
-        """(row or 1, state): the means and the variances of one column, given the others' (column, row) values."""
+        """(row or 1, state): the means and the variances of a column that is a gap in the (input, row) values."""
         means, covariances = self.moments(coefficients, scales)
         return means.T, covariances[:, 0].T
 
@@ -105,27 +118,3 @@ class NumericFamily(Family):
         is_held = np.bincount(places, self.is_on_boundary(coefficients, statistics, least_count).ravel()) > 0
         errors = np.diag(information**-0.5).astype(np.float64)
         return Axes(errors[:, ~is_held], np.eye(len(is_held))[:, is_held], np.empty(0, dtype=bool))
-
-    def parameters(self, shape: Shape, units: Units) -> list[Parameter]:
-        described = self.describe(np.broadcast_to(self.start()[0], self.layout(shape).shape), units.scales)
-        return [
-            Parameter(kind, columns, state, link=self.link(kind))
-            for kind, columns in described
-            for state in range(shape[0])
-        ]
-
-    def natural(self, coefficients: Floats, shape: Shape, units: Units) -> Floats:
-        return np.concatenate(list(self.describe(coefficients, units.scales).values()), axis=-1)
-
-    def from_natural(self, values: Floats, shape: Shape, units: Units) -> Floats:
-        n_columns = len(units.scales)
-        means = np.zeros((shape[0], n_columns))
-        covariances = np.zeros((shape[0], n_columns, n_columns))
-        for name, value in zip(self.parameters(shape, units), values, strict=True):
-            first = name.columns[0]
-            last = name.columns[-1]
-            if name.kind == "mean":
-                means[name.parent_state, first] = value
-            else:
-                covariances[name.parent_state, [first, last], [last, first]] = value
-        return self.from_moments(means, covariances, units.scales)

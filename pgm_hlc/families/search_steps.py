@@ -9,7 +9,7 @@ import numpy as np
 from ..engine.kernel.jit import compiled
 from ..support.arrays import Floats, Ints
 from .features import WhitenedFeatures, count_average_rows, maximize
-from .gaussian import GaussianFeatures, fit_normals
+from .gaussian_search import GaussianFeatures, fit_normals
 from .loglinear import OrdinalFeatures, fit_effects
 from .poisson import PoissonFeatures, fit_rates
 from .search_features import FEWEST_ANSWERS, SPIKE_FORFEIT, Records, SearchFeatures
@@ -108,7 +108,7 @@ class _ColumnBatch:
         coefficients = maximize(self._family, self._pooled_coefficients, sums)
         weights = self._family.weights(coefficients) - self._pooled_weights
 
-        is_spike = self._family.is_collapsed(coefficients, sums, self._resolutions)
+        is_spike = self._family.find_spikes(coefficients, sums, self._resolutions)[..., 0]
         if not self._family.is_whole:  # A density has no bound, so a state that ties could fill may be a spike too.
             of_average_rows = n_average * (weights * self._averages).sum(axis=-1, keepdims=True)
             is_held_open = has_answers & (of_average_rows < _HELD_OPEN * counts)

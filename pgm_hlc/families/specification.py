@@ -18,6 +18,7 @@ from ..support.wording import counted
 from .categorical import Categorical
 from .family import NO_STATE, Block, Family, Shape
 from .numeric import NumericFamily
+from .numeric_column import NumericColumn
 
 NOT_A_CLASS = -1
 
@@ -32,6 +33,7 @@ class Batch(NamedTuple):
     tables: Ints
     statistics: Ints
     resolutions: Floats  # (block, column), in deviations
+    columns: Ints  # (block, column): the numeric columns that first have each block
 
     def take(self, is_kept: Bools) -> Batch:
         return self._replace(
@@ -40,33 +42,8 @@ class Batch(NamedTuple):
             tables=self.tables[is_kept],
             statistics=self.statistics[is_kept],
             resolutions=self.resolutions[is_kept],
+            columns=self.columns[is_kept],
         )
-
-
-class NumericColumn(NamedTuple):
-    """A measurement or a count in one group of a fitted model, given each state of its parent."""
-
-    family: NumericFamily
-    block: Block
-    coefficients: Floats
-    node: int
-    inputs: tuple[int, ...]  # the rows of the numbers that hold its set of columns
-    place: int  # in that set
-
-    def moments(self) -> tuple[Floats, Floats]:
-        """The means and the variances."""
-        means, covariances = self.family.moments(self.coefficients, self.block.units.scales)
-        return means[:, self.place], covariances[:, self.place, self.place]
-
-    def conditional_moments(self, numbers: Floats) -> tuple[Floats, Floats]:
-        """(row or 1, state): the same, given the other columns of its set."""
-        values = numbers[list(self.inputs)]
-        return self.family.conditional_moments(self.coefficients, self.block.units.scales, values, self.place)
-
-    def table(self, limits: Floats) -> Floats:
-        """(parent state, cell): the probabilities up to each of the sorted limits, and lastly above them all."""
-        below = self.family.cdf(self.coefficients, self.block.units.scales, self.place, limits)
-        return np.maximum(np.diff(below, axis=1, prepend=0, append=1), 0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -178,11 +155,12 @@ class Specification:
         for block in blocks:
             family = block.family
             shape = block.shape
-            node = block.members[0][0]
             n_coefficients = family.size(shape)
             sums_shape = family.sums_shape(shape)
             for group in range(tree.n_groups) if block.varies and family.n_tables <= 1 else [None]:
-                copies = self.copies_of(node)[group or 0 :][: family.n_tables]
+                copies = [
+                    copy for node in block.members[0] for copy in self.copies_of(node)[group or 0 :][: family.n_tables]
+                ]
                 yield replace(
                     block,
                     group=group,
@@ -301,7 +279,7 @@ class Specification:
     @cached_property
     def has_table(self) -> Bools:
         """Whether each node of `tree` has a table with parameters. The others' are constant."""
-        derived = [each[0] for block in self.parametric if len(block.tables) for each in block.members]
+        derived = [node for block in self.parametric if len(block.tables) for each in block.members for node in each]
         return (self.free_tables | self.marking(derived)) & ~self._is_constant
 
     @cached_property
@@ -321,6 +299,7 @@ class Specification:
                 resolutions=np.array(
                     [[each.resolution / (each.deviation or 1) for each in b.units.scales] for b in blocks.values()]
                 ),
+                columns=np.array([b.members[0][: len(b.units.scales)] for b in blocks.values()], dtype=np.int64),
             )
             for (family, shape), blocks in alike.items()
         ]
@@ -528,18 +507,30 @@ class Specification:
             For each node that has such tables, a (parent state, state, row) array.
         """
         found = {}
-        for block in self.terms:
-            for (node, *_), inputs in zip(block.members, block.inputs, strict=True):
-                if numbers is not None and len(block.tables) and (nodes is None or node in nodes):
-                    coefficients = theta[block.coefficients]
-                    own = numbers[list(inputs)]
-                    found[node] = block.family.row_tables(coefficients, block.shape, block.table_of(group), own)
+        for block in (block for block in self.terms if len(block.tables)):
+            for members, inputs in zip(block.members, block.inputs, strict=True):
+                for place, node in enumerate(members):
+                    if numbers is not None and block.serves(group) and (nodes is None or node in nodes):
+                        table = block.table_of(group, place)
+                        own = numbers[list(inputs)]
+                        found[node] = block.family.row_tables(theta[block.coefficients], block.shape, table, own)
         return {node: tables for node, tables in found.items() if tables is not None}
 
     @cached_property
     def nodes_with_row_tables(self) -> set[int]:
         """The nodes that `row_tables` has."""
-        return {each[0] for block in self.terms if len(block.tables) for each in block.members}
+        return {node for block in self.terms if len(block.tables) for each in block.members for node in each}
+
+    @cached_property
+    def nodes_with_row_moments(self) -> set[int]:
+        """The measurements and counts whose distribution differs from row to row."""
+        blocks = (block for block in self.terms if block.family.is_numeric and block.family.reads_rows)
+        return {node for block in blocks for each in block.members for node in each}
+
+    @cached_property
+    def has_prior(self) -> bool:
+        """Whether the fit maximises more than the likelihood."""
+        return bool(self.prior.any()) or any(b.family.has_prior and not b.is_fixed for b in self.parametric)
 
     # Latents whose classes are numbered alike
 
@@ -555,7 +546,7 @@ class Specification:
             sets.merge(node, owner)
             sets.merge(int(tree.parent[node]), int(tree.parent[owner]))
         for block in self.parametric:
-            if len(block.tables) > 1:  # The groups have their own tables, and share the other coefficients.
+            if block.has_table_per_group:  # The groups have their own tables, and share the other coefficients.
                 node = block.members[0][0]
                 is_shared = ~block.family.in_table(block.shape)
                 for described, states in zip(
@@ -622,7 +613,7 @@ class Specification:
         parts = [counted(len(self.blocks), "block"), counted(self.n_parameters, "parameter")]
         if fixed := [block for block in self.blocks if block.is_fixed]:
             parts.append(counted(len(fixed), "fixed table" if all(len(b.tables) for b in fixed) else "fixed block"))
-        return f"<Specification: {', '.join(parts)}{', with a prior' if self.prior.any() else ''}>"
+        return f"<Specification: {', '.join(parts)}{', with a prior' if self.has_prior else ''}>"
 
 
 def _with_shared_tables(tree: Tree, blocks: Sequence[Block], n_groups: int) -> Tree:

@@ -55,6 +55,7 @@ class Information:
         with_prior = statistics[0] + np.pad(specification.prior, (0, statistics.shape[1] - len(specification.prior)))
         tables = specification.tables(theta)
         self.objective = float(log_likelihood + xlogy(specification.prior, tables).sum())
+        self.objective += float(likelihood.log_priors_of_families(theta[None])[0])
         self.statistics: Floats = with_prior
         self.counts: Floats = with_prior[: len(tables)]
 

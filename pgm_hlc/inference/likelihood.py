@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -31,15 +30,13 @@ class Ascent(NamedTuple):
     target: Floats  # (model, coefficient): where EM goes
     gradient: Floats  # (model, coefficient): of the log-likelihood plus the log prior
     metric: Floats  # (model, entry): the square matrices that `Likelihood.metric_at` lays out
-    is_collapsed: Bools  # (model, parametric block): whether it is on its way to a spike
+    spikes: Bools  # (model, node): the columns that are on their way to a spike
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     source: Source
     steer: Steer | None = None
-    # Set when any trial has collapsed, on a subsample too.
-    has_collapsed: threading.Event = field(default_factory=threading.Event)
 
     @classmethod
     def of(cls, specification: Specification, rows: Observations, weights: Floats, workers: Workers) -> Self:
@@ -82,10 +79,10 @@ class Likelihood:
         if self.steer is not None:
             for model in np.flatnonzero(is_scored):
                 counts[model] = self.steer(theta[model], counts[model])
-        is_collapsed = np.zeros((len(theta), len(specification.parametric)), dtype=bool)
+        spikes = np.zeros((len(theta), len(specification.nodes)), dtype=bool)
         if not specification.batches:
             none = theta[:, :0]
-            return Ascent(log_likelihoods, counts, np.zeros(len(theta)), none, none, none, is_collapsed)
+            return Ascent(log_likelihoods, counts, np.zeros(len(theta)), none, none, none, spikes)
 
         if not is_scored.all():  # Their results do not count, but must not make a decomposition fail.
             theta = np.where(is_scored[:, None], theta, specification.uniform)
@@ -100,17 +97,15 @@ class Likelihood:
             target[:, batch.coefficients] = step.target
             gradient[:, batch.coefficients] = step.gradient
             metric[:, metric_places] = step.metric
-            is_collapsed[:, batch.places] = batch.family.is_collapsed(step.target, own, batch.resolutions)
-        is_collapsed[~is_scored] = False
-        if is_collapsed.any():
-            self.has_collapsed.set()
+            found = batch.family.find_spikes(step.target, own, batch.resolutions)
+            if found.any():
+                models, blocks, columns = np.nonzero(found & is_scored[:, None, None])
+                spikes[models, batch.columns[blocks, columns]] = True
 
         first = specification.n_probabilities
         gradient = gradient[:, first:] * self._n_copies
         metric /= self._metric_copies
-        return Ascent(
-            log_likelihoods, counts, self._log_priors(theta), target[:, first:], gradient, metric, is_collapsed
-        )
+        return Ascent(log_likelihoods, counts, self.log_priors(theta), target[:, first:], gradient, metric, spikes)
 
     def gradient(self, theta: Floats, statistics: Floats) -> Floats:
         """`ascent(...).gradient` alone."""
@@ -138,12 +133,22 @@ class Likelihood:
         statistics[:, entries] = (np.sqrt(statistics[:, entries]) + temperature * np.array(noise)) ** 2
         return statistics
 
-    def _log_priors(self, theta: Floats) -> Floats:
+    def log_priors(self, theta: Floats) -> Floats:
+        """Those of the blocks that have coefficients."""
+        total = self.log_priors_of_families(theta)
         entries = self._entries_with_prior
         if not len(entries):
-            return np.zeros(len(theta))
+            return total
         logs = np.log(self.specification.tables(theta, floor=np.finfo(float).tiny)[:, entries])
-        return np.asarray(np.vecdot(logs, self.specification.prior[entries]))
+        return np.asarray(total + np.vecdot(logs, self.specification.prior[entries]))
+
+    def log_priors_of_families(self, theta: Floats) -> Floats:
+        """Those that are no pseudo-counts of a table."""
+        total = np.zeros(len(theta))
+        for batch, _ in self._estimated_batches:
+            if batch.family.has_prior:
+                total += batch.family.log_prior(theta[:, batch.coefficients]).sum(axis=1)
+        return total
 
     @cached_property
     def _derived_entries(self) -> Ints:
@@ -163,8 +168,7 @@ class Likelihood:
         for whole in self.specification.batches:
             batch = whole.take(is_estimated[whole.places])
             if len(batch.places):
-                widths = np.array(batch.family.metric_widths(batch.shape))
-                within = batch.family.layout(batch.shape) if (widths == 1).all() else np.arange(widths @ widths)
+                within = batch.family.metric_layout(batch.shape)
                 firsts = batch.coefficients.reshape(len(batch.places), -1).min(axis=1)
                 found.append(
                     (batch, np.add.outer(self._metric_starts[np.searchsorted(self.metric_at, firsts)], within))

@@ -22,6 +22,7 @@ from .distribution import Distribution
 # What a share counts in a multilevel model: every row alike, or every cluster alike however many rows it has.
 Unit: TypeAlias = Literal["rows", "clusters"]
 # By a sorted tuple of nodes, their joint distribution within each group, as (..., group, state, state, ...).
+# A latent and then a numeric column have, in place of that column's states, the sums of 1, z and z² over its scores z.
 Margins: TypeAlias = Mapping[tuple[int, ...], Floats]
 
 MOST_JOINT_CELLS = 4096
@@ -69,9 +70,10 @@ class CovariatePatterns(NamedTuple):
 
 
 def averaged_nodes(specification: Specification) -> list[int]:
-    """Return the nodes whose tables differ from row to row."""
+    """Return the nodes whose tables differ from row to row, and the parents of numeric columns that do."""
     upper = [] if specification.upper is None else [specification.upper]
-    return sorted({*specification.nodes_with_row_tables, *upper})
+    parents = specification.tree.parent[list(specification.nodes_with_row_moments)].tolist()
+    return sorted({*specification.nodes_with_row_tables, *upper, *parents})
 
 
 def find_core(specification: Specification) -> list[int]:
@@ -92,6 +94,7 @@ def sum_margins(
 
     They are the edges above the `averaged_nodes` and, if those are several, the joint distribution of the core. Where
     that has too many cells, it is that of the core's first nodes, and every pair that has a latent in it is added.
+    A numeric column that differs from row to row has its moments with each latent of the core.
     """
     tree = specification.tree.single
     averaged = averaged_nodes(specification)
@@ -102,18 +105,24 @@ def sum_margins(
     numbers_per_row = max(
         int(tree.card[core] @ tree.parent_card[core]),
         math.prod(tree.card[joined].tolist()),
-        needs_pairs * n_states * sum(int(tree.card[node]) for node in core if _is_inner(tree, node)),
+        int(tree.card.max()) * len(specification.nodes_with_row_moments) ** 2,
+        (needs_pairs or bool(specification.nodes_with_row_moments))
+        * n_states
+        * sum(int(tree.card[node]) for node in core if _is_inner(tree, node)),
     )
     sums: dict[tuple[int, ...], Floats] = {}
     for group, places in _chunks(patterns.rows, max(_NUMBERS_PER_CHUNK // numbers_per_row, 1)):
         weights = patterns.weights[places]
-        tables = _tables_by_row(specification, theta, group, patterns.rows.take(places), core)
+        rows = patterns.rows.take(places)
+        tables = _tables_by_row(specification, theta, group, rows, core)
         if patterns.upper_ratios is not None and specification.upper is not None:
             tables[specification.upper] = tables[specification.upper] * patterns.upper_ratios[:, places]
         found = _sum_pairs(tree, tables, weights) if needs_pairs else {}
         found |= _sum_edges(tree, tables, weights, averaged)
         if joined:
             found[tuple(joined)] = _sum_joint(tree, tables, weights, joined)
+        if specification.nodes_with_row_moments:
+            found |= _sum_moments(tree, tables, weights, _powers_by_row(specification, theta, group, rows), edges_only)
         for nodes, cells in found.items():
             if nodes not in sums:
                 sums[nodes] = np.zeros((specification.tree.n_groups, *cells.shape))
@@ -121,19 +130,22 @@ def sum_margins(
     return sums
 
 
-def as_shares(parts: Sequence[Margins]) -> Margins:
+def as_shares(specification: Specification, parts: Sequence[Margins]) -> Margins:
     """Return the distributions that the `sum_margins` of all parts of the data come to."""
     margins = {}
     parts = [part for part in parts if part]
     for nodes in parts[0] if parts else ():
         cells = np.sum([part[nodes] for part in parts], axis=0) + _TINY
-        margins[nodes] = cells / cells.sum(axis=tuple(range(1, cells.ndim)), keepdims=True)
+        weights = cells[..., :1] if nodes[-1] in specification.nodes_with_row_moments else cells
+        margins[nodes] = cells / weights.sum(axis=tuple(range(1, cells.ndim)), keepdims=True)
     return margins
 
 
 def average_edges(specification: Specification, thetas: Floats, patterns: CovariatePatterns) -> Margins:
     """Return the margins of the edges for a batch of models. They are smooth in theta."""
-    by_model = [as_shares([sum_margins(specification, theta, patterns, edges_only=True)]) for theta in thetas]
+    by_model = [
+        as_shares(specification, [sum_margins(specification, theta, patterns, edges_only=True)]) for theta in thetas
+    ]
     return {nodes: np.array([margins[nodes] for margins in by_model]) for nodes in by_model[0]}
 
 
@@ -229,12 +241,43 @@ def _sum_joint(tree: Tree, tables: dict[int, Floats], weights: Floats, nodes: li
     return cells.reshape(tree.card[nodes])
 
 
-def _sum_pairs(tree: Tree, tables: dict[int, Floats], weights: Floats) -> dict[tuple[int, ...], Floats]:
-    """Return the cells of each inner node with every other node. Given its parent, a node is free of earlier ones."""
+def _powers_by_row(specification: Specification, theta: Floats, group: int, rows: Observations) -> dict[int, Floats]:
+    """Return the (parent state, power, row) means of 1, z and z², for the numeric columns that differ by row."""
+    assert rows.numbers is not None
+    powers = {}
+    for column in specification.numeric_columns(theta, group):
+        if column.node in specification.nodes_with_row_moments and column.place == 0:
+            means, covariances = column.moments_of_set(rows.numbers)
+            members = next(members for members in column.block.members if column.node in members)
+            for place, (node, scale) in enumerate(zip(members, column.block.units.scales, strict=True)):
+                scores = (means[..., place] - scale.mean) / scale.deviation
+                squares = scores**2 + covariances[..., place, place] / scale.deviation**2
+                powers[node] = np.stack([np.ones_like(scores), scores, squares], axis=1)
+    return powers
+
+
+def _sum_moments(
+    tree: Tree, tables: dict[int, Floats], weights: Floats, powers: dict[int, Floats], edges_only: bool
+) -> dict[tuple[int, ...], Floats]:
+    joints, states = _joints_by_row(tree, tables, len(weights))
+    sums: dict[tuple[int, ...], Floats] = {}
+    for column, own in powers.items():
+        parent = int(tree.parent[column])
+        totals = np.tensordot(joints[:, :, states[parent]], own * weights, ((0, 2), (2, 0)))
+        for latent in [parent] if edges_only else sorted(states.keys() - {NO_PARENT}):
+            sums[latent, column] = totals[states[latent]]
+    return sums
+
+
+def _joints_by_row(tree: Tree, tables: dict[int, Floats], n_rows: int) -> tuple[Floats, dict[int, slice]]:
+    """Return each row's (state, state) cells of all pairs of inner nodes, and where each node's states are in them.
+
+    Given its parent, a node is free of earlier ones.
+    """
     inner = [node for node in tables if _is_inner(tree, node)]
     starts = offsets(np.append(1, tree.card[inner])).tolist()
     states = {node: slice(*starts[place : place + 2]) for place, node in enumerate([NO_PARENT, *inner])}
-    joints = np.ones((len(weights), starts[-1], starts[-1]))
+    joints = np.ones((n_rows, starts[-1], starts[-1]))
     for node in inner:
         own = states[node]
         earlier = slice(states[node].start)
@@ -242,6 +285,13 @@ def _sum_pairs(tree: Tree, tables: dict[int, Floats], weights: Floats) -> dict[t
         joints[:, earlier, own] = joints[:, earlier, states[int(tree.parent[node])]] @ table
         joints[:, own, earlier] = joints[:, earlier, own].mT
         joints[:, own, own] = joints[:, own, :1] * np.eye(tree.card[node])
+    return joints, states
+
+
+def _sum_pairs(tree: Tree, tables: dict[int, Floats], weights: Floats) -> dict[tuple[int, ...], Floats]:
+    """Return the cells of each inner node with every other node."""
+    joints, states = _joints_by_row(tree, tables, len(weights))
+    inner = [node for node in states if node != NO_PARENT]
     totals = np.tensordot(weights, joints, 1)
     sums: dict[tuple[int, ...], Floats] = {
         (one, other): totals[states[one], states[other]] for one, other in combinations(inner, 2)

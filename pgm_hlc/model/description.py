@@ -92,6 +92,8 @@ def _traits(population: PopulationView, node: int, sizes: Floats, others: Floats
     deviation = moments.pooled(sizes)[1] or 1
     distances = (others * abs(means[:, None] - means)).sum(axis=1) / deviation
     levels = np.digitize(means, np.linspace(means.min(), means.max(), len(_LEVELS) + 1)[1:-1])
+    # Beside one far class, the others all lie in one third, and yet some of them are on the other side of the rest.
+    levels = np.where((levels - 1) * (means - others @ means) > 0, levels, 1)
     traits = [
         _Trait(distance, f"{_LEVELS[level]} (mean {rounded(mean, deviation)} against {rounded(other, deviation)})")
         for distance, level, mean, other in zip(distances, levels, means, others @ means, strict=True)

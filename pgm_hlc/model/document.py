@@ -12,6 +12,7 @@ from pgmpy.base import DAG
 
 from ..core.declarations import DECLARATIONS, Declarations, check_declarations, declare, family_named, read_declarations
 from ..core.entries import AUXILIARY, CATEGORIES, EARLIER_FIT, ENTRY, LAYOUT, LEARNED, ORDERED
+from ..core.growth import Growth
 from ..core.learned import departs_from_search, mark_learned
 from ..core.pgmpy_io import (
     LATENT_CARD,
@@ -30,6 +31,7 @@ from ..data.columns import Column, Labels, Numbers
 from ..data.formulas import Covariates
 from ..data.json_labels import Record, label_from_json, label_to_json, typed, with_known_fields
 from ..data.reader import NO_GROUPS, Groups
+from ..data.times import Timing
 from ..estimators.given import states_in
 from ..estimators.schemas import recall_scales
 from ..families.family import Family, Scale
@@ -39,7 +41,7 @@ from .estimates import Tables, estimates_to_json, find_node_tables, fit_from_jso
 from .inheritance import inherit_scales
 
 PROVENANCE_FIELDS = ("fixed", "borrowed", "pseudo_counts", "equivalent_sample_size")
-_COLUMN_FIELDS = ("states", "scores", "scale", "equal_variances")
+_COLUMN_FIELDS = ("states", "scores", "scale")
 _EDITED = "edited"
 _NODE_FIELDS = {"name", "latent", LATENT_CARD, "table", ORDERED, ENTRY, *_COLUMN_FIELDS, *PROVENANCE_FIELDS}
 _COLUMNS_OF_RECORD = ("weight_column", "strata_column", "cluster_column")
@@ -61,6 +63,7 @@ def write_document(model: DAG) -> Record:
         of_fit = {
             "groups": _pairs(dict(zip(schema.groups.labels, schema.groups.shares, strict=False))),
             "designs": [design.to_json() for design in dict.fromkeys(schema.designs.values())],
+            **({"times": [_timing_to_json(timing) for timing in schema.timings]} if schema.timings else {}),
             **estimates_to_json(fit),
         }
         edges.sort(key=lambda edge: schema.number[edge[1]])  # It decides the order of the columns in a set.
@@ -146,9 +149,8 @@ def read_schema(document: Record) -> Schema:
     designs = map(Covariates.from_json, typed(document["designs"], list, "designs"))
     by_formula = {design.formula: design for design in designs}
     by_node = {node: by_formula[formula] for node, formula in declared.formulas.items()}
-    pooled = [node for node in numeric if typed(records[node].get("equal_variances", False), bool, "equal_variances")]
-    schema = Schema.of_columns(parents, column_of, latents, declared, _read_groups(document, declared), by_node)
-    return replace(schema, equal_variances=pooled)
+    groups = _read_groups(document, declared)
+    return Schema.of_columns(parents, column_of, latents, declared, groups, by_node, _read_timings(document, declared))
 
 
 def pairs_from_json(pairs: Any) -> dict[Hashable, Any]:
@@ -172,8 +174,6 @@ def _node_to_json(schema: Schema, node: Hashable, attributes: Record, table: Flo
             record |= schema.column_of[node].to_json()
         except TypeError as error:
             raise TypeError(f"among the states of {node!r}, {error}") from None
-    if node in schema.equal_variances:
-        record["equal_variances"] = True
     if table is not None:
         record["table"] = table.tolist()
     if attributes.get(ORDERED):
@@ -244,6 +244,23 @@ def _read_groups(document: Record, declared: Declarations) -> Groups:
     return Groups(list(shares), list(shares.values())) if shares else NO_GROUPS
 
 
+def _timing_to_json(timing: Timing) -> Record:
+    return {"means": list(timing.means), "spread": timing.spread}
+
+
+def _read_timings(document: Record, declared: Declarations) -> list[Timing]:
+    timings = []
+    timed = (growth for growth in declared.growth if growth.time_columns)
+    for growth, record in zip(timed, typed(document.get("times", []), list, "times"), strict=True):
+        given = with_known_fields(record, ["means", "spread"], "a curve's times")
+        means = tuple(map(float, typed(given["means"], list, "means")))
+        spread = float(given["spread"])
+        if len(means) != len(growth.waves) or not all(map(math.isfinite, means)) or not 0 < spread < math.inf:
+            raise ValueError("a curve's times must have a finite mean for each wave, and a positive spread")
+        timings.append(Timing(growth.waves, growth.time_columns, means, spread))
+    return timings
+
+
 def _read_table(schema: Schema, node: Hashable, record: Record) -> Floats:
     number = schema.number[node]
     shape = int(schema.tree.parent_card[number]), int(schema.tree.card[number])
@@ -271,10 +288,22 @@ def _declarations_to_json(declared: Declarations) -> Record:
     given = dict(declared.keywords)
     if declared.families:
         given["families"] = {node: _family_to_json(family) for node, family in declared.families.items()}
-    return {
+    curves = given.pop("growth", ())
+    keywords = {
         name: _pairs(value) if name in _KEYWORDS_BY_NODE else _map_labels(label_to_json, value, name)
         for name, value in given.items()
     }
+    return keywords | {"growth": list(map(_growth_to_json, curves))} if curves else keywords
+
+
+def _growth_to_json(growth: Growth) -> Record:
+    return vars(growth) | {"waves": list(map(label_to_json, growth.waves)), "times": list(growth.times)}
+
+
+def _read_growth(record: Any) -> Growth:
+    given = with_known_fields(record, Growth.__dataclass_fields__, "a growth curve")
+    waves = tuple(map(label_from_json, typed(given["waves"], list, "waves")))
+    return Growth(waves, **{name: value for name, value in given.items() if name != "waves"})
 
 
 def _read_keywords(document: Record) -> Record:
@@ -283,7 +312,10 @@ def _read_keywords(document: Record) -> Record:
     keywords = {
         name: pairs_from_json(value) if name in _KEYWORDS_BY_NODE else _map_labels(label_from_json, value, name)
         for name, value in given.items()
+        if name != "growth"
     }
+    if "growth" in given:
+        keywords["growth"] = list(map(_read_growth, typed(given["growth"], list, "growth")))
     if "families" in keywords:
         keywords["families"] = {node: _read_family(record) for node, record in keywords["families"].items()}
     return keywords

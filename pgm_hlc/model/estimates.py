@@ -106,9 +106,12 @@ def _key(record: Record) -> Hashable:
 
 
 def _centred(units: Units) -> Units:
-    """Return units in which intercepts are at the covariates' centre. At 0, they could lose all their digits."""
-    whitening = units.whitening
-    return units if whitening is None else units._replace(whitening=whitening._replace(offset=0 * whitening.offset))
+    """Return units in which intercepts are at the centre of the covariates and times. At 0 they could lose digits."""
+    _, whitening, clock = units
+    return units._replace(
+        whitening=None if whitening is None else whitening._replace(offset=0 * whitening.offset),
+        clock=None if clock is None else clock._replace(centre=0.0),
+    )
 
 
 def _block_to_json(block: Block, fit: Fit) -> Record:
@@ -142,16 +145,17 @@ def _tolerances(values: Floats, parameters: list[Parameter]) -> Floats:
     largest: dict[str, float] = {}
     for parameter, value in zip(parameters, values.tolist(), strict=True):
         largest[parameter.kind] = max(largest.get(parameter.kind, 1.0), abs(value))
-    is_variance = [parameter.kind == "variance" for parameter in parameters]
+    is_variance = [parameter.kind == "variance" and not parameter.factors for parameter in parameters]
     return _ROUNDING * np.where(is_variance, values, [largest[parameter.kind] for parameter in parameters])
 
 
 def _margins_to_json(fit: Fit) -> list[Record]:
+    numeric = fit.schema.specification.nodes_with_row_moments
     return [
         {
             "nodes": [name_to_json(fit.schema.nodes[node]) for node in nodes],
             "unit": unit,
-            "shares": cells.reshape(len(cells), -1).tolist(),
+            "moments" if nodes[-1] in numeric else "shares": cells.reshape(len(cells), -1).tolist(),
         }
         for unit, margins in (("rows", fit.margins), ("clusters", fit.cluster_margins))
         for nodes, cells in margins.items()
@@ -163,11 +167,17 @@ def _with_margins(fit: Fit, records: Any) -> Fit:
     tree = schema.tree
     number = {repr(name_to_json(node)): place for node, place in schema.number.items()}
     by_unit: dict[str, dict[tuple[int, ...], Floats]] = {"rows": {}, "clusters": {}}
+    numeric = schema.specification.nodes_with_row_moments
     for record in typed(records, list, "margins"):
-        given = with_known_fields(record, ["nodes", "unit", "shares"], "a margin")
+        given = with_known_fields(record, ["nodes", "unit", "shares", "moments"], "a margin")
         nodes = [number.get(repr(name), -1) for name in typed(given["nodes"], list, "a margin's nodes")]
         if not nodes or -1 in nodes or len(set(nodes)) < len(nodes) or given["unit"] not in by_unit:
             raise ValueError("a margin must be of different nodes of the model, and its unit rows or clusters")
+        if nodes[-1] in numeric:
+            by_unit[given["unit"]][tuple(nodes)] = _read_moments(
+                given, (len(schema.groups.shares), tree.card[nodes[0]], 3)
+            )
+            continue
         shares = np.array(given["shares"], dtype=np.float64)
         if shares.shape != (len(schema.groups.shares), tree.card[nodes].prod()):
             raise ValueError(f"the margin of {given['nodes']} must have a share for each group and each cell")
@@ -176,8 +186,17 @@ def _with_margins(fit: Fit, records: Any) -> Fit:
         cells = shares.reshape(-1, *tree.card[nodes]).transpose(0, *(1 + np.argsort(nodes)))
         by_unit[given["unit"]][tuple(sorted(nodes))] = cells
     edges = {edge_of(tree, node) for node in schema.specification.nodes_with_row_tables}
+    edges |= {edge_of(tree, column) for column in numeric}
     is_multilevel = schema.specification.upper is not None
     needed = [by_unit["clusters" if is_multilevel else "rows"], *filter(None, by_unit.values())]
     if not all(edges <= margins.keys() for margins in needed):
         raise ValueError("there must be a margin for each node that covariates act on")
     return replace(fit, margins=by_unit["rows"], cluster_margins=by_unit["clusters"])
+
+
+def _read_moments(margin: Record, shape: tuple[int, ...]) -> Floats:
+    moments = np.reshape(np.array(margin["moments"], dtype=np.float64), shape)
+    shares = moments[..., 0]
+    if not (np.isfinite(moments).all() and (shares > 0).all() and np.allclose(shares.sum(axis=1), 1)):
+        raise ValueError(f"the moments of {margin['nodes']} must be finite, with shares that sum to 1 in each group")
+    return moments

@@ -55,8 +55,8 @@ class Evidence:
         if is_complete.all():
             return
         if not is_complete.any():
-            raise ValueError(f"No row has a value for each of {listing(given.names)}.")
-        warn_of_incomplete(int((~is_complete).sum()), given.names)
+            raise ValueError(f"No row has a value for each of {listing(given.needed)}.")
+        warn_of_incomplete(int((~is_complete).sum()), given.needed)
         self._is_complete = is_complete
         self.frame = self.frame.loc[is_complete]
         self.weights = None if self.weights is None else self.weights[is_complete]

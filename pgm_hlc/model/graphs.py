@@ -14,7 +14,7 @@ from typing import Any
 import networkx as nx
 from pgmpy.base import DAG
 
-from ..core.declarations import DECLARATIONS, join_sets, read_declarations
+from ..core.declarations import DECLARATIONS, read_declarations
 from ..core.entries import ENTRY, ORDERED
 from ..core.pgmpy_io import (
     DEFAULT_LATENT_CARD,
@@ -76,14 +76,18 @@ def _with_dependence(model: Any) -> Any:
     inputs: dict[Hashable, list[Hashable]] = {
         node: [*columns_of(formula)] for node, formula in declared.formulas.items()
     }
+    for growth in declared.growth:
+        for wave, column in zip(growth.waves, growth.time_columns, strict=False):
+            inputs[wave] = [*inputs.get(wave, ()), column]
     if declared.group is not None:
         partners = [node for each in declared.varying_together if {*each} & {*declared.varying} for node in each]
         for node in {*model.latents, *declared.varying, *partners}:
             inputs[node] = [*inputs.get(node, ()), declared.group]
     edges: list[tuple[Hashable, Hashable]] = [(column, node) for node in model for column in inputs.get(node, ())]
     edges += combinations(dict.fromkeys(column for column, _ in edges), 2)
-    for members in join_sets((*declared.dependent, *declared.joint)):
-        edges += combinations([node for node in model if node in members], 2)
+    for members in declared.sets:
+        if members[0] not in declared.growth_of or declared.growth_of[members[0]].random_effects:
+            edges += combinations([node for node in model if node in members], 2)
     if not edges:
         return model
     graph = DependenceGraph()

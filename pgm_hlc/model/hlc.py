@@ -43,7 +43,7 @@ class HLCModel(LatentTreeModel, DiscreteBayesianNetwork):  # type: ignore[misc]
         As in `LatentTreeModel`.
     families
         As in `LatentTreeModel`, but only "categorical" and "ordinal" columns have tables.
-    dependent, joint, group, varying, covariates, direct_effects, direct_effects_by_class, nested_in
+    dependent, joint, group, varying, covariates, direct_effects, direct_effects_by_class, nested_in, growth
         These make a model more than tables, so they may only be None, which removes them from another model.
 
     Examples

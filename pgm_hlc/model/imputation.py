@@ -148,7 +148,7 @@ def _draw(evidence: Evidence, n_draws: int, rng: np.random.Generator) -> Iterato
             gaps = np.flatnonzero((codes == MISSING) & ~is_impossible)
             if len(gaps):
                 if numbers is not None and schema.column_of[name].is_numeric:
-                    drawn[name] = in_frame[gaps], numbers[schema.inputs[name][0], gaps]
+                    drawn[name] = in_frame[gaps], numbers[schema.inputs.values[name], gaps]
                 else:
                     drawn[name] = in_frame[gaps], states[schema.number[name], gaps]
         yield drawn

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self, overload
 
 import networkx as nx
@@ -20,6 +21,7 @@ from ..core.declarations import (
     read_declarations,
 )
 from ..core.entries import CATEGORIES, EARLIER_FIT, adopt_entries, copy_entries
+from ..core.growth import Growth
 from ..core.pgmpy_io import (
     LATENT_CARD,
     Cpd,
@@ -78,7 +80,7 @@ class LatentTreeModel(DependenceGraph):
     dependent
         Sets of columns under one latent, in which each pair has one association, or one covariance, for all classes.
     joint
-        Such sets with a free joint table, or a covariance matrix, in each class.
+        Such sets with a free joint table, or their own covariances, in each class.
     group
         A column of the data by which the class sizes differ. The likelihood is conditional on it.
     varying
@@ -86,13 +88,15 @@ class LatentTreeModel(DependenceGraph):
     covariates
         A formula that predicts the classes of every latent, or a dict with that of some.
     direct_effects, direct_effects_by_class
-        A dict from a categorical or ordinal column to a formula. The classes share its slopes, or each has its own.
+        A dict from a column to a formula. The classes share its slopes, or each has its own.
     nested_in
         A column of the data that puts the rows into clusters. The root then has one class for a whole cluster.
         Another model whose root has columns, was learned or has named classes gets a new root for that, "Upper".
     waves
         Latents that measure the same classes in turn, and so number them alike. If edges join them into a chain, the
         tree is rooted so that those lead from each wave to the next.
+    growth
+        A `Growth`, or a list of them: columns that follow a curve over time within each class.
 
     Examples
     --------
@@ -123,6 +127,7 @@ class LatentTreeModel(DependenceGraph):
         direct_effects_by_class: Mapping[Any, str | None] | None = INHERITED,
         nested_in: Hashable | None = INHERITED,
         waves: Iterable[Hashable] | None = INHERITED,
+        growth: Growth | Iterable[Growth] | None = INHERITED,
     ) -> None:
         super().__init__()
         self.cpds: list[Any] = []
@@ -150,6 +155,7 @@ class LatentTreeModel(DependenceGraph):
             direct_effects_by_class=direct_effects_by_class,
             nested_in=nested_in,
             waves=waves,
+            growth=growth,
         )
         if waves is not INHERITED:
             keywords["waves"] = declare(self, self.latents, waves=waves).waves
@@ -251,6 +257,50 @@ class LatentTreeModel(DependenceGraph):
         edges, latents, tied = layouts.latent_transition(waves, same_items, same_transitions)
         tied += keywords.pop("tied", None) or ()
         return cls(edges, latent_card=read_count("n_classes", n_classes), tied=tied, waves=latents, **keywords)
+
+    @classmethod
+    def latent_growth(
+        cls,
+        waves: Iterable[Hashable],
+        n_classes: int,
+        times: Iterable[Any] | None = None,
+        degree: int = 1,
+        random_effects: int = 0,
+        **keywords: Any,
+    ) -> Self:
+        """A growth mixture model: one latent, in whose classes a repeated measure follows a curve over time.
+
+        Parameters
+        ----------
+        waves
+            The columns of the measure. They are Gaussian, unless `families` says otherwise.
+        n_classes
+            The number of classes.
+        times
+            The time of each wave, by default 0, 1, 2, ... If they differ by row, each wave's column of times.
+        degree
+            That of the curve, which is a polynomial.
+        random_effects
+            How many growth factors vary within a class: 0 for latent class growth, 2 for a random intercept and slope.
+        **keywords
+            The other settings of `Growth`, and the keywords of `latent_class`.
+
+        Returns
+        -------
+        LatentTreeModel
+            The model, not yet fitted.
+
+        Examples
+        --------
+        >>> LatentTreeModel.latent_growth(["y1", "y2", "y3", "y4"], 3, times=[0, 1, 2, 4], random_effects=2)
+        <LatentTreeModel: 1 latent, 4 columns, not fitted>
+        """
+        settings = {each.name: keywords.pop(each.name) for each in fields(Growth) if each.name in keywords}
+        growth = Growth(waves, times, degree, random_effects, **settings)  # type: ignore[arg-type]
+        families = keywords.pop("families", None) or {}
+        if isinstance(families, Mapping):
+            families = {**dict.fromkeys(growth.waves, "gaussian"), **families}
+        return cls.latent_class(growth.waves, n_classes, families=families, growth=growth, **keywords)
 
     @classmethod
     def from_network(cls, network: nx.DiGraph[Any]) -> Self:

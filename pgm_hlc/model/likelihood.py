@@ -60,7 +60,7 @@ def log_likelihood(model: DAG, data: Data, sample_weight: Weights = None, *, wei
     counts.check_clusters_are_counted()
     if needs_type and counts.weighting == "unstated":
         raise unstated_type_error(counts.weight_column)
-    warn_of_incomplete(counts.n_incomplete, fit.schema.reader.given.names)
+    warn_of_incomplete(counts.n_incomplete, fit.schema.reader.given.needed)
     warn_of_impossible_rows([name for part in parts for name in part.impossible], counts.n_rows, _IMPOSSIBLE)
     return counts.scale * sum(part.log_likelihood for part in parts)
 

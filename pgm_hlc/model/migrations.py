@@ -2,13 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from ..core.declarations import join_sets
 from ..core.entries import LEARNED
 from ..core.fit import Fit
 from ..core.schema import Schema
 from ..data.json_labels import Record, label_from_json, label_to_json, typed, with_known_fields
+from ..engine.tree import FLOOR
+from ..families.family import Block
+from ..families.gaussian import Normal
+from ..families.poisson import Poisson
 from ..inference.margins import Margins, edge_of
 from ..support.arrays import Floats
 from .document import PROVENANCE_FIELDS, pairs_from_json, read_schema
@@ -40,14 +46,13 @@ def from_version_2(document: Record) -> Record:
         if document["fit"]["estimator"] == "LatentTreeSearch":
             document[LEARNED] = document["fit"]
     if "estimates" not in document:
-        return document
+        return _with_variances_declared(document, [])
 
     fields = ("groups", "scales", "designs", "equal_variances")
     context = with_known_fields(document.pop("context"), fields, "the context")
     for node, scale in pairs_from_json(context["scales"]).items():
         nodes[node]["scale"] = scale
-    for name in typed(context["equal_variances"], list, "equal_variances"):
-        nodes[label_from_json(name)]["equal_variances"] = True
+    document = _with_variances_declared(document, typed(context["equal_variances"], list, "equal_variances"))
     document |= {"groups": context["groups"], "designs": context["designs"]}
 
     fit = _read_standardised(typed(document["estimates"], list, "estimates"), read_schema(document))
@@ -58,6 +63,53 @@ def from_version_2(document: Record) -> Record:
 
 # Each turns a document of that version into one of the next.
 MIGRATIONS: dict[int, Callable[[Record], Record]] = {1: from_version_1, 2: from_version_2}
+
+
+def _with_variances_declared(document: Record, pooled_by_fit: list[Any]) -> Record:
+    """Return the document with the keywords that now say what its Gaussian columns were.
+
+    In version 2, `dependent` meant one whole covariance matrix for all classes, `joint` one for each whatever the
+    families said, and a fit could pool the variances of a column or a set by itself.
+    """
+    if "declarations" not in document:
+        return document
+    declared = dict(typed(document["declarations"], dict, "declarations"))
+    families = pairs_from_json(declared.get("families", []))
+    normal = {node for node, family in families.items() if "equal_variances" in typed(family, dict, "a family")}
+    pooled = set(map(label_from_json, pooled_by_fit))
+    is_equal = dict.fromkeys(pooled, True)
+    of_items: dict[str, list[Any]] = {"dependent": [], "joint": []}
+    of_columns: dict[str, list[Any]] = {"dependent": [], "joint": []}
+    for keyword in of_items:
+        sets = [tuple(map(label_from_json, typed(each, list, keyword))) for each in declared.get(keyword, [])]
+        of_items[keyword] = [each for each in sets if normal.isdisjoint(each)]
+        for members in join_sets(tuple(each for each in sets if not normal.isdisjoint(each))):
+            is_shared = keyword == "dependent" or not pooled.isdisjoint(members)
+            is_equal |= dict.fromkeys(members, is_shared)
+            of_columns["dependent" if is_shared else "joint"].append(members)
+    for keyword, sets in of_items.items():
+        declared[keyword] = [list(map(label_to_json, each)) for each in sets + of_columns[keyword]]
+    families |= {node: families[node] | {"equal_variances": own} for node, own in is_equal.items()}
+    declared["families"] = [[label_to_json(node), family] for node, family in families.items()]
+    return document | {"declarations": declared}
+
+
+def _read_coefficients(values: Any, block: Block) -> Floats:
+    """Return those that a block's tables do not determine."""
+    n_classes = block.shape[0]
+    scales = block.units.scales
+    family = block.family
+    if not isinstance(family, Normal | Poisson):
+        return np.reshape(values, (~family.in_table(block.shape)).sum())
+    values = np.reshape(values, (n_classes, -1))
+    if isinstance(family, Poisson):  # the root of each rate over the column's mean
+        return family.from_moments(scales[0].mean * (values**2 + FLOOR), values, scales).ravel()
+    # Each class had its standardised means, and then the Cholesky factor of its covariance with the diagonal in logs.
+    origins, deviations, _ = np.transpose(scales)
+    roots = np.zeros((n_classes, len(scales), len(scales)))
+    roots[:, *np.tril_indices(len(scales))] = values[:, len(scales) :]
+    roots = deviations[:, None] * np.where(np.eye(len(scales)), np.exp(roots), roots)
+    return family.from_moments(origins + deviations * values[:, : len(scales)], roots @ roots.mT, scales).ravel()
 
 
 def _read_standardised(records: list[Record], schema: Schema) -> Fit:
@@ -81,7 +133,7 @@ def _read_standardised(records: list[Record], schema: Schema) -> Fit:
         elif (node, group) in terms:  # Version 2 gave slopes to a node of one state too.
             block = terms[node, group]
             places = block.coefficients[~block.family.in_table(block.shape)]
-            theta[places] = np.reshape(record["values"], len(places))
+            theta[places] = _read_coefficients(record["values"], block)
     check_distributions(schema, tables)
     check_distributions(schema, averages)
     fit = Fit.of_tables(schema, tables, theta)

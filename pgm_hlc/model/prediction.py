@@ -119,8 +119,7 @@ def complete_columns(
         column = schema.column_of[node]
         decode = column.decode_draws if as_draws else column.decode
         if numbers is not None and column.is_numeric:
-            [place] = schema.inputs[node]
-            yield decode(evidence.spread(numbers[place], np.nan))
+            yield decode(evidence.spread(numbers[schema.inputs.values[node]], np.nan))
         else:
             yield decode(evidence.spread(states[schema.number[node]], MISSING))
 

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from ..core.fit import Fit
 from ..core.pgmpy_io import read_fit
 from ..data.columns import plain_index
+from ..data.dtypes import has_value
 from ..data.sample import LocalData, as_frame
 from ..engine import rows
 from ..support.arguments import Seed, read_count, read_seed
@@ -107,7 +108,12 @@ def _draw_given(
     if evidence:
         _log_likelihoods(known, evidence)  # Raises if it is impossible.
     drawn = complete_columns(known, nodes, rng, as_draws=True)
-    return frame_of([*nodes, *given.columns], [*drawn, *(column.array for _, column in given.items())], given.index)
+    frame = frame_of([*nodes, *given.columns], [*drawn, *(column.array for _, column in given.items())], given.index)
+    for timing in fit.schema.timings:  # A wave that has no time did not take place.
+        for wave, column in zip(timing.waves, timing.columns, strict=True):
+            if not (is_timed := has_value(given[column])).all():
+                frame[wave] = frame[wave].where(is_timed)
+    return frame
 
 
 def _as_rows(fit: Fit, given: pd.DataFrame, evidence: Assignment) -> Evidence:

@@ -9,6 +9,7 @@ import pandas as pd
 from pgmpy.base import DAG
 
 from ..core.declarations import read_declarations
+from ..core.growth import Growth
 from ..core.pgmpy_io import read_fit, read_latent_cardinalities
 from ..core.population import PopulationView, most_informative
 from ..core.provenance import read_record
@@ -79,6 +80,8 @@ def list_declarations(model: DAG) -> list[str]:
             for node, each in value.items():
                 nodes.setdefault(_name_choice(each), []).append(node)
             parts = [f"{shorten(each, _WORDING_WIDTH)} for {_list_names(own)}" for each, own in nodes.items()]
+        elif keyword == "growth":
+            parts = list(map(_describe_curve, value))
         elif keyword in ("tied", "dependent", "joint"):
             parts = list(map(_list_names, value))
         else:
@@ -149,7 +152,20 @@ def describe_latents(model: DAG, names: Sequence[Hashable] = ()) -> str:
 def _name_choice(choice: object) -> str:
     """A family or a formula in words."""
     name = str(getattr(choice, "name", choice))
-    return f"{name} with equal variances" if getattr(choice, "equal_variances", False) else name
+    settings = ["equal variances"] * getattr(choice, "equal_variances", False)
+    settings += ["a prior"] * getattr(choice, "has_prior", False)
+    return f"{name} with {' and '.join(settings)}" if settings else name
+
+
+def _describe_curve(growth: Growth) -> str:
+    parts = [
+        f"{_list_names(growth.waves)} at the times {_list_names(growth.times)}, of degree {growth.degree}",
+        counted(growth.random_effects, "random effect"),
+    ]
+    if growth.growth_covariates is not None:
+        parts.append(f"covariates {shorten(growth.growth_covariates, _WORDING_WIDTH)}")
+    settings = "covariance_by_class", "residuals_by_class", "equal_residuals", "slopes_by_class"
+    return ", ".join(parts + [name.replace("_", " ") for name in settings if getattr(growth, name)])
 
 
 def _is_fitted(model: DAG) -> bool:

@@ -35,6 +35,10 @@ class Estimate(NamedTuple):
     history: Floats  # (pass,): the best objective so far, after each pass
     converged: bool
 
+    @property
+    def has_failed(self) -> bool:
+        return self.objective == -np.inf
+
 
 def climb(
     likelihood: Likelihood, rule: Rule, starts: Floats, workers: Workers, weights: Floats | None = None
@@ -111,7 +115,7 @@ def _drive_in_python(
         slots.metric[now] = ascent.metric
         slots.log_prior[now] = ascent.log_priors
         # A run on its way to a spike fails, so that a search keeps only proper maxima.
-        fails = ascent.is_collapsed.any(axis=1) & (rule.max_passes > 0)
+        fails = ascent.spikes.any(axis=1) & (rule.max_passes > 0)
         slots.log_likelihood[now] = np.where(fails, -np.inf, ascent.log_likelihoods)
         logs.append(np.empty((n_active, 2)))
         workers.report(n_active)

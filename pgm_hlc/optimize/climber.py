@@ -33,6 +33,7 @@ class Climber:
     tuning: SearchTuning
     is_needed: Callable[[], bool] = lambda: True  # false once other searches have settled the matter
     n_passes: int = 0  # made so far
+    n_failed: int = 0  # runs so far that ended in a spike
 
     @property
     def tree(self) -> Tree:
@@ -76,8 +77,11 @@ class Climber:
         return self._run(rule, starts, weights)
 
     def climb_candidates(self, starts: Floats, tol: float = 0.0) -> list[Estimate]:
-        """Run each start far enough to tell which maximum it is bound for."""
-        return self.climb(starts, self.tuning.candidate_passes, tol)
+        """Run each start far enough to tell which maximum it is bound for.
+
+        A run on its way to a spike can rise as slowly as one that is nearly done. So once one has failed, all go on.
+        """
+        return self.climb(starts, self.tuning.candidate_passes, 0.0 if self.n_failed else tol)
 
     def climb_affordably(self, starts: Floats, tol: float) -> list[Estimate]:
         """Like `climb_candidates`, for a batch that could overspend the budget many times."""
@@ -105,6 +109,7 @@ class Climber:
     def _run(self, rule: Rule, starts: Floats, weights: Floats | None = None) -> list[Estimate]:
         estimates = climb(self.likelihood, rule, self._with_fixed(starts), self.workers, weights)
         self.n_passes += sum(len(estimate.history) + 1 for estimate in estimates)
+        self.n_failed += sum(estimate.has_failed for estimate in estimates)
         return estimates
 
     def _with_fixed(self, theta: Floats) -> Floats:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine.kernel.jit import inner, reordered
+from ..families.matrices import dot
 from ..support.arrays import Floats, Ints
 
 _N_PAIRS = 8  # places for pairs. The one after the newest is scratch, so a direction rests on at most seven.
@@ -153,14 +154,6 @@ def backtrack(run: Record, gain: float) -> None:
     if run.step_size < _SMALLEST_STEP_SIZE:
         run.step_size = 0.0
         run.n_pairs = 0
-
-
-@reordered
-def dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for at in range(len(left)):
-        total += left[at] * right[at]
-    return total
 
 
 @inner

@@ -18,7 +18,7 @@ def pool(climber: Climber, strategy: Strategy, searches: list[list[Estimate]]) -
     """The best distinct maxima, highest first, from the leaders of `searches`. Each may have some part right."""
     tuning = climber.tuning
     budget = climber.max_passes
-    leaders = [each for search in searches for each in search]
+    leaders = [each for search in searches for each in search if not each.has_failed]
     objectives = [search[0].objective for search in searches]
     if strategy.cool and max(objectives) - float(np.median(objectives)) < tuning.widest_gap_to_cool * climber.precision:
         leaders += cool(climber, tuning.cooling_share * budget)
@@ -94,7 +94,7 @@ def _promising_offspring(
 
 def _recent_gain(estimate: Estimate) -> float:
     """That of the last three passes."""
-    return float(np.ptp(estimate.history[-4:])) if len(estimate.history) and estimate.objective > -np.inf else 0.0
+    return float(np.ptp(estimate.history[-4:])) if len(estimate.history) and not estimate.has_failed else 0.0
 
 
 def _breed(climber: Climber, strategy: Strategy, members: list[Estimate], place: int) -> Floats:
@@ -122,6 +122,8 @@ def _search_nearby(climber: Climber, best: Estimate) -> Estimate:
         top = ranked(climber.climb_affordably(nudged, tuning.fine_tol))[0]
         n_failures += 1
         if climber.improves(top, best):
-            [best] = climber.converge(top.theta[None])
-            n_failures = 0
+            [top] = climber.converge(top.theta[None])
+            if not top.has_failed:
+                best = top
+                n_failures = 0
     return best

@@ -19,7 +19,7 @@ from .climb import Estimate
 from .climber import Climber
 from .moves import Move, recombine
 from .racing import ranked, successive_halving, thetas_of
-from .starts import Starts
+from .starts import Starts, random
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,23 @@ def race(climber: Climber, strategy: Strategy, first_start: Floats | None = None
         starts = draw(climber, tuning.starts_per_leader * n_each)
         winners.extend(successive_halving(starts, climb_for, tuning.race_passes, n_each))
     leaders = select(climber, strategy.n_leaders, [], climber.climb_candidates(np.array(winners), tuning.coarse_tol))
+    if climber.n_failed:
+        return _outlast_spikes(climber, strategy, leaders)
     if not climber.is_slow_near(leaders[0]) or len(leaders) == 1:
         return leaders
     refined = climber.climb_candidates(thetas_of(leaders[1:]), tuning.fine_tol)
     return select(climber, strategy.n_leaders, leaders[:1], refined)
+
+
+def _outlast_spikes(climber: Climber, strategy: Strategy, leaders: list[Estimate]) -> list[Estimate]:
+    """A race favours the runs that are bound for spikes, which rise fastest. So run further starts to their end."""
+    tuning = climber.tuning
+    n_proper = 0
+    while n_proper < tuning.n_proper_starts and climber.can_go_on:
+        runs = climber.climb_candidates(random(climber, tuning.starts_among_spikes))
+        n_proper += sum(not run.has_failed for run in runs)
+        leaders = select(climber, strategy.n_leaders, leaders, runs)
+    return leaders
 
 
 def repair(climber: Climber, strategy: Strategy, leaders: list[Estimate]) -> list[Estimate]:
@@ -74,7 +87,7 @@ def repair(climber: Climber, strategy: Strategy, leaders: list[Estimate]) -> lis
     n_failures = 0
     patience = strategy.failures_allowed(climber)
     tol = climber.tol_near(leaders[0])
-    while n_failures < patience and climber.can_go_on and strategy.can_vary(len(leaders)):
+    while n_failures < patience and climber.can_go_on and strategy.can_vary(len(leaders)) and not leaders[0].has_failed:
         if strategy.picks_recombination(len(leaders), climber):
             candidates = _recombine_leaders(climber, strategy, leaders, tol)
             n_failures += strategy.n_candidates
@@ -92,16 +105,23 @@ def repair(climber: Climber, strategy: Strategy, leaders: list[Estimate]) -> lis
 
 
 def select(climber: Climber, n_leaders: int, leaders: list[Estimate], candidates: list[Estimate]) -> list[Estimate]:
-    """The best with distinct objectives. Candidates that may beat the first leader are first run to convergence."""
+    """The best with distinct objectives. Candidates that may beat the first leader are first run to convergence.
+
+    The result has a failed run only if it has nothing else.
+    """
     near = climber.tuning.same_maximum * climber.precision
     candidates = ranked(candidates)
-    if candidates and (not leaders or candidates[0].objective > leaders[0].objective + climber.precision):
+    while candidates and (not leaders or candidates[0].objective > leaders[0].objective + climber.precision):
         finalists = candidates[: climber.tuning.n_finalists]
         n_near = sum(candidate.objective >= candidates[0].objective - near for candidate in finalists)
-        candidates[:n_near] = climber.converge(thetas_of(candidates[:n_near]))
+        finished = climber.converge(thetas_of(candidates[:n_near]))
+        candidates = candidates[n_near:]
+        leaders = ranked(leaders + finished)
+        if not all(each.has_failed for each in finished):
+            break
     selected: list[Estimate] = []
     for estimate in ranked(leaders + candidates):
-        if not selected or selected[-1].objective - estimate.objective > near:
+        if not selected or (not estimate.has_failed and selected[-1].objective - estimate.objective > near):
             selected.append(estimate)
     return selected[:n_leaders]
 

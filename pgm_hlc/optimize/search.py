@@ -34,6 +34,7 @@ class Found(NamedTuple):
     leaders: list[Estimate]  # its best distinct maxima, highest first
     n_passes: int
     pooled: bool  # whether it went on from the leaders of other searches
+    n_failed: int = 0  # its runs that ended in a spike
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +74,11 @@ class GlobalSearch:
                     leaders = search_subsample(climber, strategy, row_share, start)
                 else:
                     leaders = repair(climber, strategy, race(climber, strategy, start))
-                agreement.enter(number, Found(leaders, climber.n_passes, pooled=False))
+                agreement.enter(number, Found(leaders, climber.n_passes, False, climber.n_failed))
 
         self.workers.map(keep_searching, range(self.workers.n_threads))
-        if not self.moves or self.count_agreeing(agreement.found) == len(agreement.found):
+        has_maximum = not all(found.leaders[0].has_failed for found in agreement.found)
+        if not (self.moves and has_maximum) or self.count_agreeing(agreement.found) == len(agreement.found):
             return agreement.found
         charged = min(agreement.n_passes, agreement.budget) if agreement.is_cheap else agreement.n_passes
         left = max(budget - charged, tuning.least_pooled_share * budget)
@@ -91,7 +93,7 @@ class GlobalSearch:
         """How many independent searches reached the best value. The pooled one counts only if it alone did."""
         objectives = np.array([search.leaders[0].objective for search in found])
         margin = max(2 * (self.rule.precision or PRECISION), min(100 * self.rule.tol, _WIDEST_AGREEMENT))
-        at_best = objectives >= objectives.max() - margin
+        at_best = np.isfinite(objectives) & (objectives >= objectives.max() - margin)
         return max(sum(bool(hit) for hit, search in zip(at_best, found, strict=True) if not search.pooled), 1)
 
     def _usual_budget(self, row_share: float) -> float:
@@ -154,6 +156,8 @@ class _Agreement:
     def _is_crowded(self) -> bool:
         tuning = self.search.tuning
         precision = self.search.rule.precision or PRECISION
-        objectives = np.sort([leader.objective for found in self.found for leader in found.leaders])
+        objectives = np.sort(
+            [leader.objective for found in self.found for leader in found.leaders if not leader.has_failed]
+        )
         highest = objectives[objectives > objectives[-1] - tuning.crowd_depth * precision]
         return 1 + int((np.diff(highest) > tuning.same_maximum * precision).sum()) >= tuning.crowd_size

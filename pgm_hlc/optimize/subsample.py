@@ -31,8 +31,12 @@ def search_subsample(climber: Climber, strategy: Strategy, share: float, first_s
         climber, likelihood=drawn, max_passes=tuning.drawn_budget_share * climber.max_passes / relative_cost
     )
     leaders = thetas_of(repair(scout, strategy, race(scout, strategy, first_start)))
+    climber.n_failed += scout.n_failed
     climber.n_passes += math.ceil(relative_cost * scout.n_passes)
 
     # An answer that the subsample lacks has the probability 0, so the starts are smoothed.
     briefly = ranked(climber.climb(climber.drafts.smoothed(leaders, tuning.drawn_smoothing), tuning.drawn_trial_passes))
-    return select(climber, strategy.n_leaders, climber.converge(briefly[0].theta[None]) + briefly[1:], [])
+    [best] = climber.converge(briefly[0].theta[None])
+    if best.has_failed:
+        return select(climber, strategy.n_leaders, [best], briefly[1:])
+    return select(climber, strategy.n_leaders, [best, *briefly[1:]], [])

@@ -63,6 +63,10 @@ class SearchTuning:
     subsample_share: float = 0.3
     subsample_passes: int = 10
 
+    # Where runs end in spikes
+    starts_among_spikes: int = 64  # that a search runs at once,
+    n_proper_starts: int = 4  # until so many have reached a maximum
+
     # Local search from the leaders
     n_candidates: int = 8  # per round
     patience: float = 0.1  # failed candidates in a row that end a search, per leader and pair of states of each latent

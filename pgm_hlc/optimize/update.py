@@ -1,7 +1,8 @@
 """What follows each E-step: the M-step, the acceleration and the decision to stop.
 
 Acceleration is L-BFGS in the metric in which the gradient is EM's own step, so it starts as EM and learns what EM is
-slow at. A quasi-Newton step that loses is shortened, and in the end replaced by the EM step, which never loses.
+slow at. A quasi-Newton step that loses is shortened, and in the end replaced by the EM step. With free tables
+that never loses, and with coefficients it is halved until it does not.
 
 `_update` and `lbfgs.py` know nothing of what the parameters mean. All that does is in the last section of this file,
 which hands the free tables to `simplex.py`. For the coefficients after them, the `Likelihood` gives EM's step, the
@@ -16,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine.kernel.jit import compiled, inner
+from ..families.matrices import dot
 from ..inference.likelihood import Likelihood
 from ..support.arrays import Bools, Floats, Ints
 from . import lbfgs, simplex
@@ -179,6 +181,9 @@ def _update(rule: Rule, run: Record, accepted: Floats, slots: Slots, slot: int) 
     elif not math.isfinite(objective):
         run.objective = run.log_likelihood = -math.inf
         return Outcome.FAILED
+    elif rule.patience and not rule.temperature and gain < -_IDLE_ROUNDING * abs(run.objective):
+        for at in range(len(em_step)):  # A family's step that is Newton's, and no exact maximum, can overshoot.
+            em_step[at] = (em_step[at] + accepted[at]) / 2
     else:
         run.objective = objective
         run.log_likelihood = slots.log_likelihood[slot]
@@ -201,7 +206,7 @@ def _update(rule: Rule, run: Record, accepted: Floats, slots: Slots, slot: int) 
         if is_stalled or (rule.accelerate and run.n_passes >= _EM_STEPS_FIRST):
             lbfgs.choose_direction(run, memory, slot)
             _adjust_direction(rule, accepted, em_step, memory.position[slot], memory.direction[slot])
-            run.slope = lbfgs.dot(memory.gradient[slot], memory.direction[slot])
+            run.slope = dot(memory.gradient[slot], memory.direction[slot])
         else:
             run.step_size = 0.0
 

@@ -16,8 +16,8 @@ from ..data.frames import States
 from ..engine.observations import Observations
 from ..engine.tree import Tree
 from ..families.family import Family
+from ..families.numeric_column import NumericColumn
 from ..families.search_features import ColumnInRows, SearchFeatures
-from ..families.specification import NumericColumn
 from ..support.arrays import MISSING, Floats, Ints
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..engine.kernel.jit import compiled, inner
 from ..families.elimination import factorize, solve
-from ..families.gaussian import is_one_spike
 from ..families.search_features import LEAST_SEARCH_DEVIATION
+from ..families.spikes import is_one_spike
 from ..support.arrays import Floats, Ints
 
 
@@ -96,7 +96,7 @@ def _cost(members: int, counts: Floats, covariances: Floats, penalty: float, mat
 def _is_proper(
     members: int, counts: Floats, covariances: Floats, resolutions: Floats, matrix: Floats, precisions: Floats
 ) -> bool:
-    """Return whether each column keeps some spread given the others, as `Correlated.is_collapsed` demands."""
+    """Return whether each column keeps some spread given the others, so that no state is a spike."""
     size = n_members(members)
     for state in range(len(counts)):
         if counts[state] < size + 1 or not invert(members, covariances[state], matrix, precisions) > 0:

@@ -5,6 +5,9 @@ from pathlib import Path
 
 MAX_GROUPS = 200
 MAX_JOINT_ANSWERS = 2_000  # the combinations of some dependent items' answers
+MAX_WAVES = 100  # of a growth curve
+MAX_DEGREE = 6
+MAX_COUPLED_COEFFICIENTS = 2_000  # that one step of a Gaussian or a regression solves for together
 MAX_ORDINAL_ANSWERS = 200  # in the tree search, where each step is cubic in them
 MAX_STATES = 10_000
 MAX_NODES = 100_000

@@ -25,7 +25,7 @@ KINDS = {
     "multilevel": {"nested_in": "school", "upper_classes": 2},
     "equal variances": {"families": {"y": Gaussian(equal_variances=True), "z": Gaussian(equal_variances=True)}},
     "gaussian": {"families": {"y": "gaussian", "z": "gaussian"}},
-    "shared covariance": {"families": {"y": "gaussian", "z": "gaussian"}, "dependent": [("y", "z")]},
+    "shared covariance": {"families": dict.fromkeys("yz", Gaussian(equal_variances=True)), "dependent": [("y", "z")]},
     "poisson": {"families": {"count": "poisson"}},
 }
 

@@ -92,7 +92,9 @@ def test_a_start_and_a_fixed_model_are_the_same_model_on_a_subgroup(name, subgro
 @pytest.mark.parametrize("name", SOURCES)
 def test_a_refit_keeps_the_names_on_rows_that_lack_answers_and_have_other_units(name):
     rows = SUBGROUPS["mostly high"].query("a > 0 and b > 0").assign(x=lambda rows: 100 * rows["x"])
-    assert_named_for_the_truth(fitted(name).copy().fit(rows, TreeEM(seed=1, tol=0.01)), rows)
+    # A group may have a single row of the small class, which can have no variance of its own.
+    model = LatentTreeModel(fitted(name), varying=["a", "n"]) if name == "groups" else fitted(name).copy()
+    assert_named_for_the_truth(model.fit(rows, TreeEM(seed=1, tol=0.01)), rows)
 
 
 @pytest.mark.parametrize("change", CHANGES, ids=str)

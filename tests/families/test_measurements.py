@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.mixture import GaussianMixture
 
-from pgm_hlc import LatentTreeModel, SpecificationWarning, TreeEM, datasets, log_likelihood
+from pgm_hlc import Gaussian, LatentTreeModel, NoProperMaximumError, TreeEM, datasets, log_likelihood
 
 PENGUINS, COLUMNS = datasets.load("penguins"), datasets.items("penguins")
 
@@ -24,7 +24,7 @@ def test_covariances_agree_with_scikit_learn(keyword, covariance_type):
     peer = GaussianMixture(3, covariance_type=covariance_type, n_init=5, tol=1e-9, reg_covar=0, random_state=0).fit(
         scaled
     )
-    model = fit(scaled, 3, **{keyword: [COLUMNS]})
+    model = fit(scaled, 3, Gaussian(equal_variances=keyword == "dependent"), **{keyword: [COLUMNS]})
     assert log_likelihood(model, scaled) == pytest.approx(peer.score(scaled) * len(data), abs=0.01)
 
 
@@ -35,14 +35,16 @@ def test_the_unit_and_the_origin_change_no_class():
 
 
 @pytest.mark.parametrize("estimator", [None, TreeEM(seed=0)], ids=["search", "one run"])
-def test_a_floor_gives_equal_variances_and_no_spike(estimator):
+def test_a_floor_is_refused_and_equal_variances_are_a_way_out(estimator):
     rng = np.random.default_rng(0)
     is_high = rng.random(600) < 0.5
     data = pd.DataFrame(
         {"floored": rng.normal(3 * is_high - 0.5).clip(0), "other": rng.normal(3 * is_high, 1 + is_high)}
     )
-    with pytest.warns(SpecificationWarning, match="tied values of 'floored', so the classes share"):
-        model = fit(data, estimator=estimator)
+    with pytest.raises(NoProperMaximumError, match=r"values of 'floored', .* set equal_variances") as caught:
+        fit(data, estimator=estimator)
+    assert caught.value.columns == ["floored"]
+    model = fit(data, families={"floored": Gaussian(equal_variances=True), "other": "gaussian"}, estimator=estimator)
     floored, other = deviations(model).reshape(2, 2)
     assert floored[0] == pytest.approx(floored[1])
     assert floored[0] > 0.3
@@ -60,7 +62,7 @@ def test_a_total_beside_its_parts_is_refused_also_with_gaps():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.normal(size=(300, 2)) + 2 * rng.integers(2, size=(300, 1)), columns=["x", "y"])
     data = data.mask(rng.random(data.shape) < 0.1).eval("total = x + y")
-    with pytest.raises(ValueError, match=r"'x', 'y', 'total' .* drop a column that follows from others"):
+    with pytest.raises(ValueError, match=r"'total'.* drop a column that follows from others"):
         fit(data, joint=[list(data)])
 
 
@@ -72,7 +74,7 @@ def test_a_group_that_is_too_small_to_vary_is_blamed():
 
 def test_too_few_values_are_refused():
     data = pd.DataFrame({"yes": [0, 1] * 50})
-    with pytest.raises(ValueError, match="'yes' has too few different values"):
+    with pytest.raises(ValueError, match="tied or close values of 'yes'"):
         fit(data)
 
 

@@ -8,6 +8,8 @@ from .classes import class_profiles as class_profiles
 from .classes import class_sizes as class_sizes
 from .classes import classification_table as classification_table
 from .classes import relative_entropy as relative_entropy
+from .coefficients import growth_parameters as growth_parameters
+from .coefficients import regression_coefficients as regression_coefficients
 from .constraints import NestedTest as NestedTest
 from .constraints import likelihood_ratio_test as likelihood_ratio_test
 from .covariates import covariate_effects as covariate_effects

@@ -123,7 +123,7 @@ def _choose_regressed(schema: Schema, latent: Hashable | None, column: Hashable 
     ):
         raise ValueError(
             "The slopes of a measurement, a count or a growth curve are no log odds of its answers. "
-            "analysis.regression_coefficients has them."
+            "See regression_coefficients and growth_parameters."
         )
     if column is not None:
         if latent is not None or column not in columns:

@@ -31,11 +31,15 @@ def interval(estimates: Floats, errors: Floats, confidence: float, df: float = m
     return estimates - margins, estimates + margins
 
 
+def two_sided_p(estimates: Floats, errors: Floats, df: float = math.inf) -> Floats:
+    ratios = abs(estimates) / np.where(errors > 0, errors, np.nan)
+    return np.asarray(2 * (stats.norm.sf(ratios) if df == math.inf else stats.t.sf(ratios, df)))
+
+
 def tabulate_estimates(estimates: Floats, errors: Floats, confidence: float, df: float = math.inf) -> pd.DataFrame:
     """With their intervals, and for each the two-sided test that it is 0."""
     lower, upper = interval(estimates, errors, confidence, df)
-    ratios = abs(estimates) / np.where(errors > 0, errors, np.nan)
-    p_values = 2 * (stats.norm.sf(ratios) if df == math.inf else stats.t.sf(ratios, df))
+    p_values = two_sided_p(estimates, errors, df)
     return pd.DataFrame({"estimate": estimates, "se": errors, "lower": lower, "upper": upper, "p_value": p_values})
 
 

@@ -15,6 +15,7 @@ from ..core.schema import Schema
 from ..core.transfer import transfer
 from ..engine.tree import FLOOR
 from ..families.drafts import drafts_of
+from ..families.states import class_sizes
 from ..inference.likelihood import Likelihood
 from ..optimize.climb import Estimate, climb
 from ..optimize.racing import ranked
@@ -26,7 +27,6 @@ from ..support.options import option
 from ..support.wording import counted, listing
 from ..support.workers import Workers
 from .averaging import with_margins
-from .diagnostics import find_spare_classes
 from .estimation import Estimation
 
 _N_STARTS = 16
@@ -62,7 +62,7 @@ def search_properly(search: GlobalSearch, estimation: Estimation, rng: np.random
     if not best.has_failed and not any(each.n_failed for each in found):
         return found
     workers = search.workers
-    is_proper = not best.has_failed and not _has_spare_classes(estimation, best)
+    is_proper = not best.has_failed and not _has_spare_class(estimation, best, workers)
     culprits = _find_culprits(
         estimation, _sampled(estimation.likelihood, rng, workers), estimation.draw_starts(rng, _N_STARTS), workers
     )
@@ -77,14 +77,24 @@ def search_properly(search: GlobalSearch, estimation: Estimation, rng: np.random
     raise _refusal(estimation, _find_culprits(estimation, estimation.likelihood, simpler.theta[None], workers), True)
 
 
-def _has_spare_classes(estimation: Estimation, best: Estimate) -> bool:
-    """Return whether the run escaped the spikes only by leaving a class of measurements empty, or two alike."""
+def _has_spare_class(estimation: Estimation, best: Estimate, workers: Workers) -> bool:
+    """Return whether the run escaped the spikes only by wasting a class: merging the two likest loses nothing."""
     specification = estimation.specification
+    tree = specification.tree
+    drafts = drafts_of(specification)
     numeric = [estimation.schema.number[name] for name in estimation.schema.declarations.numeric]
-    above = set(specification.tree.parent[numeric].tolist())
-    fit = with_margins(Fit(estimation.schema, best.theta), estimation.dataset, edges_only=True)
-    spare = find_spare_classes(fit, estimation.likelihood.source.total_weight)
-    return any((each.empty or each.duplicates) and each.latent in above for each in spare)
+    marginals = with_margins(Fit(estimation.schema, best.theta), estimation.dataset, edges_only=True).sizes_by_group
+    for latent in specification.exchangeable_latents.tolist():
+        if tree.card[latent] > 1 and latent in tree.parent[numeric]:
+            draft = drafts.of(best.theta)
+            sizes = class_sizes(specification, marginals, latent)
+            emptied, kept = divmod(int(drafts.merge_costs(draft, latent, sizes).argmin()), len(sizes))
+            drafts.merge_state(draft, latent, emptied, kept, sizes)
+            start = drafts.nearest(drafts.floored(draft))[None]
+            [merged] = climb(estimation.likelihood, estimation.rule.plain_steps(0), start, workers)
+            if merged.objective > best.objective - _SAME_MAXIMUM:
+                return True
+    return False
 
 
 def _fit_with_equal_variances(

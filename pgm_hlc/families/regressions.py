@@ -270,7 +270,8 @@ class OrdinalCurve(_Regression):
         return np.exp(self.log_tables(coefficients, self.predictor.centre)[..., 0, :, :].swapaxes(-3, -2))
 
     def row_tables(self, coefficients: Floats, shape: Shape, table: int, inputs: Floats) -> Floats:
-        return np.exp(self.log_tables(coefficients, self.predictor.read(inputs))[:, :, table].mT)
+        logs: Floats = self.log_tables(coefficients, self.predictor.read(inputs))[:, :, table]
+        return np.exp(logs).mT
 
     def from_table(self, coefficients: Floats, tables: Floats) -> Floats:
         """Weighted least squares on the log-probabilities, which leaves what the tables do not determine."""

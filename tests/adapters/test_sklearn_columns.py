@@ -130,5 +130,5 @@ def test_pgmpys_interface_keeps_declarations_and_reads_sparse_columns(kind):
 
 def test_a_learned_tree_has_the_covariances_of_its_measurements():
     irises = datasets.load("iris")[datasets.items("iris")]
-    clustering = LatentTreeClustering(tree="learn", random_state=0).fit(irises)
+    clustering = LatentTreeClustering(tree="learn", pseudo_count=0, random_state=0).fit(irises)
     assert clustering.log_likelihood_ == pytest.approx(-215.168351, abs=0.01)  # PLTM-EAST's

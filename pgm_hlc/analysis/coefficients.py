@@ -83,7 +83,7 @@ def regression_coefficients(model: DAG, data: AnalysisData, **settings: Any) -> 
 def _tabulate(model: DAG, data: AnalysisData, nodes: Collection[Hashable], settings: dict[str, Any]) -> pd.DataFrame:
     results = read_results(model, data, settings.pop("sample_weight", None), settings.pop("weight_type", None))
     table = standard_errors(model, results, **settings)
-    table = table[[node in nodes for node in table["node"]] & (table["kind"] != "probability")]
+    table = table.loc[[node in nodes for node in table["node"]]].query("kind != 'probability'")
 
     by_name: dict[Hashable, list[int]] = {}
     for place, name in enumerate(table.filter(_NAMES).itertuples(index=False)):

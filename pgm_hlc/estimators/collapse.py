@@ -62,19 +62,18 @@ def search_properly(search: GlobalSearch, estimation: Estimation, rng: np.random
     if not best.has_failed and not any(each.n_failed for each in found):
         return found
     workers = search.workers
-    is_proper = not best.has_failed and not _has_spare_class(estimation, best, workers)
-    culprits = _find_culprits(
-        estimation, _sampled(estimation.likelihood, rng, workers), estimation.draw_starts(rng, _N_STARTS), workers
-    )
+    sampled = _sampled(estimation.likelihood, rng, workers)
+    culprits = _find_culprits(estimation, sampled, estimation.draw_starts(rng, _N_STARTS), workers)
     simpler = _fit_with_equal_variances(estimation, culprits, rng, workers) if culprits else None
-    if simpler is None or best.objective > simpler.objective + _SAME_MAXIMUM:
-        if is_proper:
-            return found
-        raise _refusal(estimation, culprits, can_share=simpler is not None)
-    [freed] = climb(estimation.likelihood, estimation.rule, simpler.theta[None], workers)
-    if not freed.has_failed:
-        return [*found, Found([freed], len(freed.history), pooled=True)]
-    raise _refusal(estimation, _find_culprits(estimation, estimation.likelihood, simpler.theta[None], workers), True)
+    if simpler is not None and simpler.objective > best.objective + _SAME_MAXIMUM:
+        [best] = climb(estimation.likelihood, estimation.rule, simpler.theta[None], workers)
+        found = [*found, Found([best], len(best.history), pooled=True)]
+        if best.has_failed:
+            culprits = _find_culprits(estimation, estimation.likelihood, simpler.theta[None], workers)
+    if best.has_failed or (culprits and _has_spare_class(estimation, best, workers)):
+        can_share = simpler is not None and not _has_spare_class(estimation, simpler, workers)
+        raise _refusal(estimation, culprits, can_share)
+    return found
 
 
 def _has_spare_class(estimation: Estimation, best: Estimate, workers: Workers) -> bool:

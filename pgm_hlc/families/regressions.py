@@ -245,7 +245,7 @@ class OrdinalCurve(_Regression):
 
     @cached_property
     def _scores(self) -> Floats:
-        return np.array(self.scores) / self.scores[-1]
+        return np.asarray(np.array(self.scores) / self.scores[-1])
 
     def by_state(self, shape: Shape) -> tuple[Ints, Ints]:
         parent_states = np.where(self.sharing.is_shared, NO_STATE, np.arange(shape[0])[:, None])

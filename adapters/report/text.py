@@ -44,11 +44,19 @@ def describe_fit(model: LatentTreeModel, sample: Sample) -> str:
 
 
 def cardinality_table(table: pd.DataFrame) -> pd.DataFrame:
-    """Return the result of `compare_cardinalities` as text, under headings for readers."""
+    """Return the result of `compare_cardinalities` or `compare_structures` as text, under headings for readers."""
+    structures = {}
+    if "structure" in table.index.names:
+        structures = {
+            "Structure": table.index.get_level_values("structure"),
+            "Variances": table["variances"],
+            "Covariances": table["covariances"],
+        }
     criteria = {name.upper(): table[name].map("{:.1f}".format) for name in ("aic", "bic", "sabic", "caic")}
-    return pd.DataFrame(
+    text = pd.DataFrame(
         {
-            "Classes": table.index,
+            **structures,
+            "Classes": table.index.get_level_values(-1),
             "Log-likelihood": table["log_likelihood"].map("{:.3f}".format),
             "Parameters": table["n_parameters"],
             **criteria,
@@ -57,3 +65,7 @@ def cardinality_table(table: pd.DataFrame) -> pd.DataFrame:
             "Replicated": table["replicated"].map({True: "yes", False: "NO"}),
         }
     )
+    if "proper" in table:
+        text.loc[~table["proper"], "AIC":] = ""
+        text.loc[~table["proper"], "Log-likelihood"] = "no proper maximum"
+    return text

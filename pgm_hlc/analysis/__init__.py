@@ -32,5 +32,8 @@ from .residuals import residual_advice as residual_advice
 from .results import Results as Results
 from .results import UncertaintyWarning as UncertaintyWarning
 from .splits import split_support as split_support
+from .structures import StructureFits as StructureFits
+from .structures import compare_structures as compare_structures
+from .structures import fit_structures as fit_structures
 from .waves import most_probable_paths as most_probable_paths
 from .waves import transitions as transitions

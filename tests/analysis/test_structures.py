@@ -1,0 +1,128 @@
+"""Tables of covariance structures, and the rows of any table that have no proper maximum."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import multivariate_normal, norm
+
+from pgm_hlc import Gaussian, GlobalSearchEM, LatentTreeModel, NoProperMaximumError, Sample, analysis, datasets, plots
+from pgm_hlc.analysis import comparison
+from pgm_hlc.estimators.tree_em import TreeEM
+from pgm_hlc.support.alerts import SpecificationWarning
+from pgm_hlc_adapters.report.text import cardinality_table
+
+QUICK = {"effort": 0.05, "show_progress": False}
+COLUMNS = ["a", "b", "c"]
+
+
+def simulated(n=200):
+    rng = np.random.default_rng(0)
+    high = rng.random(n) < 0.4
+    values = rng.normal(size=(n, 3)) + rng.normal(size=(n, 1)) + high[:, None] * [6, 0, -5]
+    answers = {name: (rng.random(n) < 0.3 + 0.4 * high).astype(int) for name in "uv"}
+    return pd.DataFrame(values, columns=COLUMNS).assign(**answers, x=rng.normal(high), w=rng.integers(1, 4, n))
+
+
+ROWS = simulated()
+# Two classes shrink onto the two values, whatever their variances share.
+TIED = pd.DataFrame({"y": [0.0] * 70 + [1.0] * 50})
+
+
+@pytest.fixture(scope="module")
+def fits():
+    return analysis.fit_structures(COLUMNS, ROWS, cardinalities=[1, 2], **QUICK)
+
+
+def test_the_six_structures_are_those_of_tidylpa(fits):
+    of_two = fits.table.xs(2, level="n_classes")
+    assert of_two["variances"].tolist() == ["equal", "varying"] * 3
+    assert of_two["covariances"].tolist() == ["zero", "zero", "equal", "equal", "varying", "varying"]
+    # A size and six means, and then the variances and the covariances
+    assert (of_two["n_parameters"] - 7).tolist() == [3, 6, 3 + 3, 6 + 3, 3 + 6, 6 + 6]
+    assert fits.models[4, 2] == LatentTreeModel.latent_class(COLUMNS, 2, families="gaussian", dependent=[COLUMNS])
+    assert fits.best.model is fits.models[3, 2]  # That which gave the rows.
+
+
+def test_one_class_has_the_likelihood_of_a_normal(fits):
+    values = ROWS[COLUMNS].to_numpy()
+    apart = norm.logpdf(values, values.mean(0), values.std(0)).sum()
+    together = multivariate_normal.logpdf(values, values.mean(0), np.cov(values.T, ddof=0)).sum()
+    assert_allclose(fits.table["log_likelihood"].xs(1, level="n_classes"), [apart] * 2 + [together] * 4, atol=0.01)
+
+
+def test_the_figure_has_each_structure_s_bic(fits):
+    lines = plots.plot_cardinalities(fits.table).axes[0].lines
+    assert lines[3].get_label() == "4: varying variances, equal covariances"
+    assert_allclose([line.get_ydata() for line in lines[:6]], fits.table["bic"].unstack())
+
+
+def test_a_structure_replaces_only_itself():
+    def model(equal_variances, **sets):
+        families = dict.fromkeys(COLUMNS, Gaussian(equal_variances, prior_rows=1))
+        return LatentTreeModel.latent_class([*COLUMNS, "u", "v"], 2, families=families, covariates="x", **sets)
+
+    sample = Sample(ROWS, "w", "frequency")
+    template = model(False, dependent=[("a", "b"), ("u", "v")])
+    table, models = analysis.fit_structures(template, sample, cardinalities=[2], structures=[5], **QUICK)
+    assert models[5, 2] == model(True, dependent=[("u", "v")], joint=[COLUMNS])
+    assert table["n"].tolist() == [ROWS["w"].sum()]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("heeds_starts", [True, False])
+def test_a_row_below_a_nested_one_gets_another_try_or_is_not_replicated(monkeypatch, heeds_starts):
+    class Stuck(GlobalSearchEM):
+        """All its searches agree on one step from a random start, if the model has joint columns."""
+
+        def fit(self, model, data, *arguments, **keywords):
+            if model.declarations.joint and not (heeds_starts and self.estimator.init_cpds):
+                self.parameters_ = TreeEM(max_iter=1, seed=0).fit(model, data).parameters_
+                self.n_agreeing_ = 4
+                return self
+            return super().fit(model, data, *arguments, **keywords)
+
+    monkeypatch.setattr(comparison, "GlobalSearchEM", Stuck)
+    table = analysis.compare_structures(COLUMNS, ROWS, cardinalities=[2], structures=[3, 6], **QUICK)
+    assert table["log_likelihood"].is_monotonic_increasing == heeds_starts
+    assert table["replicated"].tolist() == [True, heeds_starts]
+
+
+@pytest.mark.parametrize(
+    ("model", "keywords", "message"),
+    [
+        (COLUMNS, {"structures": [0, 1]}, "models 1 to 6"),
+        (COLUMNS, {"structures": 3}, "models 1 to 6"),
+        (COLUMNS, {"joint": [("a", "b")]}, "Leave out joint"),
+        (COLUMNS, {"families": Gaussian(equal_variances=True)}, "Leave out equal_variances"),
+        (COLUMNS, {"group": "u", "varying": ["a"]}, "all would differ by group"),
+        (["a"], {}, "two Gaussian columns"),
+        (LatentTreeModel.latent_class(["u", "v"], 2), {}, "for Gaussian columns"),
+        (LatentTreeModel.latent_growth(COLUMNS, 2), {}, "random_effects"),
+    ],
+)
+def test_what_makes_no_sense_is_refused(model, keywords, message):
+    with pytest.raises(ValueError, match=message):
+        analysis.compare_structures(model, ROWS, **keywords)
+
+
+def test_a_count_with_no_proper_maximum_says_so_and_has_no_criteria():
+    with pytest.warns(SpecificationWarning, match="With 2 classes: The model has no proper maximum.*'y'") as caught:
+        fits = analysis.fit_cardinalities(["y"], TIED, cardinalities=[1, 2], families="gaussian", **QUICK)
+    assert len(caught) == 1
+    assert fits.table["proper"].tolist() == [True, False]
+    assert fits.table.loc[2, ["log_likelihood", "aic", "bic", "sabic", "caic", "relative_entropy"]].isna().all()
+    assert fits.table.loc[2, ["n_parameters", "n", "replicated"]].tolist() == [5, 120, False]
+    assert fits.models == {1: fits.best.model}
+    assert " ".join(map(str, cardinality_table(fits.table).loc[2])).strip() == "2 no proper maximum 5"
+    labels = [line.get_label() for line in plots.plot_cardinalities(fits.table).axes[0].lines]
+    assert labels[4:] == ["No proper maximum"]
+
+
+def test_a_table_with_no_proper_row_is_refused():
+    with pytest.raises(NoProperMaximumError, match="'y'"):
+        analysis.compare_cardinalities(["y"], TIED, cardinalities=[2], families="gaussian", **QUICK)
+
+
+def test_only_gaussian_models_have_the_column():
+    assert "proper" not in analysis.compare_cardinalities(list("ABCD"), datasets.load("values"), cardinalities=[1])

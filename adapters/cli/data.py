@@ -52,6 +52,7 @@ _LAYOUT_FLAGS = [
     "header_rows",
     "empty_rows",
 ]
+_NO_ROLES = Roles()
 
 
 class OpenedData(NamedTuple):
@@ -111,15 +112,18 @@ class ChosenData(NamedTuple):
 
 
 def choose(
-    cells: TableCells, codebook: Codebook, args: Namespace, leaves: Sequence[str] = (), in_formulas: Sequence[str] = ()
+    cells: TableCells, codebook: Codebook, args: Namespace, leaves: Sequence[str] = (), given: Roles = _NO_ROLES
 ) -> Choice:
-    """Apply the flags that say what columns are. A model's `leaves` replace `--columns`."""
+    """Apply the flags that say what columns are. A model's `leaves` replace `--columns`.
+
+    `given` has the columns of the model's own formulas and times.
+    """
     wanted = sources_of(cells, codebook, leaves) or args.columns
     if leaves and (ignored := set(wanted).intersection(expand(cells, args.ignore))):
         raise ValueError(
             f"The leaves of a tree or of --wave are the columns, so --ignore cannot drop {listing(ignored)}."
         )
-    flagged = choose_roles(cells, Roles(in_formulas=in_formulas), args).by_column
+    flagged = choose_roles(cells, given, args).by_column
     cells.require(flagged)
     if both := [name for name in wanted if name in flagged]:
         raise ValueError(f"Column {both[0]!r} cannot both be modelled and have the role {flagged[both[0]]!r}.")
@@ -129,7 +133,7 @@ def choose(
     )
     counts = [name for name in codebook.named("weight") if cells.entries.get(name, Entry()).weight_type == "frequency"]
     codebook, names = choose_columns(cells, codebook, wanted, args.ignore, [args.weight] if args.weight else counts)
-    roles = choose_roles(cells, replace(Roles.of(codebook), in_formulas=in_formulas), args)
+    roles = choose_roles(cells, replace(Roles.of(codebook), in_formulas=given.in_formulas, times=given.times), args)
     codebook = with_families(cells, roles.stated_in(codebook), names, args.family)
     require_entries(cells, codebook)
     check_n_nodes(len(names) + 1)

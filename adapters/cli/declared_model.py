@@ -2,7 +2,7 @@
 
 import warnings
 from argparse import Namespace
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,11 +19,13 @@ from pgm_hlc.support.wording import listing, suggestion
 
 from ..model_files.formats import is_model_file
 from ..model_files.trees import with_labels_of
+from ..tables.cells import TableCells
 from ..tables.codebook import Codebook
 from ..tables.roles import Roles
 from .choices import with_options
-from .data import ChosenData, checked_states, choose, open_source, read_dataset
-from .keywords import columns_in, read_formulas, read_keywords, read_waves
+from .curves import read_curves, waves_of, with_gaussian_waves
+from .data import Choice, ChosenData, checked_states, choose, open_source, read_dataset
+from .keywords import given_by, read_formulas, read_keywords, read_waves
 from .remembered import own_roles
 from .saved_roles import DESIGN, inherited_roles
 from .saved_tree import (
@@ -63,11 +65,16 @@ def fit_model(args: Namespace, model: LatentTreeModel, dataset: ChosenData) -> s
 
 
 def _classes_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
-    cells, codebook, _ = open_source(args)
+    cells, codebook, stated = open_source(args)
     formulas = read_formulas(cells, args, NOTHING_DECLARED)
+    curves = read_curves(cells, args)
     waves = read_waves(cells, args)
     leaves = list(dict.fromkeys(name for wave in waves for name in wave))
-    dataset = read_dataset(args, cells, choose(cells, codebook, args, leaves, columns_in(formulas)), leaves)
+    if curves and not waves:
+        args = with_options(args, columns=[*waves_of(curves), *args.columns])
+    codebook = with_gaussian_waves(codebook, stated, args, curves)
+    choice = _choose(cells, codebook, args, leaves, given_by(formulas, curves))
+    dataset = read_dataset(args, cells, choice, leaves)
     n_classes, n_upper = map(_first_count, (args.classes, args.upper_classes))
     if not waves:
         latents = LatentTreeModel.latent_class(dataset.items, n_classes).latents
@@ -76,15 +83,27 @@ def _classes_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
         )
         _require_latents(args, bare.latents)
         keywords = read_keywords(args, dataset, formulas, NOTHING_DECLARED, list(latents))
-        return LatentTreeModel.latent_class(dataset.items, n_classes, upper_classes=n_upper, **keywords), dataset
+        return LatentTreeModel.latent_class(
+            dataset.items, n_classes, upper_classes=n_upper, growth=curves, **keywords
+        ), dataset
     if n_upper or dataset.roles.nested_in:
         raise ValueError("A chain of waves has no latent for clusters. Give the whole tree with --tree.")
     latents = LatentTreeModel.latent_transition(waves, n_classes).latents
     _require_latents(args, latents)
     keywords = read_keywords(args, dataset, formulas, NOTHING_DECLARED, list(latents))
     same_items = args.same_items is not False
-    chain = LatentTreeModel.latent_transition(waves, n_classes, same_items, args.same_transitions, **keywords)
+    chain = LatentTreeModel.latent_transition(
+        waves, n_classes, same_items, args.same_transitions, growth=curves, **keywords
+    )
     return chain, dataset
+
+
+def _choose(cells: TableCells, codebook: Codebook, args: Namespace, leaves: Sequence[str], given: Roles) -> Choice:
+    """As in Python, the columns of `--structures` are Gaussian unless something gives them families."""
+    choice = choose(cells, codebook, args, leaves, given)
+    if args.structures is None or any(choice.codebook[name].family for name in choice.names):
+        return choice
+    return choose(cells, codebook, with_options(args, family=[*args.family, ["gaussian"]]), leaves, given)
 
 
 def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
@@ -102,13 +121,16 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     is_replaced = bool(args.covariates or args.two_step) or _has_other_covariates(source.stated, tree)
     formulas = read_formulas(cells, args, _less_covariates_of_rows(saved, tree) if is_replaced else saved)
     codebook = with_saved_categories(opened) if args.two_step else source.codebook
+    curves = read_curves(cells, args, saved.growth)
+    if not is_model_file(args.tree):  # A saved model has its own families.
+        codebook = with_gaussian_waves(codebook, source.stated, args, curves)
     grouping = {str(role): name for role, name in inherited_roles(args, source, tree).items() if role not in DESIGN}
     args = with_options(args, **grouping)
     second_step = _second_step(opened)
     if second_step:
         args = with_options(args, covariates=[second_step], two_step=True)
-    choice = choose(cells, codebook, args, opened.leaves, columns_in(formulas))
-    dataset = read_dataset(args, cells, choice, opened.leaves, labels_to_keep(tree, choice, formulas))
+    choice = choose(cells, codebook, args, opened.leaves, given_by(formulas, curves))
+    dataset = read_dataset(args, cells, choice, opened.leaves, labels_to_keep(tree, choice, formulas, curves))
     refuse_measurements_as_categories(opened, dataset)
     if dataset.roles.nested_in and dataset.sample.weight_type == "sampling":
         raise ValueError(
@@ -123,7 +145,7 @@ def _tree_and_data(args: Namespace) -> tuple[LatentTreeModel, ChosenData]:
     if args.same_transitions:
         _require_chain(LatentTreeModel(bare, waves=waves))
         keywords["tied"] = [*keywords.get("tied", ()), *([waves[1:]] if len(waves) > 2 else [])]
-    model = LatentTreeModel(bare, waves=waves, **keywords)
+    model = LatentTreeModel(bare, waves=waves, growth=curves, **keywords)
     _refuse_numbers_for_categories(args, source.stated, model)
     warn_of_untied_waves(saved, model.declarations)
     return model, dataset
@@ -144,7 +166,8 @@ def _has_other_covariates(codebook: Codebook, tree: LatentTreeModel) -> bool:
     """Return whether `--codebook` has covariates that are not those of the tree. The same ones keep its formulas."""
     stated = set(codebook.named("covariate"))
     of_rows = {name for formula in formulas_of_rows(tree) for name in columns_of(formula)}
-    return bool(stated) and not of_rows <= stated <= set(own_roles(tree).in_formulas)
+    own = own_roles(tree)
+    return bool(stated) and not of_rows <= stated <= {*own.in_formulas, *own.times}
 
 
 def _less_covariates_of_rows(saved: Declarations, tree: LatentTreeModel) -> Declarations:

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from pgm_hlc import Growth
 from pgm_hlc.core.declarations import NOTHING_DECLARED, Declarations, family_named
 from pgm_hlc.data.formulas import columns_of
 from pgm_hlc.support.options import option
 
 from ..tables.cells import TableCells
+from ..tables.roles import Roles
 from .choices import as_one_formula, expand, matching
 from .data import ChosenData
 
@@ -36,8 +38,12 @@ def read_formulas(cells: TableCells, args: Namespace, saved: Declarations) -> Fo
     return formulas
 
 
-def columns_in(formulas: FormulasByKeyword) -> list[str]:
-    return [name for by_node in formulas.values() for formula in by_node.values() for name in columns_of(formula)]
+def given_by(formulas: FormulasByKeyword, curves: Sequence[Growth]) -> Roles:
+    """Return the columns that the formulas of single nodes and the growth curves read."""
+    texts = [formula for by_node in formulas.values() for formula in by_node.values()]
+    texts += [curve.growth_covariates for curve in curves if curve.growth_covariates]
+    times = [str(name) for curve in curves for name in curve.time_columns]
+    return Roles(in_formulas=[name for text in texts for name in columns_of(text)], times=times)
 
 
 def read_waves(cells: TableCells, args: Namespace) -> list[list[str]]:
@@ -52,7 +58,10 @@ def read_waves(cells: TableCells, args: Namespace) -> list[list[str]]:
 def read_keywords(
     args: Namespace, dataset: ChosenData, formulas: FormulasByKeyword, saved: Declarations, row_latents: Sequence[Any]
 ) -> dict[str, Any]:
-    """Return all keywords but `waves`. `--covariates` acts on the `row_latents` with no formula of their own."""
+    """Return all keywords but `waves` and `growth`.
+
+    `--covariates` acts on the `row_latents` with no formula of their own.
+    """
     items = dataset.items
     roles = dataset.roles
     shared = dict.fromkeys(row_latents, roles.covariates) if roles.covariates and not args.two_step else {}

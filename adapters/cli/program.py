@@ -128,6 +128,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_fitting_options(fit)
     _add_auxiliary(fit, "as part of the model")
     _add_declarations(fit.add_argument_group("kinds of model"))
+    _add_growth(fit.add_argument_group("growth curves"))
 
     predict = commands.add_parser("predict", help="write each row's classes and their probabilities as CSV")
     _add_rows_in_and_out(predict)
@@ -290,8 +291,17 @@ def _add_report_options(parser: argparse.ArgumentParser) -> None:
 
 def _add_declarations(parser: Flags) -> None:
     _add_equal_variances(parser)
-    _add_sets(parser, "--dependent", "COLUMN", "columns with one association, or covariance, for all classes")
-    _add_sets(parser, "--joint", "COLUMN", "columns with a joint table, or covariances, in each class")
+    _add_sets(parser, "--dependent", "COLUMN", "columns whose associations, or covariances, all classes share")
+    _add_sets(parser, "--joint", "COLUMN", "columns with a joint table, or their own covariances, in each class")
+    parser.add_argument(
+        "--structures",
+        nargs="*",
+        action="extend",
+        type=int,
+        choices=range(1, 7),
+        metavar="N",
+        help="compare these of tidyLPA's six models of variances and covariances (default: all)",
+    )
     _add_sets(parser, "--tied", "NODE", "columns or latents that share their parameters")
     _add_grouping(parser)
     _add_list(parser, "--varying", "COLUMN", "columns whose profiles differ by group too")
@@ -311,6 +321,28 @@ def _add_declarations(parser: Flags) -> None:
     _add_invariance(parser)
 
 
+def _add_growth(parser: Flags) -> None:
+    """No flag has a default of its own, so that a saved curve keeps the settings that are not given."""
+    _add_sets(parser, "--growth", "COLUMN", "the waves of a measure that follows a curve over time in each class")
+    _add_list(parser, "--times", "TIME", "a number for each wave, or a column for each (default: 0 1 2 ...)")
+    parser.add_argument("--degree", type=_at_least(0), metavar="N", help="that of the curve (default: 1, a line)")
+    parser.add_argument(
+        "--random-effects",
+        type=_at_least(0),
+        metavar="N",
+        help="how many growth factors vary within a class: 2 for the intercept and the slope (default: 0)",
+    )
+    _add_list(parser, "--growth-covariates", "TERM", "columns or a formula that act on every growth factor")
+    switches = {
+        "--covariance-by-class": "each class has its own covariance matrix of the random effects",
+        "--residuals-by-class": "each class has its own residual variances",
+        "--equal-residuals": "all waves share one residual variance",
+        "--slopes-by-class": "each class has its own slopes on --growth-covariates",
+    }
+    for flag, description in switches.items():
+        parser.add_argument(flag, action=argparse.BooleanOptionalAction, help=f"whether {description} (default: no)")
+
+
 def _add_invariance(parser: Flags) -> None:
     description = "test whether the profiles differ between groups or waves"
     parser.add_argument("--invariance", nargs="?", choices=["groups", "waves"], const=True, help=description)
@@ -322,7 +354,7 @@ def _add_equal_variances(parser: Flags) -> None:
         nargs="*",
         type=tidy,
         metavar="COLUMN",
-        help="one variance for all classes (default: in all)",
+        help="Gaussian columns whose variances, but not covariances, all classes share (default: all such columns)",
     )
 
 

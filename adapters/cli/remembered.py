@@ -95,7 +95,10 @@ def own_roles(model: LatentTreeModel) -> Roles:
     declared = model.declarations
     in_formulas = [heading(name) for formula in declared.formulas.values() for name in columns_of(formula)]
     return Roles(
-        group=heading_or_none(declared.group), nested_in=heading_or_none(declared.nested_in), in_formulas=in_formulas
+        group=heading_or_none(declared.group),
+        nested_in=heading_or_none(declared.nested_in),
+        in_formulas=in_formulas,
+        times=list(map(heading, declared.time_columns)),
     )
 
 

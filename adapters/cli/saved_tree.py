@@ -5,12 +5,12 @@ The options win over `--codebook`, that over what the tree keeps, and that over 
 
 import warnings
 from argparse import Namespace
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pgm_hlc import LatentTreeModel
+from pgm_hlc import Growth, LatentTreeModel
 from pgm_hlc.core.declarations import Declarations
 from pgm_hlc.core.entries import AUXILIARY
 from pgm_hlc.data.formulas import columns_of, computed_columns
@@ -92,11 +92,14 @@ def with_saved_categories(saved: SavedTree) -> Codebook:
     return _with_orders(cells, codebook, {name: categories[name] for name in kept})
 
 
-def labels_to_keep(model: LatentTreeModel, choice: Choice, formulas: FormulasByKeyword) -> States:
+def labels_to_keep(
+    model: LatentTreeModel, choice: Choice, formulas: FormulasByKeyword, curves: Sequence[Growth] = ()
+) -> States:
     """Return the known labels of the columns that stay categories in a refit, by their headings."""
     if len(model.cpds) < len(model):
         return {}
     texts = [choice.roles.covariates, *(text for by_node in formulas.values() for text in by_node.values())]
+    texts += [curve.growth_covariates for curve in curves]
     computed = {name for text in filter(None, texts) for name in computed_columns(text)}
     known = {heading(name): labels for name, labels in known_labels(model).items()}
     return {name: known[name] for name in known if name not in computed and not choice.codebook[name].is_numeric}
@@ -139,11 +142,16 @@ def _declarations_to_keep(args: Namespace, source: OpenedData, tree: LatentTreeM
     keywords = tree.declarations.keywords
     by_flag = {option(keyword).removeprefix("--"): keyword for keyword in keywords}
     design = [role for role in DESIGN if role in saved_roles(tree) or source.codebook.named(role)]
-    known = list(dict.fromkeys([*by_flag, *design, *later_steps(tree).auxiliary]))
+    curves = tree.declarations.growth
+    of_curves = ["growth-covariates"] * any(curve.growth_covariates for curve in curves)
+    known = list(dict.fromkeys([*by_flag, *of_curves, *design, *later_steps(tree).auxiliary]))
     if unknown := [flag for flag in without if flag not in known]:
         raise ValueError(f"--without names {listing(unknown)}, but the tree declares {listing(known) or 'nothing'}.")
     if "group" in without and "varying" in by_flag and "varying" not in without and not args.group:
         raise ValueError("The tree has columns that vary by its group. Write --without group varying.")
+    if "growth-covariates" in without:
+        bare = tuple(replace(curve, growth_covariates=None, slopes_by_class=False) for curve in curves)
+        keywords = keywords | {"growth": bare}
     return Declarations(**{keyword: keywords[keyword] for flag, keyword in by_flag.items() if flag not in without})
 
 

@@ -24,6 +24,7 @@ class Roles:
     outcomes: Sequence[str] = ()
     adjust_for: str | None = None  # a formula, for the outcomes
     in_formulas: Sequence[str] = ()  # the columns of a model's other formulas
+    times: Sequence[str] = ()  # the columns that hold the times of a growth curve's waves
     two_step: bool = False  # whether the covariates are set aside for a second step
 
     @classmethod
@@ -43,6 +44,7 @@ class Roles:
         """Of a column's roles the last counts, so that one whose values matter is not read as a mere identifier."""
         covariates = [
             *self.in_formulas,
+            *self.times,
             *(name for each in (self.covariates, self.adjust_for) if each for name in columns_of(each)),
         ]
         columns: dict[Role, Sequence[str | None]] = {
@@ -62,10 +64,11 @@ class Roles:
         return kept | ({TWO_STEP: True} if self.covariates and self.two_step else {})
 
     def stated_in(self, codebook: Codebook) -> Codebook:
-        """The codebook with just these roles. The weight stays the weight."""
+        """The codebook with just these roles. The weight stays the weight, and a time is always a number."""
         earlier = [name for name, entry in codebook.entries.items() if entry.is_identifier or entry.is_auxiliary]
         replaced = dict.fromkeys(earlier, Entry(role="left out", reason="it was not chosen"))
         own = {name: Entry(role=role) for name, role in self.by_column.items() if codebook[name].role != "weight"}
+        own |= {name: Entry(role=own[name].role, family="gaussian") for name in self.times if name in own}
         return codebook | Codebook(entries=replaced | own)
 
 

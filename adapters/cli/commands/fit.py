@@ -1,25 +1,17 @@
-"""`pgm-hlc fit`: estimate a model of a given shape, or compare numbers of classes."""
+"""`pgm-hlc fit`: estimate a model of a given shape, or compare numbers of classes and covariance structures."""
 
 from argparse import Namespace
-from collections.abc import Hashable
-from typing import Literal, NamedTuple
-
-import pandas as pd
+from typing import Literal
 
 from pgm_hlc import LatentTreeModel, analysis
 from pgm_hlc.model.summary import describe_latents
 
-from ...report.text import cardinality_table, describe_fit, describe_sample
+from ...report.text import describe_fit, describe_sample
 from ..choices import with_options
-from ..data import ChosenData, checked_states
+from ..coefficients import describe_coefficients
+from ..comparisons import asks_to_compare, compare
 from ..declared_model import fit_model, read_model_and_data
 from ..outputs import check_outputs, check_writable_as, deliver, save_report
-
-
-class _Fitted(NamedTuple):
-    model: LatentTreeModel
-    lines: list[str]
-    class_counts: pd.DataFrame | None = None
 
 
 def run(args: Namespace) -> None:
@@ -29,12 +21,15 @@ def run(args: Namespace) -> None:
     model, dataset = read_model_and_data(args)
     check_writable_as(args.out, dataset, model)
     over = args.invariance and _what_to_compare(args.invariance, model)
-    if isinstance(args.classes, range):
-        model, lines, table = _compare(args, model, dataset, args.classes, latent=None)
-    elif isinstance(args.upper_classes, range):
-        model, lines, table = _compare(args, model, dataset, args.upper_classes, latent=model.get_roots()[0])
+    table = None
+    if asks_to_compare(args):
+        results, lines, table = compare(args, model, dataset)
+        model = dataset.unmark(results.model)
     else:
-        model, lines, table = _fit(args, model, dataset)
+        verdict = fit_model(args, model, dataset)
+        results = analysis.Results(model, dataset.sample)
+        lines = [describe_fit(model, dataset.sample), verdict, f"\n{describe_latents(model)}"]
+    lines = [describe_sample(args.data, dataset.sample, model), *lines, *describe_coefficients(args, results)]
     if not over:
         deliver(args, model, dataset.sample, lines, table)
         return
@@ -53,43 +48,3 @@ def _what_to_compare(choice: str | Literal[True], model: LatentTreeModel) -> Lit
     if len(possible) != 1:
         raise ValueError("--invariance compares the groups of --group, or the waves of --wave. With both, say which.")
     return possible[0]
-
-
-def _fit(args: Namespace, model: LatentTreeModel, dataset: ChosenData) -> _Fitted:
-    sample = dataset.sample
-    verdict = fit_model(args, model, dataset)
-    lines = [
-        describe_sample(args.data, sample, model),
-        describe_fit(model, sample),
-        verdict,
-        f"\n{describe_latents(model)}",
-    ]
-    return _Fitted(model, lines)
-
-
-def _compare(
-    args: Namespace, model: LatentTreeModel, dataset: ChosenData, counts: range, latent: Hashable | None
-) -> _Fitted:
-    sample = dataset.sample
-    table, models = analysis.fit_cardinalities(
-        model,
-        sample,
-        cardinalities=counts,
-        latent=latent,
-        state_names=checked_states(dataset, model),
-        effort=args.effort,
-        seed=args.seed,
-        n_jobs=args.jobs,
-    )
-    best = min(models, key=lambda n_classes: table["bic"][n_classes])
-    choice = f"BIC is lowest at K = {best}{'' if latent is None else f' classes of {latent}'}."
-    if best == counts[-1]:
-        choice += " That is the end of the range, so try more classes, or learn a tree."
-    lines = [
-        describe_sample(args.data, sample, models[best]),
-        f"\n{cardinality_table(table).to_string(index=False)}\n",
-        choice,
-    ]
-    if not table["replicated"].all():
-        lines.append("Where a maximum was not replicated, a higher one may exist. Raise --effort.")
-    return _Fitted(dataset.unmark(models[best]), lines, table)

@@ -6,6 +6,7 @@ from argparse import Namespace
 import pandas as pd
 
 from pgm_hlc import LatentTreeModel, Sample, analysis
+from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.support.wording import counted, listing
 
 from ...report.text import describe_data
@@ -27,7 +28,7 @@ def run(args: Namespace) -> None:
         raise ValueError(f"--keep {listing(clashes)} has the name of a predicted column. Rename it in {args.data}.")
     labels = pd.concat([kept, classes], axis=1)
 
-    is_complete = data[model.declarations.given_among(data.columns)].notna().all(axis=1)
+    is_complete = read_fit(model).schema.reader.given.find_complete(data)
     reasons = {
         "with no answer, given no class": (data[items].isna().all(axis=1) & is_complete).sum(),
         "with no group, cluster or covariate, given no prediction": (~is_complete).sum(),

@@ -13,6 +13,7 @@ from pgm_hlc.data import used_rows
 from pgm_hlc.data.parts import read_partition
 
 from ..general import ITEMS, KEYWORDS, LEVELS, model_of, table
+from .trajectories import ANSWERS, PANEL, TIMES, WAVES
 
 ROWS = table()
 CUTS = [0, 100, 100, 260, 400]  # between schools, and the first partition has only one site
@@ -59,6 +60,34 @@ def _few_representatives(monkeypatch):
 @pytest.mark.parametrize("kind", KEYWORDS)
 def test_a_fit_and_a_score_equal_the_local_ones(kind):
     assert_same_fit(model_of(kind), ROWS, split(ROWS))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LatentTreeModel.latent_growth(WAVES, 2, [0, 2, 4, 6], random_effects=1, growth_covariates="x", covariates="x"),
+        LatentTreeModel.latent_growth(WAVES, 2, TIMES, random_effects=1, growth_covariates="scale(x)"),
+        LatentTreeModel.latent_growth(ANSWERS, 2, families="categorical", growth_covariates="x"),
+        LatentTreeModel.latent_class(
+            ["y4", "visits"],
+            2,
+            families={"y4": "gaussian", "visits": "poisson"},
+            direct_effects_by_class={"y4": "x"},
+            direct_effects={"visits": "x"},
+        ),
+    ],
+    ids=["fixed times", "times by row", "binary waves", "regressions"],
+)
+def test_so_do_those_of_curves_and_regressions(model):
+    assert_same_fit(model, PANEL, split(PANEL, [0, 40, 100, 160]))  # The first partition has no last wave.
+
+
+def test_binary_waves_with_times_by_row_have_the_local_coefficients():
+    model = LatentTreeModel.latent_growth(ANSWERS, 2, TIMES, families="categorical")
+    here, there = (model.copy().fit(rows, em()).parameters() for rows in (PANEL, split(PANEL, [0, 40, 100, 160])))
+    is_mean = here["kind"] == "mean"  # Each wave's profile is averaged over the times of the representatives.
+    assert is_mean.sum() == 4
+    assert_allclose(there["estimate"][is_mean], here["estimate"][is_mean], atol=1e-4)
 
 
 @pytest.mark.parametrize(("kind", "weight_type"), [("groups", "sampling"), ("multilevel", "frequency")])

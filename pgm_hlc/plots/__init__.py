@@ -9,6 +9,7 @@ from .profiles import plot_profiles
 from .residuals import plot_residuals
 from .shares import plot_class_shares
 from .trace import plot_trace
+from .trajectories import plot_trajectories
 from .transitions import plot_transitions
 from .tree import plot_tree
 
@@ -26,6 +27,7 @@ __all__ = [
     "plot_residuals",
     "plot_shortfalls",
     "plot_trace",
+    "plot_trajectories",
     "plot_transitions",
     "plot_tree",
 ]

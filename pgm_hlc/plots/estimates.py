@@ -23,12 +23,12 @@ def choose_parent(population: PopulationView, latent: Hashable | None) -> int:
     return node
 
 
-def title_of(population: PopulationView, latent: int) -> str:
+def title_of(population: PopulationView, latent: int, subject: str = "Profiles") -> str:
     n_classes = population.tree.card[latent]
     omitted = f"\nThe first {MOST_CLASSES} of {n_classes:,} classes" if n_classes > MOST_CLASSES else ""
     unit = population.unit_in_words(latent)
     sizes = f", with shares{unit}" if unit else ""
-    return f"Profiles of {shorten(population.names[latent])}{group_of(population)}{sizes}{omitted}"
+    return f"{subject} of {shorten(population.names[latent])}{group_of(population)}{sizes}{omitted}"
 
 
 def group_of(population: PopulationView) -> str:

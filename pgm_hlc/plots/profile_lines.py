@@ -84,7 +84,9 @@ def plot_profile_lines(
     population = PopulationView.of(model, group)
     node = choose_parent(population, latent)
     points = _leading_points(population, node) if columns is None else _chosen_points(population, node, columns)
-    points, quantity, limits = _on_one_scale(points)
+    growth_of = population.fit.schema.declarations.growth_of
+    curves = {growth_of.get(population.names[point.child]) for point in points}
+    points, quantity, limits = _on_one_scale(points, are_waves=len(curves) == 1 and None not in curves)
     children = list(dict.fromkeys(point.child for point in points))
 
     def values_of(view: PopulationView) -> Floats:
@@ -188,12 +190,14 @@ def _range_of(means: Floats, mean: float, spread: float) -> tuple[float, float, 
     return low, high, f"{rounded(low, spread)} to {rounded(high, spread)}"
 
 
-def _on_one_scale(points: list[_Point]) -> tuple[list[_Point], str, tuple[float, float] | None]:
+def _on_one_scale(points: list[_Point], are_waves: bool) -> tuple[list[_Point], str, tuple[float, float] | None]:
     """The points, the label of the vertical axis, and its limits."""
     kinds = {point.kind for point in points}
     first = points[0]
     if kinds == {"probability"}:
         return points, "Probability", (0, 1)
+    if kinds == {"number"} and are_waves:  # Standardising each wave would hide their growth.
+        return [point._replace(low=0, high=1, ends="") for point in points], "Mean", None
     if kinds == {"number"}:
         standard = [point._replace(low=point.moments[0], high=sum(point.moments), ends="") for point in points]
         return standard, "Mean, in standard deviations\nfrom the overall mean", None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from textwrap import wrap
+from textwrap import fill, wrap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ from .style import COLOURS, canvas, finished, inches_for
 _PITCH = 1.15
 _ROW_INCHES = 0.16
 _HALF_BAR = 0.4
+_KEY_LETTERS = 60  # which fit under the narrowest axes
 
 
 class _Measured(NamedTuple):
@@ -117,7 +118,7 @@ def plot_profiles(
     axes.set(xlim=(0, _PITCH * (n_classes - 1) + 1.02), ylim=(len(labels), -0.6), yticks=[], frame_on=False)
     keys = ["Bars: probability in the class."] * bool(is_bar.any()) + ["Dots and bands: mean ± sd."] * bool(measured)
     keys += ["Lines: intervals."] * bool(intervals is not None and np.isfinite(intervals).any())
-    axes.set_xlabel(" ".join(keys), size="small")
+    axes.set_xlabel(fill(" ".join(keys), _KEY_LETTERS), size="small")
     axes.set_title(
         title_of(population, node) + _omissions(population, node), size="medium", pad=20 + 13 * max(map(len, names))
     )

@@ -21,7 +21,12 @@ from pgm_hlc.core.assumptions import Assumptions
 from pgm_hlc.core.entries import LEARNED
 from pgm_hlc.core.provenance import read_record
 from pgm_hlc.data.rows import are_same_rows
-from pgm_hlc.estimators.diagnostics import LOST_MEANINGS, describe_separation, describe_unreached_classes
+from pgm_hlc.estimators.diagnostics import (
+    LOST_MEANINGS,
+    describe_separation,
+    describe_unreached_classes,
+    describe_zero_variances,
+)
 from pgm_hlc.estimators.pairing import describe_unlike_classes
 from pgm_hlc.model.description import describe
 from pgm_hlc.support.arguments import Seed
@@ -29,7 +34,7 @@ from pgm_hlc.support.arrays import Floats
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import in_words, listing
 
-from .given import check_class_counts, check_invariance, is_of_other_models
+from .given import check_class_counts, check_invariance, is_of_other_models, proper_rows
 
 CONFIDENCE = 0.95
 _MOST_COLUMN_STATES = 5_000  # The residuals' memory grows with its square.
@@ -126,31 +131,50 @@ class Analyses:
         return Estimates(results.fit.parameters(), tabulate_shares(results, None, CONFIDENCE), None, obstacle)
 
     @cached_property
-    def deviations(self) -> dict[tuple[Hashable, Any], Floats]:
-        """The standard deviations that are no parameters, such as a count's, by column and group.
+    def moments(self) -> dict[tuple[Hashable, Any], Floats]:
+        """The means and deviations that are not both parameters, as a count's or a wave's, by column and group.
 
-        Each is a (class, value) matrix of the estimates and the ends of their intervals.
+        Each is a (class, 2, value) array of the estimates and the ends of their intervals.
         """
         schema = self.results.schema
+        assumed = self.assumptions
         blocks = {
             (name, None if block.group is None else schema.groups.labels[block.group]): block
             for name in schema.declarations.numeric
-            for block in self.assumptions.blocks_of[name]
-            if all(each.kind != "variance" for each in block.family.parameters(block.shape, block.units))
+            for block in assumed.blocks_of[name]
+            if assumed.has_predictor(name)
+            or all(each.kind != "variance" for each in block.family.parameters(block.shape, block.units))
         }
         if not blocks:
             return {}
 
-        def variances(thetas: Floats) -> Floats:
-            parts = [self.assumptions.variances(name, block, thetas) for (name, _), block in blocks.items()]
-            return np.concatenate(parts, axis=-1)
+        def moments_at(thetas: Floats) -> Floats:
+            parts = [assumed.moments(name, block, thetas) for (name, _), block in blocks.items()]
+            return np.concatenate(parts, axis=-2).reshape(*thetas.shape[:-1], -1)
 
-        values = variances(self.results.theta)
-        ends = np.full((2, len(values)), np.nan)
+        sizes = [block.shape[0] for block in blocks.values()]
+        values = np.full((3, 2 * sum(sizes)), np.nan)
+        values[0] = moments_at(self.results.theta)
         if self.has_intervals:
-            ends[:] = self.results.intervals(variances, CONFIDENCE, is_positive=True)[1:]
-        starts = np.cumsum([block.shape[0] for block in blocks.values()])[:-1]
-        return dict(zip(blocks, np.split(np.sqrt([values, *ends]).T, starts), strict=True))
+            by_block = [(assumed.family_of(name).link("mean") == "log", True) for name, _ in blocks]
+            is_positive = np.repeat(by_block, sizes, axis=0).ravel()
+            values[1:] = self.results.intervals(moments_at, CONFIDENCE, is_positive=is_positive)[1:]
+        values[:, 1::2] **= 0.5
+        return dict(zip(blocks, np.split(values.T.reshape(-1, 2, 3), np.cumsum(sizes)[:-1]), strict=True))
+
+    @cached_property
+    def growth_parameters(self) -> pd.DataFrame | None:
+        if not self.results.schema.declarations.growth or self.estimates.obstacle is not None:
+            return None
+        return analysis.growth_parameters(self.model, self.results, confidence=CONFIDENCE)
+
+    @cached_property
+    def regression_coefficients(self) -> pd.DataFrame | None:
+        declared = self.results.schema.declarations
+        columns = (name for name in declared.numeric if name not in declared.growth_of)
+        if not any(map(self.assumptions.has_predictor, columns)) or self.estimates.obstacle is not None:
+            return None
+        return analysis.regression_coefficients(self.model, self.results, confidence=CONFIDENCE)
 
     @property
     def has_intervals(self) -> bool:
@@ -235,9 +259,9 @@ class Analyses:
 
     @cached_property
     def own_effects(self) -> dict[Hashable, analysis.CovariateEffects]:
-        """The effects of the model's own covariates, by the node that they act on. Tied nodes have them once."""
+        """The effects of the model's own covariates, on the odds of a node's states. Tied nodes have them once."""
         schema = self.results.schema
-        regressed = set(self.assumptions.regressed)
+        regressed = set(self.assumptions.regressed) - {*schema.declarations.numeric, *schema.declarations.growth_of}
         nodes = [node for node in schema.designs if node in regressed and node == schema.declarations.tie_of(node)[0]]
         chosen: dict[Hashable, Any] = {node: {"latent" if node in schema.latents else "column": node} for node in nodes}
         return {node: analysis.covariate_effects(self.model, self.results, **which) for node, which in chosen.items()}
@@ -301,6 +325,11 @@ class Analyses:
         """A sentence for each class that is empty in some group or wave."""
         return list(describe_unreached_classes(self.results.fit, self.results.rows.n))
 
+    @cached_property
+    def zero_variances(self) -> list[str]:
+        """A sentence for each variance of a growth curve that has ended at 0."""
+        return list(describe_zero_variances(self.results.fit))
+
     @property
     def unlike_classes(self) -> list[str]:
         """A sentence for each latent whose classes mean something else in another group or wave."""
@@ -309,6 +338,12 @@ class Analyses:
     @property
     def n_classes(self) -> int | None:
         return len(self.results.schema.states[self.varied[0]]) if self.varied else None
+
+    @property
+    def improper_counts(self) -> list[int]:
+        """The numbers of classes that were tried, and have no proper maximum."""
+        table = self.class_counts
+        return [] if table is None else table.index.difference(proper_rows(table).index).tolist()
 
     @cached_property
     def class_counts(self) -> pd.DataFrame | None:
@@ -341,7 +376,7 @@ class Analyses:
             more: analysis.bootstrap_lr_test(
                 models[fewer], models[more], self.results, n_replicates=self.request.n_replicates, seed=seed
             ).p_value
-            for fewer, more in pairwise(models)
-            if table["n_parameters"][fewer] < table["n_parameters"][more]
+            for fewer, more in pairwise(table.index)
+            if fewer in models and more in models and table["n_parameters"][fewer] < table["n_parameters"][more]
         }
         return table.assign(p_value=pd.Series(p_values, dtype=np.float64))

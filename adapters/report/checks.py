@@ -14,6 +14,8 @@ from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import in_words, shorten
 
 from .analyses import Analyses
+from .given import proper_rows
+from .methods import name_counts
 
 # Customary limits in applied work.
 _CLEAR_ENTROPY = 0.6
@@ -80,7 +82,12 @@ def _search(analyses: Analyses) -> Iterator[ReportFinding]:
 
 def _estimates(analyses: Analyses) -> Iterator[ReportFinding]:
     found = analyses.estimates
-    for text in (*analyses.separating_covariates, *analyses.unreached_classes, *analyses.unlike_classes):
+    for text in (
+        *analyses.separating_covariates,
+        *analyses.unreached_classes,
+        *analyses.unlike_classes,
+        *analyses.zero_variances,
+    ):
         yield ReportFinding("Estimates", text, True)
     if analyses.has_intervals:
         text = "The model is identified, so its estimates have standard errors."
@@ -117,8 +124,9 @@ def _convergence(analyses: Analyses) -> Iterator[ReportFinding]:
     record = analyses.record
     is_own_data = record is not None and are_same_rows(record.checksum, analyses.results.rows.checksum)
     remedy = "Fit" if is_own_data else "Give the report the data and the weights of the fit, or fit"
+    with_prior = " with its prior" * analyses.results.specification.has_prior
     texts = {
-        "maximum": "The fit is a local maximum of the likelihood.",
+        "maximum": f"The fit is a local maximum of the likelihood{with_prior}.",
         "ridge": _describe_ridge(analyses, found.slowest.index[0]) if found.kind == "ridge" else "",
         "saddle": f"The fit is a saddle, and stepping off it gains {gain}. Fit {refit}.",
         "not_stationary": f"The fit is not at a maximum of this data's likelihood: further EM gains {gain}. "
@@ -142,8 +150,15 @@ def _describe_ridge(analyses: Analyses, flattest: Hashable) -> str:
 
 
 def _class_counts(analyses: Analyses) -> Iterator[ReportFinding]:
-    table = analyses.class_counts
-    if table is None:
+    if analyses.class_counts is None:
+        return
+    if improper := analyses.improper_counts:
+        text = f"With {name_counts(improper)} the search found no proper maximum, so there are no criteria to compare."
+        is_own = analyses.n_classes in improper and not analyses.compares_other_models
+        text += " This model has that many, so check that none of its classes is close to a spike." * is_own
+        yield ReportFinding("Classes", text, is_own)
+    table = proper_rows(analyses.class_counts)
+    if table.empty:
         return
     rows = {int(count): row for count, row in zip(table.index, table.to_dict("records"), strict=True)}
     harder = option("effort")
@@ -157,10 +172,10 @@ def _class_counts(analyses: Analyses) -> Iterator[ReportFinding]:
         text = f"A new fit with {own} classes is better by {gain:,.2f} in log-likelihood. Refit with a higher {harder}."
         yield ReportFinding("Search", text, True)
     if unsure := [count for count, row in rows.items() if row.get("replicated") is False]:
-        text = f"With {_classes(unsure)} the maximum was not replicated. Fit those with a higher {harder}."
+        text = f"With {name_counts(unsure)} the maximum was not replicated. Fit those with a higher {harder}."
         yield ReportFinding("Classes", text, True)
     if unidentified := [count for count, row in rows.items() if row.get("identified") is False]:
-        text = f"With {_classes(unidentified)} the model is not identified. Choose among the other numbers."
+        text = f"With {name_counts(unidentified)} the model is not identified. Choose among the other numbers."
         yield ReportFinding("Classes", text, own in unidentified)
 
 
@@ -179,17 +194,13 @@ def _choice_of_classes(analyses: Analyses, bics: dict[int, float], own: int | No
         text += ", which is higher."
     else:
         text = f"{lowest}."
-    if is_open_ended := best == max(bics):
+    if is_open_ended := best == max([*bics, *analyses.improper_counts]):
         how = "" if analyses.of_varied else f" with {option('cardinalities', range(1, best + 4))}"
         text += f" That is the end of the range, so compare more{how}."
     if is_other and own is not None:
         remedy = f"{best} for that" if analyses.of_varied else option("n_classes", best)
         text += f" This model has {own}. Refit it with {remedy}, or say why you prefer {own}."
     return ReportFinding("Classes", text, is_open_ended or is_other)
-
-
-def _classes(counts: list[int]) -> str:
-    return "1 class" if counts == [1] else f"{in_words(counts)} classes"
 
 
 def _residuals(analyses: Analyses) -> Iterator[ReportFinding]:

@@ -14,10 +14,12 @@ from pgm_hlc import plots
 from pgm_hlc.support.wording import shorten
 
 from .analyses import Analyses
+from .given import proper_rows
 
 # Beyond these, the tables say the rest.
 _MOST_WITH_BARS = 6
 _MOST_COVARIATES = 6
+_MOST_GROUPS = 6
 _MOST_CLASSES = 12  # that the plots have colours for
 
 _N_RESULTS = 5  # the last columns of `predicted_shares`
@@ -30,7 +32,7 @@ class Image(NamedTuple):
 
 def draw_class_counts(analyses: Analyses) -> Iterator[Image]:
     table = analyses.class_counts
-    if table is not None:
+    if table is not None and len(proper_rows(table)):
         yield _image(plots.plot_cardinalities(table), "The criteria by number of classes")
 
 
@@ -50,13 +52,34 @@ def draw_tree(analyses: Analyses) -> Iterator[Image]:
 def draw_profiles(analyses: Analyses, latent: Hashable) -> Iterator[Image]:
     model = analyses.model
     name = shorten(latent)
-    if not model.out_degree(latent):
-        return
+    children = list(model.successors(latent))
+    if all(child in analyses.results.schema.declarations.growth_of for child in children):
+        return  # The trajectories show them better.
     data = analyses.results if analyses.has_intervals else None
     yield _image(plots.plot_profile_lines(model, data, latent=latent), f"A line for each class of {name}")
     if len(analyses.latents) <= _MOST_WITH_BARS:
-        errors = analyses.estimates.parameters if analyses.has_intervals else None
-        yield _image(plots.plot_profiles(model, latent=latent, errors=errors), f"The answers of each class of {name}")
+        # The means that a curve or a regression gives are no parameters, so the table of errors lacks them.
+        has_errors = analyses.has_intervals and not any(map(analyses.assumptions.has_predictor, children))
+        errors = analyses.estimates.parameters if has_errors else None
+        figure = plots.plot_profiles(model, data, latent=latent, errors=errors)
+        yield _image(figure, f"The answers of each class of {name}")
+
+
+def draw_trajectories(analyses: Analyses) -> Iterator[Image]:
+    """A curve that differs by group has a figure for each group that answers it, unless those are many."""
+    schema = analyses.results.schema
+    frame = analyses.results.rows.frame
+    for growth in schema.declarations.growth:
+        first = growth.waves[0]
+        has_answer = frame[list(growth.waves)].notna().any(axis=1)
+        groups = [None] if has_answer.any() else []
+        if analyses.assumptions.has_block_for_each_group(first) and len(schema.groups.labels) <= _MOST_GROUPS:
+            present = set(frame[schema.declarations.group][has_answer])
+            groups = [label for label in schema.groups.labels if label in present]
+        for group in groups:
+            figure = plots.plot_trajectories(analyses.model, analyses.results, wave=first, group=group)
+            where = "" if group is None else f" in the group {shorten(group)}"
+            yield _image(figure, f"The trajectories of {shorten(first)} to {shorten(growth.waves[-1])}{where}")
 
 
 def draw_transitions(analyses: Analyses) -> Iterator[Image]:

@@ -42,10 +42,16 @@ def check_class_counts(fits: CardinalityFits, results: Results) -> None:
         _check_rows("cardinalities", model, fits.table["log_likelihood"][n_classes], results)
 
 
+def proper_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows of a table of class counts that have a fit. The others have no proper maximum."""
+    return table[table["proper"]] if "proper" in table else table
+
+
 def is_of_other_models(
     table: pd.DataFrame, results: Results, statistics: pd.Series[float], n_classes: int | None
 ) -> bool:
     """Return whether a table of class counts is of another tree, other declarations or other rows."""
+    table = proper_rows(table)
     lacks_own_row = n_classes in table.index and statistics["n_parameters"] not in table["n_parameters"].tolist()
     if lacks_own_row or not np.allclose(table["n"], statistics["n"], rtol=1e-9):
         return True

@@ -21,6 +21,8 @@ from pgm_hlc.data.rows import are_same_rows
 from pgm_hlc.support.wording import counted, in_words
 
 from .analyses import Analyses, Columns
+from .given import proper_rows
+from .measurements import describe_curve, describe_regression, describe_variance_priors, describe_zero_covariances
 
 _MOST_NAMED = 12
 _WORKS = {
@@ -37,6 +39,10 @@ _WORKS = {
     "Goodman 1974": "Goodman, L. A. (1974). Exploratory latent structure analysis using both identifiable and "
     "unidentifiable models. Biometrika, 61(2), 215–231.",
     "McLachlan and Peel 2000": "McLachlan, G., and Peel, D. (2000). Finite mixture models. Wiley.",
+    "Muthén and Shedden 1999": "Muthén, B., and Shedden, K. (1999). Finite mixture modeling with mixture outcomes "
+    "using the EM algorithm. Biometrics, 55(2), 463–469.",
+    "Nagin 1999": "Nagin, D. S. (1999). Analyzing developmental trajectories: A semiparametric, group-based approach. "
+    "Psychological Methods, 4(2), 139–157.",
     "Vermunt 2003": "Vermunt, J. K. (2003). Multilevel latent class models. Sociological Methodology, 33(1), 213–239.",
     "Zhang 2004": "Zhang, N. L. (2004). Hierarchical latent class models for cluster analysis. Journal of Machine "
     "Learning Research, 5, 697–723.",
@@ -76,6 +82,11 @@ def name_terms(columns: Columns) -> str:
     return in_words(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else str(columns)
 
 
+def name_counts(counts: Sequence[int]) -> str:
+    """Some numbers of classes in words."""
+    return "1 class" if list(counts) == [1] else f"{in_words(counts)} classes"
+
+
 def _compose(model: DAG, fit: Fit, of_analyses: Iterable[str]) -> str:
     record = read_record(model)
     assumed = Assumptions(fit)
@@ -83,7 +94,7 @@ def _compose(model: DAG, fit: Fit, of_analyses: Iterable[str]) -> str:
     if record is None:
         sentences.append("The model came with no record of its fit, so its rows and its search are not described here.")
     else:
-        sentences += [*_describe_rows(record), *_describe_search(model, fit, record)]
+        sentences += [*_describe_rows(record), *_describe_search(model, assumed, record)]
     version = metadata.version("pgm-hlc") if record is None else record.version
     seed = "" if record is None or record.seed is None else f", with the seed {record.seed} for the fit"
     sentences += [*of_analyses, f"We used pgm-hlc {version}, a plugin for pgmpy (Ankan and Textor 2024){seed}."]
@@ -104,23 +115,39 @@ def _describe_model(assumed: Assumptions) -> Iterator[str]:
     elif len(of_rows) != 1:
         kind = f"latent tree model (Zhang 2004) with {counted(len(of_rows), 'latent variable')}"
         kind += f" of {classes} each" * bool(of_rows)
-    elif all(family.is_numeric and not family.is_whole for family in families.values()):
-        kind = f"latent profile model (McLachlan and Peel 2000) with {classes}"
     else:
-        kind = f"latent class model (Goodman 1974) with {classes}"
+        kind = f"{_name_mixture(assumed)} with {classes}"
     names = f" ({in_words(schema.columns)})" * (len(schema.columns) <= _MOST_NAMED)
     yield f"We fitted a {kind} to {counted(len(schema.columns), 'indicator')}{names}."
 
     by_wording = defaultdict(list)
     for column, family in families.items():
-        by_wording[family.wording].append(column)
+        if column not in declared.growth_of:
+            by_wording[family.wording].append(column)
     for wording, columns in by_wording.items():
-        subject = "The indicators" if len(by_wording) == 1 else _name_columns(columns)
+        subject = "The indicators" if len(columns) == len(families) > 1 else _name_columns(columns)
         are_ordered = all(families[column].is_ordered for column in columns)
-        scale = f"{'was' if len(columns) == 1 < len(by_wording) else 'were'} treated as ordinal, with"
+        scale = f"{'was' if len(columns) == 1 else 'were'} treated as ordinal, with"
         yield f"{subject} {scale if are_ordered else 'had'} {wording}."
+    for growth in declared.growth:
+        yield from describe_curve(assumed, growth)
     if declared.nested_in is not None:
         yield _describe_clusters(assumed, latents[0])
+
+
+def _name_mixture(assumed: Assumptions) -> str:
+    """Return the field's name for a model whose rows have one latent."""
+    columns = assumed.schema.columns
+    declared = assumed.schema.declarations
+    if any(each.random_effects for each in declared.growth):
+        return "growth mixture model (Muthén and Shedden 1999)"
+    if declared.growth:
+        return "latent class growth model (Nagin 1999)"
+    if all(map(assumed.has_predictor, columns)):
+        return "mixture regression model (McLachlan and Peel 2000)"
+    if all(family.is_numeric and not family.is_whole for family in map(assumed.family_of, columns)):
+        return "latent profile model (McLachlan and Peel 2000)"
+    return "latent class model (Goodman 1974)"
 
 
 def _describe_clusters(assumed: Assumptions, upper: Hashable) -> str:
@@ -143,9 +170,8 @@ def _describe_clusters(assumed: Assumptions, upper: Hashable) -> str:
 
 def _describe_constraints(assumed: Assumptions) -> Iterator[str]:
     schema = assumed.schema
-    for is_by_class, kind in ((False, "is the same in all classes"), (True, "differs by class")):
-        if sets := [each for own in assumed.dependences if own.is_by_class == is_by_class for each in own.sets]:
-            yield f"Local dependence that {kind} was allowed between {_sets(sets)}."
+    yield from _describe_dependence(assumed)
+    yield from describe_zero_covariances(assumed)
     declared = schema.declarations
     later_waves = set(declared.waves[1:]) if declared.is_chain(schema.parents) else set()
     if steps := [tie for tie in assumed.ties if later_waves.issuperset(tie)]:
@@ -155,18 +181,33 @@ def _describe_constraints(assumed: Assumptions) -> Iterator[str]:
     if schema.declarations.group is not None:
         yield _describe_groups(assumed)
     regressed = defaultdict(list)
-    for node in assumed.regressed:
+    for node in (node for node in assumed.regressed if node not in declared.growth_of):
         if node in schema.latents:
             effect = "predicted {} by a multinomial logit, in the same step"
         else:
             effect = f"had direct effects{' in each class' * assumed.has_slopes_by_class(node)} on {{}}"
+            effect += describe_regression(assumed, node) if assumed.has_predictor(node) else ""
         regressed[effect, schema.designs[node].formula].append(node)
     for (effect, formula), nodes in regressed.items():
         is_only_latent = nodes == list(schema.latents) and len(nodes) == 1
         yield f"Covariates ({formula}) {effect.format('the classes' if is_only_latent else in_words(nodes))}."
     if assumed.fixed:
         yield f"The parameters of {in_words(assumed.fixed)} were fixed."
+    yield from describe_variance_priors(assumed)
     yield f"The model has {counted(assumed.fit.specification.n_parameters, 'free parameter')}."
+
+
+def _describe_dependence(assumed: Assumptions) -> Iterator[str]:
+    kinds = {  # by whether it differs by class, and whether the columns are normal
+        (False, False): "is the same in all classes",
+        (False, True): "is the same in all classes, as one covariance for each pair,",
+        (True, False): "differs by class",
+        (True, True): "differs by class, as a covariance for each pair in each class,",
+    }
+    for key, kind in kinds.items():
+        alike = (own for own in assumed.dependences if (own.is_by_class, own.columns[0] in assumed.normal) == key)
+        if sets := [each for own in alike for each in own.sets]:
+            yield f"Local dependence that {kind} was allowed between {_sets(sets)}."
 
 
 def _describe_groups(assumed: Assumptions) -> str:
@@ -209,7 +250,7 @@ def _describe_rows(record: FitRecord) -> Iterator[str]:
         yield f"The survey design had {design}."
 
 
-def _describe_search(model: DAG, fit: Fit, record: FitRecord) -> Iterator[str]:
+def _describe_search(model: DAG, assumed: Assumptions, record: FitRecord) -> Iterator[str]:
     is_learned = record.estimator == "LatentTreeSearch"
     if is_learned:
         yield "The tree, its latent variables and their numbers of classes were learned from the same data."
@@ -219,8 +260,15 @@ def _describe_search(model: DAG, fit: Fit, record: FitRecord) -> Iterator[str]:
         if departs_from_search(model):
             yield "The model departs from that search's result in its structure or its numbers of classes."
     target = f"{'pseudo-' * (record.weighting == 'sampling')}likelihood"
-    target += ", with pseudo-counts as a prior," * bool(np.any(fit.specification.prior))
+    priors = ["pseudo-counts as a prior"] * bool(np.any(assumed.fit.specification.prior))
+    priors += ["the prior on the variances"] * bool(assumed.prior_rows)
+    target += f", with {in_words(priors)}," * bool(priors)
     yield f"The {target} was maximised by the EM algorithm (Dempster, Laird and Rubin 1977)."
+    if assumed.can_spike:
+        yield (
+            "Since a normal likelihood can grow without bound as a class shrinks to a spike, only proper maxima "
+            "counted: those at which no class is narrower than the data can resolve."
+        )
     if (record.n_searches or 1) > 1:
         best = "tree" if is_learned else "maximum"
         yield f"Of {record.n_searches:,} independent searches, {record.n_agreeing} reached the best {best}."
@@ -272,7 +320,7 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
         yield f"The analyses of these rows, however, allow for a survey design with {rows.design}."
     if rows.design is not None and str(occupied := rows.design.occupied()) != str(rows.design):
         yield f"The rows used lie in {occupied}."
-    counts = analyses.class_counts
+    counts = None if analyses.class_counts is None else proper_rows(analyses.class_counts)
     if counts is not None and len(counts) > 1:
         means = "information criteria"
         if "p_value" in counts and counts["p_value"].notna().any():
@@ -282,6 +330,9 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
         models = "Models of another specification," if analyses.compares_other_models else "Models"
         comma = "," * analyses.compares_other_models
         yield f"{models} with {in_words(counts.index)} classes{analyses.of_varied}{comma} were compared by {means}."
+    if improper := analyses.improper_counts:
+        other = " for another specification" * analyses.compares_other_models
+        yield f"With {name_counts(improper)}{analyses.of_varied}, no proper maximum was found{other}."
     if analyses.invariance is not None:
         tests = f"{'scaled ' * analyses.has_scaled_tests}likelihood-ratio tests"
         yield f"Measurement invariance across {analyses.invariance_across} was examined by {tests} of nested models."
@@ -305,15 +356,17 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
 
 
 def _describe_intervals(analyses: Analyses) -> Iterator[str]:
-    """Covariates and outcomes have intervals and tests even in a report that was asked for no others."""
+    """Curves, covariates and outcomes have intervals and tests even in a report that was asked for no others."""
     rows = analyses.results.rows
     has_later_steps = analyses.later_effects is not None or analyses.outcomes is not None
+    has_curves = analyses.growth_parameters is not None
+    has_own = bool(analyses.own_effects) or has_curves or analyses.regression_coefficients is not None
     if analyses.has_intervals:
         subject = "The 95% intervals"
         method = analyses.estimates.method
-    elif not analyses.request.intervals and (analyses.own_effects or has_later_steps):
-        subject = "The 95% intervals for covariates and outcomes"
-        method = analyses.results.choose_method().name if analyses.own_effects else "sandwich"
+    elif not analyses.request.intervals and (has_own or has_later_steps):
+        subject = f"The 95% intervals for {'growth curves, ' * has_curves}covariates and outcomes"
+        method = analyses.results.choose_method().name if has_own else "sandwich"
     else:
         if analyses.request.intervals:
             yield "No standard errors could be given for the model's estimates."

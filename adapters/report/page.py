@@ -60,6 +60,8 @@ def render_page(
         ],
         curves=figures.draw_class_counts(analyses),
         trees=figures.draw_tree(analyses),
+        trajectories=figures.draw_trajectories(analyses),
+        has_curves=bool(analyses.results.schema.declarations.growth),
         moves=figures.draw_transitions(analyses),
         shares=figures.draw_shares(analyses),
         pairs=figures.draw_pairs(analyses),

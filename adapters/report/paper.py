@@ -177,9 +177,9 @@ def paper_tables(
     Returns
     -------
     dict
-        Frames by name: "Fit", "Number of classes", "Class sizes", "Sizes by group", "Profiles", "Class effects",
-        "Associations", "Average posteriors", "Transitions", "Invariance", "Invariance by item", "Residuals", "Odds
-        ratios", "Covariate tests", "Outcomes" and "Outcome contrasts", where they apply.
+        Frames by name: "Fit", "Number of classes", "Class sizes", "Sizes by group", "Profiles", "Growth parameters",
+        "Regressions", "Class effects", "Associations", "Average posteriors", "Transitions", "Invariance", "Invariance
+        by item", "Residuals", "Odds ratios", "Covariate tests", "Outcomes" and "Outcome contrasts", where they apply.
 
     Examples
     --------

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -56,8 +56,7 @@ def odds_ratios_table(analyses: Analyses) -> Table | None:
         p_values("p", found["p_value"]),
     ]
     note = "Odds ratios from a multinomial logit, for one unit of each term, with 95% intervals."
-    if found["term"].map(str).str.contains("[", regex=False).any():
-        note += " A label in brackets is compared with its covariate's reference, the label that has no row."
+    note = " ".join([note, *about_references(found["term"])])
     if is_undetermined.any():
         note += " An empty cell is infinite, or the data does not determine it or the model as a whole."
     if len(fixed) < len(analyses.own_effects):
@@ -71,6 +70,12 @@ def odds_ratios_table(analyses: Analyses) -> Table | None:
     if later is not None:
         note += f" Two-step effects hold the classes as fitted, with n = {later.n:,.0f}."
     return Table(note, columns)
+
+
+def about_references(terms: Iterable[object]) -> Iterator[str]:
+    """Yield a sentence if any of the terms is a category."""
+    if any("[" in str(term) for term in terms):
+        yield "A label in brackets is compared with its covariate's reference, the label that has no row."
 
 
 def _about_direct_effects(analyses: Analyses) -> str:

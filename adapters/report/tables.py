@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,8 @@ from pgm_hlc.core.entries import wording_of
 from pgm_hlc.support.wording import in_words
 
 from .analyses import Analyses
+from .coefficient_tables import growth_table, regression_table
+from .given import proper_rows
 from .layout import (
     ESTIMATE_AND_BOUNDS,
     ReportColumn,
@@ -43,7 +45,10 @@ def build_tables(analyses: Analyses) -> dict[str, Table]:
 
 def _class_count_columns(table: pd.DataFrame) -> list[ReportColumn]:
     """From the result of `compare_cardinalities`."""
-    verdicts = {name.title(): table[name] for name in ("replicated", "identified") if name in table}
+    fitted = proper_rows(table)
+    is_proper = table.index.isin(fitted.index)
+    names = [name for name in ("replicated", "identified") if name in table]
+    verdicts = {name.title(): fitted[name].reindex(table.index) for name in names}
     return [
         numbers("Classes", table.index, 0),
         numbers("Log-likelihood", table["log_likelihood"]),
@@ -56,6 +61,7 @@ def _class_count_columns(table: pd.DataFrame) -> list[ReportColumn]:
             labels(heading, (None if pd.isna(each) else "yes" if each else "no" for each in values))
             for heading, values in verdicts.items()
         ),
+        *_unless_empty("Remark", (None if each else "no proper maximum" for each in is_proper)),
     ]
 
 
@@ -93,7 +99,9 @@ def _class_counts(analyses: Analyses) -> Table | None:
         "whether independent searches reached the same maximum."
     )
     if analyses.compares_other_models:
-        note += f" These fits are not of the reported model and its rows. They have N = {table['n'].iloc[0]:,.10g}."
+        note += f" These fits are not of the reported model and its rows. They have N = {table['n'].max():,.10g}."
+    if analyses.improper_counts:
+        note += " A row with no proper maximum has no criteria and is in no test: its searches ended in spikes."
     if "p_value" in table:
         n_replicates = analyses.request.n_replicates
         note += (
@@ -151,31 +159,15 @@ def _sizes_by_group(analyses: Analyses) -> Table | None:
 def _profiles(analyses: Analyses) -> Table:
     model = analyses.model
     schema = analyses.results.schema
-    parents = analyses.results.fit.parents
     declared = schema.declarations
-    found = _parameters(analyses)[["node", "group", "parent_state", "state", "kind", *ESTIMATE_AND_BOUNDS]]
-    rows: list[tuple[Any, ...]] = []
-    for node, group, state, answer, kind, *values in found.itertuples(index=False):
-        latent = parents.get(node)
-        if latent in schema.latents and not {node, latent} <= set(analyses.chain):
-            described = _describe_quantity(analyses, node, answer, kind, values)
-            if kind == "mean" and (node, group) in analyses.deviations:
-                deviation = analyses.deviations[node, group][list(schema.states[latent]).index(state)]
-                has_interval = not np.isnan(values[1])  # A mean that is fixed or 0 has none.
-                shown = deviation if has_interval else [deviation[0], np.nan, np.nan]
-                described.append(("SD", described[0][1], shown))
-            rows += [(latent, node, group, text, state, decimals, *shown) for text, decimals, shown in described]
+    rows = [*_profiles_from_parameters(analyses), *_profiles_from_predictors(analyses)]
     rows.sort(key=lambda row: (schema.number[row[0]], schema.number[row[1]]))
     names = ["latent", "node", "group", "answer", "class", "decimals", *ESTIMATE_AND_BOUNDS]
     keys, classes = by_class(pd.DataFrame(rows, columns=names, dtype=object), names[:4])
     contents = ["the probability of each answer"] * (len(declared.numeric) < len(schema.columns))
     contents += ["the mean and SD of each number"] * bool(declared.numeric)
     note = f"In each class, {in_words(contents)}. "
-    if any(parents[node] is not None and node not in analyses.chain[1:] for node in analyses.assumptions.regressed):
-        note += (
-            "Probabilities that depend on covariates are those at the covariates' means, without any wild values. "
-            "The figures average them over the rows instead. "
-        )
+    note += "".join(f"{sentence} " for sentence in _about_given_columns(analyses))
     note += _intervals(analyses) + "An estimate on its boundary, or a fixed one, has none." * analyses.has_intervals
     wordings = [None if (wording := wording_of(model, node)) == str(node) else wording for node in keys["node"]]
     columns = [
@@ -189,6 +181,55 @@ def _profiles(analyses: Analyses) -> Table:
     return Table(note.strip(), columns)
 
 
+def _profiles_from_parameters(analyses: Analyses) -> Iterator[tuple[Any, ...]]:
+    """Yield rows of the latent, the node, the group, the label, the class, the decimals and the three values."""
+    schema = analyses.results.schema
+    found = _parameters(analyses)[["node", "group", "parent_state", "state", "kind", *ESTIMATE_AND_BOUNDS]]
+    for node, group, state, answer, kind, *values in found.itertuples(index=False):
+        latent = analyses.results.fit.parents.get(node)
+        is_transition = {node, latent} <= set(analyses.chain)
+        if latent not in schema.latents or is_transition or analyses.assumptions.has_predictor(node):
+            continue
+        described = _describe_quantity(analyses, node, answer, kind, values)
+        if kind == "mean" and (node, group) in analyses.moments:
+            _, deviation = analyses.moments[node, group][list(schema.states[latent]).index(state)]
+            has_interval = not np.isnan(values[1])  # A mean that is fixed or 0 has none.
+            described.append(("SD", described[0][1], deviation if has_interval else [deviation[0], np.nan, np.nan]))
+        yield from ((latent, node, group, text, state, decimals, *shown) for text, decimals, shown in described)
+
+
+def _profiles_from_predictors(analyses: Analyses) -> Iterator[tuple[Any, ...]]:
+    """Yield the same for the numbers that follow a curve or a regression, whose parameters have their own tables."""
+    schema = analyses.results.schema
+    for (node, group), of_classes in analyses.moments.items():
+        latent = schema.parents[node]
+        if latent in schema.latents and analyses.assumptions.has_predictor(node):
+            texts = ("Adjusted mean", "SD given covariates") if node in schema.designs else ("Mean", "SD")
+            decimals = _decimals_of(analyses, node)
+            for state, moments in zip(schema.states[latent], of_classes, strict=True):
+                for text, values in zip(texts, moments, strict=True):
+                    yield latent, node, group, text, state, decimals, *values
+
+
+def _about_given_columns(analyses: Analyses) -> Iterator[str]:
+    """Yield what a reader of the profiles must know of covariates and times."""
+    declared = analyses.results.schema.declarations
+    parents = analyses.results.fit.parents
+    regressed = [node for node in analyses.assumptions.regressed if parents[node] is not None]
+    shown = [node for node in regressed if node not in analyses.chain[1:]]
+    if any(node not in declared.numeric for node in shown):
+        yield "Probabilities that depend on covariates are those at the covariates' means, without any wild values."
+    if any(node in declared.numeric for node in shown):
+        yield "An adjusted mean and its SD are those of rows at the covariates' means, without any wild values."
+    if declared.time_columns:
+        yield "Where times differ by row, a wave is taken at its mean time."
+    if shown or declared.time_columns:
+        yield "The figures average them over the rows instead."
+    if declared.growth:
+        effects = ", and its SD includes the random effects" * any(each.random_effects for each in declared.growth)
+        yield f"A wave's values are those that its growth curve gives{effects}."
+
+
 def _describe_quantity(
     analyses: Analyses, node: Hashable, answer: object, kind: str, values: list[float]
 ) -> list[tuple[str, int, Any]]:
@@ -200,10 +241,14 @@ def _describe_quantity(
     if kind == "covariance":
         spread = _deviation_of(analyses, node) * _deviation_of(analyses, answer)
         return [(f"Covariance with {answer}", int(decimals_for(spread / 5)), values)]
-    decimals = int(decimals_for(_deviation_of(analyses, node) / 5))
+    decimals = _decimals_of(analyses, node)
     if kind == "variance":
         return [("SD", decimals, np.sqrt(np.abs(values)))]
     return [(kind.capitalize(), decimals if kind == "mean" else 3, values)]
+
+
+def _decimals_of(analyses: Analyses, column: Hashable) -> int:
+    return int(decimals_for(_deviation_of(analyses, column) / 5))
 
 
 def _deviation_of(analyses: Analyses, column: Hashable) -> float:
@@ -234,7 +279,7 @@ def _class_effects(analyses: Analyses) -> Table | None:
         _log_odds_ratios(found),
     ]
     note = "The log odds ratio between two classes, of one step up an ordinal scale or of an answer against the first."
-    if analyses.assumptions.dependences:
+    if any(each.columns[0] not in analyses.assumptions.normal for each in analyses.assumptions.dependences):
         note += " For a dependent item, the answers to the items that it depends on are held fixed."
     if found["node"].isin(list(schema.declarations.direct_effects_by_class)).any():
         note += " For an item whose direct effects differ by class, it is the ratio where all its covariates are 0."
@@ -377,6 +422,8 @@ _BUILDERS: Mapping[str, Callable[[Analyses], Table | None]] = {
     "Class sizes": _class_sizes,
     "Sizes by group": _sizes_by_group,
     "Profiles": _profiles,
+    "Growth parameters": growth_table,
+    "Regressions": regression_table,
     "Class effects": _class_effects,
     "Associations": _associations,
     "Average posteriors": _average_posteriors,

@@ -8,10 +8,13 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ..families.family import NO_STATE, Block, Family, Scale
+from ..families.gaussian import Normal
 from ..families.numeric import NumericFamily
+from ..families.predictor import name_factor
 from ..support.arrays import Floats
 from .blocks import Joint
 from .fit import Fit
+from .growth import Growth
 
 Nodes = tuple[Hashable, ...]
 
@@ -78,12 +81,49 @@ class Assumptions:
         block = self.blocks_of[column][0]
         return block.units.scales[self._place_in(block, column)]
 
-    def variances(self, column: Hashable, block: Block, theta: Floats) -> Floats:
-        """Return the (..., class) variances of a numeric column under one of its blocks."""
+    def moments(self, column: Hashable, block: Block, theta: Floats) -> Floats:
+        """Return the (..., class, 2) means and variances of a numeric column under one of its blocks.
+
+        They are those at the centre of any covariates, and at a wave's mean time.
+        """
         family = cast(NumericFamily, block.family)
         place = self._place_in(block, column)
-        _, covariances = family.moments(theta[..., block.coefficients], block.units.scales)
-        return covariances[..., place, place]
+        means, covariances = family.moments(theta[..., block.coefficients], block.units.scales)
+        return np.stack([means[..., place], covariances[..., place, place]], axis=-1)
+
+    def has_predictor(self, column: Hashable) -> bool:
+        """Return whether covariates or a growth curve give a numeric column its means."""
+        block = self.blocks_of[column][0]
+        return block.family.is_numeric and (block.units.whitening is not None or block.units.clock is not None)
+
+    def has_block_for_each_group(self, column: Hashable) -> bool:
+        """Return whether the groups share none of a column's parameters, not even its slopes."""
+        return len(self.blocks_of[column]) > 1 and self._can_differ(column)
+
+    def factors_of(self, growth: Growth) -> list[str]:
+        """Return the names of a curve's growth factors, as its parameters have them."""
+        return [name_factor(power) for power in range(growth.n_factors)]
+
+    @cached_property
+    def normal(self) -> dict[Hashable, Normal]:
+        """The family of each Gaussian column's block."""
+        families = {column: self.blocks_of[column][0].family for column in self.schema.columns}
+        return {column: family for column, family in families.items() if isinstance(family, Normal)}
+
+    @property
+    def prior_rows(self) -> dict[Hashable, float]:
+        """The size of the prior on each column's variances, where those are estimated under one."""
+        fixed = set(self.fixed)
+        return {name: each.prior_rows for name, each in self.normal.items() if each.has_prior and name not in fixed}
+
+    @property
+    def can_spike(self) -> bool:
+        """Whether some class has a variance or a covariance of its own, which no prior keeps from a spike."""
+        return any(
+            block.shape[0] > 1 and not (block.is_fixed or family.has_prior or all(family.covariance.sharing.is_shared))
+            for column, family in self.normal.items()
+            for block in self.blocks_of[column]
+        )
 
     @cached_property
     def ties(self) -> list[Nodes]:
@@ -123,7 +163,7 @@ class Assumptions:
 
     @property
     def regressed(self) -> list[Hashable]:
-        """The nodes that covariates act on. One with a single state has no slopes."""
+        """The nodes that covariates act on, waves included. One with a single state has no slopes."""
         return [node for node, blocks in self.blocks_of.items() if blocks[0].units.whitening is not None]
 
     def has_slopes_by_class(self, node: Hashable) -> bool:

@@ -1,6 +1,5 @@
 """A report describes the model that was fitted, of whichever family, and not the one that was asked for."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from pgmpy.factors.discrete import TabularCPD
 
-from pgm_hlc import GlobalSearchEM, LatentTreeModel, Sample, TreeEM, analysis, datasets, log_likelihood
+from pgm_hlc import Gaussian, LatentTreeModel, Sample, TreeEM, analysis, datasets, log_likelihood
 from pgm_hlc.families.registry import FAMILIES
 from pgm_hlc_adapters.model_files.trees import with_labels_of
 from pgm_hlc_adapters.report import Report, methods_paragraph
@@ -64,15 +63,35 @@ def test_a_given_table_is_neither_ordinal_nor_free_to_differ_by_group():
     assert "Class sizes were the same in the 2 groups of g" in paragraph
 
 
-def test_pooled_variances_are_reported():
-    data = DATA.assign(w=np.where(CLASSES[:, 0], 0, DATA["w"] + 4))  # One class has a single value.
-    with warnings.catch_warnings(action="ignore"):
-        model = LatentTreeModel.latent_class(list("wxy"), 2, families="gaussian").fit(data, GlobalSearchEM(effort=0.1))
-    variances = model.parameters().query("kind == 'variance' and node == 'w'")["estimate"]
-    assert variances.nunique() == 1
-    report = Report(model, data, cardinalities=None)
-    assert "one variance for all classes" in report.methods
-    assert any(each.is_warning and "share one variance for w" in each.text for each in report.findings)
+@pytest.mark.parametrize("equal_variances", [True, False])
+@pytest.mark.parametrize("keyword", [None, "dependent", "joint"])
+def test_the_six_profile_models_are_described_as_their_estimates_are(equal_variances, keyword):
+    model = fit("wxy", families=Gaussian(equal_variances), **({keyword: [list("wxy")]} if keyword else {}))
+    estimates = model.parameters().query("node == 'w' and state != 'y'").groupby("kind")["estimate"].nunique()
+    n_variances = estimates["variance"]
+    n_covariances = estimates.get("covariance", 0)
+    is_true = {
+        "one variance for all classes": n_variances == 1,
+        "a variance for each class": n_variances == 2,
+        "all covariances between normal indicators were 0": n_covariances == 0,
+        "the same in all classes, as one covariance for each pair": n_covariances == 1,
+        "a covariance for each pair in each class": n_covariances == 2,
+        "only proper maxima": 2 in (n_variances, n_covariances),
+        "other covariances": False,
+    }
+    paragraph = methods_paragraph(model)
+    assert {words: words in paragraph for words in is_true} == is_true
+
+
+def test_a_prior_on_some_variances_and_the_pairs_that_do_not_covary_are_stated():
+    smoothed = Gaussian(prior_rows=2)
+    paragraph = methods_paragraph(
+        fit("wxy", families={"w": smoothed, "x": smoothed, "y": Gaussian(True)}, joint=[["w", "x"]])
+    )
+    assert "A prior on the variances of w and x added 2 rows to each class" in paragraph
+    assert "The likelihood, with the prior on the variances, was maximised" in paragraph
+    assert "all other covariances between normal indicators were 0" in paragraph
+    assert "spike" not in paragraph
 
 
 @pytest.fixture

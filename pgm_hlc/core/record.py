@@ -57,6 +57,8 @@ class FitRecord:
         What a tree search maximised.
     max_states, n_sibling_sets : int or None
         Its limit on a latent's states, and the number of its `groups` of columns, if it had any.
+    below_equal_variances : bool
+        Whether a Gaussian model's best proper maximum is lower than that of its special case with equal variances.
     """
 
     n: float
@@ -82,6 +84,7 @@ class FitRecord:
     criterion: str | None = None
     max_states: int | None = None
     n_sibling_sets: int | None = None
+    below_equal_variances: bool = False
 
     def __str__(self) -> str:
         weights = "" if self.weighting == "none" else f" with {self.weighting.replace('unstated', 'untyped')} weights"

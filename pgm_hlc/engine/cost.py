@@ -5,16 +5,23 @@ unit is about one multiply-add of the E-step, and a fast core does about 1.3e10 
 E-step and update for one model.
 """
 
+from collections.abc import Sequence
+
 from .tree import Tree
 
 # What the update and the search around it add to the E-step.
 _PER_PASS = 8000.0
 _PER_ENTRY = 80.0
 _PER_POTENTIAL = 40.0
+_PER_METRIC_ENTRY = 150.0
 # What the global search's moves add to a pass, on average.
 MOVES_PER_PASS = 42_000
 # What NumPy adds to a pass where a family is more than a free table, shared among the models of a batch.
 NUMPY_PER_PASS = 5e5
+# Below this, NumPy's part is a third of a pass or more.
+SMALL_PASS = 3e6
+# That of the smallest such pass, in a wide batch.
+LEAST_PASS_WITH_NUMBERS = 2.5e5
 # The wait for a cluster's answer. Without it, a search would plan on millions of passes.
 ROUND_TRIP = 1e7
 
@@ -65,3 +72,8 @@ def of_messages(n_rows: int, n_features: int, n_states: int, n_latents: int) -> 
 def of_terms(n_rows: int, n_blocks: int, n_potentials: int, n_coefficients: int) -> float:
     """What measurements, counts and covariates add to a pass, given the potentials that each row has."""
     return n_rows * (_PER_POTENTIAL * n_potentials + 2 * n_coefficients) + NUMPY_PER_PASS * n_blocks
+
+
+def of_metric(widths: Sequence[int]) -> float:
+    """What a pass spends on finding and using a metric that has square matrices of these widths."""
+    return sum(width**2 * (_PER_METRIC_ENTRY + width) for width in widths)

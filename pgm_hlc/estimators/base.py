@@ -17,12 +17,13 @@ from ..data.parts import Data, as_dataset
 from ..data.weights import Weights, WeightType
 from ..optimize.climb import Estimate
 from ..optimize.search import GlobalSearch
-from ..support.alerts import warn
+from ..support.alerts import SpecificationWarning, warn
 from ..support.arguments import Seed, read_seed, recordable
 from ..support.progress import start_workers
 from ..support.workers import Workers
 from .collapse import search_properly
 from .diagnostics import (
+    BELOW_EQUAL_VARIANCES,
     warn_of_dropped_design,
     warn_of_separation,
     warn_of_spare_classes,
@@ -72,11 +73,12 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
             estimation = read_estimation(em, model, data, sample_weight, workers)
             warn_of_dropped_design(model, estimation.tally, estimation.dataset)
             rng = read_seed(seed)
+            self._is_below_special_case = False
             estimate, from_first_start = self._search(estimation, rng, workers)
             n_searches, n_agreeing = self._agreement()
             if estimate.has_failed:  # A few starts that fail do not show that there is no maximum.
                 search = GlobalSearch(estimation.likelihood, estimation.rule, estimation.given, workers)
-                found = search_properly(search, estimation, rng)
+                found, self._is_below_special_case = search_properly(search, estimation, rng)
                 estimate = max((each.leaders[0] for each in found), key=lambda each: each.objective)
                 from_first_start = False
                 n_searches = sum(not each.pooled for each in found)
@@ -89,6 +91,7 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
                 n_searches=n_searches,
                 n_agreeing=n_agreeing,
                 version=installed_version(),
+                below_equal_variances=self._is_below_special_case,
             )
             fit = estimation.finish(estimate.theta, from_first_start, record, workers)
         self.parameters_ = write_cpds(fit, list(model))
@@ -103,6 +106,8 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
         self.converged_ = estimate.converged
         self._is_fitted = True
         self._warn_of_search()
+        if record.below_equal_variances:
+            warn(BELOW_EQUAL_VARIANCES, SpecificationWarning)
         if estimate.converged:
             warn_of_spare_classes(estimation, fit)
             warn_of_unreached_classes(estimation, fit)

@@ -1,11 +1,13 @@
 """Gaussian models that have no proper maximum, because runs end in spikes. `families/spikes.py` defines those.
 
-A fit is the best maximum that is no spike. If there is none, or if the same model with equal variances is higher, then
-the likelihood rises only towards spikes. The fit is then refused, and never replaced by that of another model.
+A fit is the best maximum that is no spike. If there is none, the fit is refused, and never replaced by that of another
+model. The same holds if all that remains is a stray maximum, far below the special case of equal variances.
 """
 
+import math
 from collections.abc import Collection, Hashable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,25 +57,36 @@ class NoProperMaximumError(ValueError):
         self.columns = columns or []
 
 
-def search_properly(search: GlobalSearch, estimation: Estimation, rng: np.random.Generator) -> list[Found]:
+class ProperSearch(NamedTuple):
+    found: list[Found]
+    is_below_special_case: bool = False  # whether equal variances fit better, and lead only to spikes when freed
+
+
+def search_properly(search: GlobalSearch, estimation: Estimation, rng: np.random.Generator) -> ProperSearch:
     """Run the search, and raise unless the best of its results is a proper maximum."""
     found = search.run(rng, estimation.draw_starts(rng, 1)[0] if estimation.initial.any() else None)
     best = max((each.leaders[0] for each in found), key=lambda each: each.objective)
     if not best.has_failed and not any(each.n_failed for each in found):
-        return found
+        return ProperSearch(found)
     workers = search.workers
     sampled = _sampled(estimation.likelihood, rng, workers)
     culprits = _find_culprits(estimation, sampled, estimation.draw_starts(rng, _N_STARTS), workers)
     simpler = _fit_with_equal_variances(estimation, culprits, rng, workers) if culprits else None
+    shortfall = 0.0
     if simpler is not None and simpler.objective > best.objective + _SAME_MAXIMUM:
-        [best] = climb(estimation.likelihood, estimation.rule, simpler.theta[None], workers)
-        found = [*found, Found([best], len(best.history), pooled=True)]
-        if best.has_failed:
-            culprits = _find_culprits(estimation, estimation.likelihood, simpler.theta[None], workers)
-    if best.has_failed or (culprits and _has_spare_class(estimation, best, workers)):
+        [freed] = climb(estimation.likelihood, estimation.rule, simpler.theta[None], workers)
+        if freed.has_failed:
+            shortfall = simpler.objective - best.objective
+            culprits = _find_culprits(estimation, estimation.likelihood, simpler.theta[None], workers) or culprits
+        else:
+            best = freed
+            found = [*found, Found([freed], len(freed.history), pooled=True)]
+    # A stray maximum falls short by more than BIC charges for all the parameters.
+    price = estimation.specification.n_parameters * math.log(max(estimation.likelihood.source.total_weight, 2)) / 2
+    if best.has_failed or shortfall > price or (culprits and _has_spare_class(estimation, best, workers)):
         can_share = simpler is not None and not _has_spare_class(estimation, simpler, workers)
         raise _refusal(estimation, culprits, can_share)
-    return found
+    return ProperSearch(found, shortfall > 0)
 
 
 def _has_spare_class(estimation: Estimation, best: Estimate, workers: Workers) -> bool:

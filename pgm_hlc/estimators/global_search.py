@@ -120,7 +120,7 @@ class GlobalSearchEM(TreeEstimator):
             max_passes=None if self.max_passes is None else read_count("max_passes", self.max_passes),
             tuning=self._tuning,
         )
-        found = search_properly(search, estimation, rng)
+        found, self._is_below_special_case = search_properly(search, estimation, rng)
         estimates = [each.leaders[0] for each in found]
         winner = int(np.argmax([estimate.objective for estimate in estimates]))
         estimates[winner] = leave_saddles(estimation.likelihood, estimation.rule, estimates[winner], rng, workers)

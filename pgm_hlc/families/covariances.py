@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.kernel.jit import compiled
+from ..engine.kernel.jit import compiled, inner
 from ..support.arrays import Bools, Floats, Ints
 from .family import Parameter, Step, Units
 from .matrices import as_stack, invert, outer
@@ -102,7 +102,7 @@ class Covariance(ABC):
     @cached_property
     def entries(self) -> tuple[Ints, Ints]:
         """The row and the column of each variance and covariance."""
-        firsts, seconds = np.array([*((column, column) for column in range(self.n_columns)), *self.pairs]).T
+        firsts, seconds = np.array([*((column, column) for column in range(self.n_columns)), *self.pairs]).T.copy()
         return firsts, seconds
 
 
@@ -130,14 +130,31 @@ def gradient_of_entries(by_matrix: Floats, entries: tuple[Ints, Ints]) -> Floats
     return by_matrix[..., firsts, seconds] * np.where(firsts == seconds, 0.5, 1)
 
 
-def information_of_entries(precisions: Floats, entries: tuple[Ints, Ints]) -> Floats:
-    """Return one row's Fisher information about some entries of a covariance."""
-    firsts, seconds = entries
-    of_firsts = precisions[..., firsts, :]
-    of_seconds = precisions[..., seconds, :]
-    products = of_firsts[..., firsts] * of_seconds[..., seconds] + of_firsts[..., seconds] * of_seconds[..., firsts]
-    halves = np.where(firsts == seconds, 0.5, 1)
-    return np.asarray(products * outer(halves, halves))
+def information_of_entries(precisions: Floats, counts: Floats, entries: tuple[Ints, Ints]) -> Floats:
+    """Return the Fisher information of so many rows about some entries of their covariance."""
+    information = np.zeros((*precisions.shape[:-2], len(entries[0]), len(entries[0])))
+    counts = np.broadcast_to(counts, precisions.shape[:-2])
+    _add_all_information(*entries, as_stack(precisions, 2), as_stack(counts, 0), as_stack(information, 2))
+    return information
+
+
+@inner
+def add_information(firsts: Ints, seconds: Ints, precision: Floats, count: float, information: Floats) -> None:
+    for entry in range(len(firsts)):
+        of_first = precision[firsts[entry]]
+        of_second = precision[seconds[entry]]
+        weight = count / 2 if firsts[entry] == seconds[entry] else count
+        for other in range(len(firsts)):
+            first = np.uint64(firsts[other])
+            second = np.uint64(seconds[other])
+            product = of_first[first] * of_second[second] + of_first[second] * of_second[first]
+            information[entry, other] += weight * (product / 2 if first == second else product)
+
+
+@compiled
+def _add_all_information(firsts: Ints, seconds: Ints, precisions: Floats, counts: Floats, information: Floats) -> None:
+    for number in range(len(counts)):
+        add_information(firsts, seconds, precisions[number], counts[number], information[number])
 
 
 @dataclass(frozen=True)
@@ -342,7 +359,7 @@ class Patterned(Covariance):
         slopes = np.where(self._is_deviation, 2 * entries, 1)  # of the entries by the coefficients
         by_matrix = precisions @ residuals.scatter @ precisions - counts * precisions
         gradient = slopes * gradient_of_entries(by_matrix, self.entries)
-        information = counts * outer(slopes, slopes) * information_of_entries(precisions, self.entries)
+        information = outer(slopes, slopes) * information_of_entries(precisions, residuals.counts, self.entries)
         step = self.sharing.step(coefficients, Score(gradient, information))
 
         change = slopes * (step.target - coefficients)

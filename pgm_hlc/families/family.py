@@ -236,6 +236,10 @@ class Family(ABC):
         """The sizes of the square matrices on the metric's diagonal. `step` lists their entries in turn."""
         return [1] * self.size(shape)
 
+    def step_cost(self, shape: Shape) -> float:
+        """What `step` costs beyond the usual for its number of coefficients, in the units of `engine.cost`."""
+        return 0.0
+
     def metric_layout(self, shape: Shape) -> Ints:
         """The place of each number of `step`'s metric among the entries of those matrices."""
         widths = np.array(self.metric_widths(shape))

@@ -15,6 +15,7 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.special import ndtr
 
+from ..engine import cost
 from ..engine.observations import Observations
 from ..engine.tree import Tree
 from ..support.arguments import read_amount
@@ -119,6 +120,9 @@ class Normal(NumericFamily):
 
     def metric_widths(self, shape: Shape) -> list[int]:
         return self.predictor.sharing.widths(shape[0]) + self.covariance.metric_widths(shape[0])
+
+    def step_cost(self, shape: Shape) -> float:
+        return cost.of_metric(self.metric_widths(shape))
 
     def metric_layout(self, shape: Shape) -> Ints:
         return np.arange(sum(width**2 for width in self.metric_widths(shape)))

@@ -7,6 +7,8 @@ import numpy as np
 from ..engine.kernel.jit import compiled, inner, reordered
 from ..support.arrays import Floats, plain_array
 
+_SMALL = 1e-100
+
 
 def as_stack(values: Floats, n_axes: int) -> Floats:
     """Return the array as a kernel takes it: with one leading axis before its last `n_axes`."""
@@ -14,11 +16,14 @@ def as_stack(values: Floats, n_axes: int) -> Floats:
     return plain_array(values, np.float64).reshape(math.prod(values.shape[:n_leading]), *values.shape[n_leading:])
 
 
-def invert(matrices: Floats) -> tuple[Floats, Floats]:
-    """Return the inverses and the log-determinants. Both are NaN for a matrix that is not positive definite."""
+def invert(matrices: Floats, ridge: float = 0.0, relative_ridge: float = 0.0) -> tuple[Floats, Floats]:
+    """Return the inverses and the log-determinants, once the ridges are added to the diagonals.
+
+    Both are NaN for a matrix that is not positive definite.
+    """
     inverses = np.array(matrices, dtype=np.float64, order="C")
     log_determinants = np.empty(matrices.shape[:-2])
-    _invert_all(as_stack(inverses, 2), log_determinants.reshape(-1))
+    _invert_all(as_stack(inverses, 2), ridge, relative_ridge, log_determinants.reshape(-1))
     return inverses, log_determinants
 
 
@@ -51,22 +56,30 @@ def dot(left: Floats, right: Floats) -> float:
 def invert_corner(matrix: Floats, size: int) -> float:
     """Invert a matrix's upper left corner in place by sweeping (Goodnight 1979), and return its log-determinant."""
     log_determinant = 0.0
+    product = 1.0  # of the pivots since the last logarithm, which costs more than a small matrix's sweep
     for pivot in range(size):
-        value = matrix[pivot, pivot] if matrix[pivot, pivot] > 0 else math.nan
-        log_determinant += math.log(value)
-        matrix[pivot, pivot] = 1.0
+        source = matrix[pivot]
+        value = source[pivot] if source[pivot] > 0 else math.nan
+        product *= value
+        if not _SMALL < product < 1 / _SMALL:
+            log_determinant += math.log(product)
+            product = 1.0
+        source[pivot] = 1.0
         for column in range(size):
-            matrix[pivot, column] *= 1 / value
+            source[column] *= 1 / value
         for row in range(size):
             if row != pivot:
-                factor = matrix[row, pivot]
-                matrix[row, pivot] = 0.0
+                target = matrix[row]
+                factor = target[pivot]
+                target[pivot] = 0.0
                 for column in range(size):
-                    matrix[row, column] -= factor * matrix[pivot, column]
-    return log_determinant
+                    target[column] -= factor * source[column]
+    return log_determinant + math.log(product)
 
 
 @compiled
-def _invert_all(matrices: Floats, log_determinants: Floats) -> None:
+def _invert_all(matrices: Floats, ridge: float, relative_ridge: float, log_determinants: Floats) -> None:
     for number in range(len(matrices)):
+        for pivot in range(matrices.shape[1]):
+            matrices[number, pivot, pivot] += ridge + relative_ridge * matrices[number, pivot, pivot]
         log_determinants[number] = invert_corner(matrices[number], matrices.shape[1])

@@ -112,10 +112,9 @@ class RandomEffects(Covariance):
         """Return the score of the entries, for rows at the waves' mean times."""
         weighted = self._loadings.T @ precisions
         of_effects = weighted @ self._loadings
-        counts = counts[..., None, None]
         return Score(
-            gradient_of_entries(weighted @ scatter @ weighted.mT - counts * of_effects, self.entries),
-            counts * information_of_entries(of_effects, self.entries),
+            gradient_of_entries(weighted @ scatter @ weighted.mT - counts[..., None, None] * of_effects, self.entries),
+            information_of_entries(of_effects, counts, self.entries),
         )
 
     def step_by(self, coefficients: Floats, of_entries: Score) -> Step:
@@ -157,7 +156,7 @@ class RandomEffects(Covariance):
         loadings = self._loadings.copy()
         for own, seen in zip(np.broadcast_to(basis, (len(is_seen), *basis.shape[1:])), is_seen, strict=True):
             loadings[:, : self.n_random] = own[:, : self.n_random]
-            total += information_of_entries(loadings[seen].T @ loadings[seen], self.entries)
+            total += information_of_entries(loadings[seen].T @ loadings[seen], np.ones(()), self.entries)
         to_entries = block_diag(np.eye(self._n_of_factors), self._to_waves)
         return np.asarray(to_entries.T @ total @ to_entries)
 

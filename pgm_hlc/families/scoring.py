@@ -78,13 +78,30 @@ class Sharing:
         size = self.size(n_classes)
         total = np.empty((*batch, size))
         total[..., places] = gradient * np.where(self.is_shared, n_classes, 1)
-        shared = np.flatnonzero(self.is_shared)
-        joint = np.zeros((*batch, size, size))
-        joint[..., places[:, :, None], places[:, None, :]] = information
-        joint[..., : len(shared), : len(shared)] = information.sum(axis=-3)[..., shared[:, None], shared]
-        metric = _invert_information(joint)
+        metric = self._invert_together(information)
         change = (metric @ total[..., None])[..., places, 0]
         return Step(coefficients + change, gradient, metric.reshape(*batch, -1))
+
+    def _invert_together(self, information: Floats) -> Floats:
+        """Return the inverse of all classes' information, by the Schur complement of the shared coefficients."""
+        *batch, n_classes, _, _ = information.shape
+        n_shared = sum(self.is_shared)
+        if n_shared == len(self):
+            return _invert_information(information.sum(axis=-3))
+        order = np.argsort(np.logical_not(self.is_shared), kind="stable")
+        information = information.take(order, axis=-1).take(order, axis=-2)
+        of_own = _invert_information(information[..., n_shared:, n_shared:])
+        across = information[..., n_shared:, :n_shared]
+        slopes = of_own @ across
+        of_shared = _invert_information((information[..., :n_shared, :n_shared] - across.mT @ slopes).sum(axis=-3))
+        spread = np.empty((*batch, self.size(n_classes), n_shared))
+        spread[..., :n_shared, :] = np.eye(n_shared)
+        spread[..., n_shared:, :] = -slopes.reshape(*batch, -1, n_shared)
+        inverse: Floats = spread @ (of_shared @ spread.mT)
+        n_own = len(self) - n_shared
+        for state, first in enumerate(range(n_shared, self.size(n_classes), n_own)):
+            inverse[..., first : first + n_own, first : first + n_own] += of_own[..., state, :, :]
+        return inverse
 
 
 def as_matrix(metric: Floats, widths: Sequence[int]) -> Floats:
@@ -105,8 +122,7 @@ def shortened(start: Floats, step: Step, longest: float) -> Step:
 
 
 def _invert_information(information: Floats) -> Floats:
-    identity = np.eye(information.shape[-1])
-    return invert(information * (1 + _RIDGE * identity) + _LEAST_INFORMATION * identity)[0]
+    return invert(information, _LEAST_INFORMATION, _RIDGE)[0]
 
 
 @lru_cache(maxsize=256)

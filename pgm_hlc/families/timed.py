@@ -8,6 +8,7 @@ import numpy as np
 
 from ..engine.kernel.jit import compiled, inner
 from ..support.arrays import Floats, Ints, plain_array
+from .covariances import add_information
 from .family import Block, Collect, Logs, add_logs, add_sums
 from .matrices import invert_corner
 from .predictor import Predictor
@@ -37,7 +38,7 @@ class _Results(NamedTuple):
 
     logs: Floats
     of_means: Score
-    of_entries: Score  # as yet without the factor of a half for each variance
+    of_entries: Score
 
 
 class TimedTerm:
@@ -80,10 +81,7 @@ class TimedTerm:
         def collect(mass: Mapping[int, Floats], statistics: Floats) -> None:
             own = plain_array(mass[self.nodes[0]], np.float64)
             _visit_rows(self._rows, models, own, found)
-            halves = np.where(models.firsts == models.seconds, 0.5, 1)
-            gradient, information = found.of_entries
-            of_entries = Score(gradient * halves, information * np.outer(halves, halves))
-            sums = (own @ self._is_answered)[..., None], found.of_means.pack(), of_entries.pack()
+            sums = (own @ self._is_answered)[..., None], found.of_means.pack(), found.of_entries.pack()
             add_sums(statistics, self._block.sums, np.concatenate(sums, axis=-1))
 
         return collect
@@ -129,10 +127,12 @@ def _visit_rows(rows: _Rows, models: _Models, mass: Floats, found: _Results) -> 
                     first = models.firsts[entry]
                     second = models.seconds[entry]
                     excess = slopes[first] * slopes[second] - of_effects[first, second]
-                    found.of_entries.gradient[model, state, entry] += own * excess
+                    found.of_entries.gradient[model, state, entry] += own * (excess / 2 if first == second else excess)
                 total = total + own if is_shared else own
                 if state == n_classes - 1 or not is_shared:  # Of shared entries, only the classes' sum counts.
-                    _add_information(models, of_effects, total, found.of_entries.information[model, state])
+                    add_information(
+                        models.firsts, models.seconds, of_effects, total, found.of_entries.information[model, state]
+                    )
 
 
 @inner
@@ -213,17 +213,3 @@ def _add_to_means(
                 for other in range(n_factors):
                     product = weight * terms[other_term] * of_effects[factor, other]
                     score.information[model, state, place, other_term * n_factors + other] += product
-
-
-@inner
-def _add_information(models: _Models, of_effects: Floats, mass: float, information: Floats) -> None:
-    """This is `information_of_entries`, for one row."""
-    for entry in range(len(models.firsts)):
-        of_first = of_effects[models.firsts[entry]]
-        of_second = of_effects[models.seconds[entry]]
-        for other in range(len(models.firsts)):
-            first = models.firsts[other]
-            second = models.seconds[other]
-            information[entry, other] += mass * (
-                of_first[first] * of_second[second] + of_first[second] * of_second[first]
-            )

@@ -50,7 +50,12 @@ class Likelihood:
     @property
     def cost(self) -> float:
         """That of one pass, in the units of `engine.cost`."""
-        return self.source.cost + (cost.NUMPY_PER_PASS if self.specification.parametric else 0)
+        return self.source.cost + (cost.NUMPY_PER_PASS + self.step_cost if self.specification.parametric else 0)
+
+    @cached_property
+    def step_cost(self) -> float:
+        """The part of that which large M-steps take."""
+        return sum(len(batch.places) * batch.family.step_cost(batch.shape) for batch, _ in self._estimated_batches)
 
     def subsample(self, rng: np.random.Generator, share: float, workers: Workers) -> Self:
         return replace(self, source=self.source.subsample(rng, share, workers))
@@ -96,7 +101,10 @@ class Likelihood:
             step = batch.family.step(theta.take(batch.coefficients, axis=1), own)
             target[:, batch.coefficients] = step.target
             gradient[:, batch.coefficients] = step.gradient
-            metric[:, metric_places] = step.metric
+            if isinstance(metric_places, slice):
+                metric[:, metric_places] = step.metric.reshape(len(theta), -1)
+            else:
+                metric[:, metric_places] = step.metric
             found = batch.family.find_spikes(step.target, own, batch.resolutions)
             if found.any():
                 models, blocks, columns = np.nonzero(found & is_scored[:, None, None])
@@ -161,18 +169,18 @@ class Likelihood:
         return self._derived_entries[self.specification.prior[self._derived_entries] > 0]
 
     @cached_property
-    def _estimated_batches(self) -> list[tuple[Batch, Ints]]:
+    def _estimated_batches(self) -> list[tuple[Batch, Ints | slice]]:
         """The batches without their fixed blocks, each with the places of the metric that its family gives."""
         is_estimated = np.array([not block.is_fixed for block in self.specification.parametric], dtype=bool)
-        found = []
+        found: list[tuple[Batch, Ints | slice]] = []
         for whole in self.specification.batches:
             batch = whole.take(is_estimated[whole.places])
             if len(batch.places):
                 within = batch.family.metric_layout(batch.shape)
                 firsts = batch.coefficients.reshape(len(batch.places), -1).min(axis=1)
-                found.append(
-                    (batch, np.add.outer(self._metric_starts[np.searchsorted(self.metric_at, firsts)], within))
-                )
+                places = np.add.outer(self._metric_starts[np.searchsorted(self.metric_at, firsts)], within)
+                is_one_run = (np.diff(places.ravel()) == 1).all()  # which is far faster to write
+                found.append((batch, slice(places.min(), places.max() + 1) if is_one_run and places.size else places))
         return found
 
     @cached_property
@@ -185,7 +193,8 @@ class Likelihood:
     @cached_property
     def _metric_copies(self) -> Floats:
         """The same for the metric's entries, since the information is such a sum too."""
-        return np.maximum(_count_places([places for _, places in self._estimated_batches], self._metric_starts[-1]), 1)
+        scattered = [places for _, places in self._estimated_batches if not isinstance(places, slice)]
+        return np.maximum(_count_places(scattered, self._metric_starts[-1]), 1)
 
     @cached_property
     def _metric_starts(self) -> Ints:

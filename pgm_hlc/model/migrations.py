@@ -43,6 +43,7 @@ def from_version_2(document: Record) -> Record:
         nodes[label_from_json(name)] |= {field: given[field] for field in PROVENANCE_FIELDS if field in given}
     if document["fit"]:
         document["fit"] = document["fit"] | dict.fromkeys(["criterion", "max_states", "n_sibling_sets"])
+        document["fit"]["below_equal_variances"] = False
         if document["fit"]["estimator"] == "LatentTreeSearch":
             document[LEARNED] = document["fit"]
     if "estimates" not in document:

@@ -20,7 +20,7 @@ from .update import RUN, Outcome, Rule, Runs, Slots, advance, make_slots
 # Compiled code returns this often, for progress and Ctrl-C.
 _SLICE_SECONDS = 0.03
 _LONGEST_SLICE = 8192
-_SLOTS_IN_PYTHON = 32  # Each call from Python costs the same for any number of runs.
+_SLOTS_IN_PYTHON = 64  # Each call from Python costs the same for any number of runs.
 
 _NUDGE = 0.02  # the standard deviation of noise on the square roots of the entries
 _REAL_GAIN = 0.1  # as a share of the precision

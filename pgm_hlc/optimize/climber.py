@@ -33,7 +33,7 @@ class Climber:
     tuning: SearchTuning
     is_needed: Callable[[], bool] = lambda: True  # false once other searches have settled the matter
     n_passes: int = 0  # made so far
-    n_failed: int = 0  # runs so far that ended in a spike
+    n_failed: int = 0  # those of them that were made by runs that ended in a spike
 
     @property
     def tree(self) -> Tree:
@@ -89,6 +89,9 @@ class Climber:
         most = self.tuning.candidate_passes
         return self.climb(starts, int(np.clip((self.max_passes - self.n_passes) / len(starts), fewest, most)), tol)
 
+    def climb_plainly(self, starts: Floats, n_passes: int) -> list[Estimate]:
+        return self._run(self.rule.plain_steps(min(n_passes, self.rule.max_passes)), starts)
+
     def converge(self, starts: Floats) -> list[Estimate]:
         return self.climb(starts, self.rule.max_passes)
 
@@ -109,7 +112,7 @@ class Climber:
     def _run(self, rule: Rule, starts: Floats, weights: Floats | None = None) -> list[Estimate]:
         estimates = climb(self.likelihood, rule, self._with_fixed(starts), self.workers, weights)
         self.n_passes += sum(len(estimate.history) + 1 for estimate in estimates)
-        self.n_failed += sum(estimate.has_failed for estimate in estimates)
+        self.n_failed += sum(len(estimate.history) + 1 for estimate in estimates if estimate.has_failed)
         return estimates
 
     def _with_fixed(self, theta: Floats) -> Floats:

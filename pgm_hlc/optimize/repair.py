@@ -71,10 +71,18 @@ def _outlast_spikes(climber: Climber, strategy: Strategy, leaders: list[Estimate
     tuning = climber.tuning
     n_proper = 0
     while n_proper < tuning.n_proper_starts and climber.can_go_on:
-        runs = climber.climb_candidates(random(climber, tuning.starts_among_spikes))
-        n_proper += sum(not run.has_failed for run in runs)
+        runs = run_fresh_starts(climber)
+        n_proper += len(runs)
         leaders = select(climber, strategy.n_leaders, leaders, runs)
     return leaders
+
+
+def run_fresh_starts(climber: Climber) -> list[Estimate]:
+    """Run a batch of random starts with the care that spikes call for, and return those that reach a maximum."""
+    starts = random(climber, climber.tuning.starts_among_spikes)
+    begun = [run for run in climber.climb_plainly(starts, climber.tuning.careful_passes) if not run.has_failed]
+    runs = climber.climb_candidates(thetas_of(begun)) if begun else []
+    return [run for run in runs if not run.has_failed]
 
 
 def repair(climber: Climber, strategy: Strategy, leaders: list[Estimate]) -> list[Estimate]:

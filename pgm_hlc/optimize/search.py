@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..support.arrays import Floats
 from ..support.workers import Workers
 from .climb import Estimate
 from .climber import Climber
+from .explore import explore
 from .moves import MOVES
 from .pool import pool
 from .repair import Strategy, race, repair
@@ -34,7 +35,7 @@ class Found(NamedTuple):
     leaders: list[Estimate]  # its best distinct maxima, highest first
     n_passes: int
     pooled: bool  # whether it went on from the leaders of other searches
-    n_failed: int = 0  # its runs that ended in a spike
+    n_failed: int = 0  # those of its passes that were made by runs that ended in a spike
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,11 @@ class GlobalSearch:
 
     def run(self, rng: np.random.Generator, first_start: Floats | None = None) -> list[Found]:
         """The independent searches in order and, if they disagree, the pooled one."""
+        has_few_numbers = self.likelihood.specification.n_numeric and self.likelihood.cost < cost.SMALL_PASS
+        search = replace(self, tuning=self.tuning.for_few_numbers()) if has_few_numbers else self
+        return search._run(rng, first_start)
+
+    def _run(self, rng: np.random.Generator, first_start: Floats | None) -> list[Found]:
         tuning = self.tuning
         row_share = share_to_search(self.likelihood.source, self.tuning)
         budget = self.max_passes or self.effort * self._usual_budget(row_share)
@@ -78,15 +84,22 @@ class GlobalSearch:
 
         self.workers.map(keep_searching, range(self.workers.n_threads))
         has_maximum = not all(found.leaders[0].has_failed for found in agreement.found)
-        if not (self.moves and has_maximum) or self.count_agreeing(agreement.found) == len(agreement.found):
+        is_rugged = sum(found.n_failed for found in agreement.found) > tuning.rugged_share * agreement.n_passes
+        is_unanimous = self.count_agreeing(agreement.found) == len(agreement.found)
+        if not (self.moves and (has_maximum or tuning.explores)) or (is_unanimous and not is_rugged):
             return agreement.found
         charged = min(agreement.n_passes, agreement.budget) if agreement.is_cheap else agreement.n_passes
         left = max(budget - charged, tuning.least_pooled_share * budget)
-        if not agreement.is_spent:  # the best is replicated, so the problem is not worth all that is left
+        if not (
+            agreement.is_spent or is_rugged
+        ):  # the best is replicated, so the problem is not worth all that is left
             left = min(left, agreement.n_passes * tuning.pooled_share / share)
         climber = self._climber([seed, tuning.most_searches], left)
         strategy = self._strategy(tuning.pooled_leaders, tuning.pooled_candidates, tuning.pooled_patience)
-        leaders = pool(climber, strategy, [found.leaders for found in agreement.found])
+        searches = [found.leaders for found in agreement.found]
+        leaders = (
+            explore(climber, strategy, searches, is_rugged) if tuning.explores else pool(climber, strategy, searches)
+        )
         return [*agreement.found, Found(leaders, climber.n_passes, pooled=True)]
 
     def count_agreeing(self, found: Sequence[Found]) -> int:
@@ -99,10 +112,13 @@ class GlobalSearch:
     def _usual_budget(self, row_share: float) -> float:
         """In passes over all rows: as many as a fixed amount of work buys, or else the fewest that a search needs."""
         tuning = self.tuning
-        fewest: float = tuning.fewest_passes + tuning.passes_per_latent * len(self.likelihood.specification.latents)
+        n_latents = len(self.likelihood.specification.latents)
+        fewest: float = tuning.fewest_passes + tuning.passes_per_latent * n_latents
         if row_share < 1:
             fewest = row_share * fewest / tuning.drawn_budget_share + tuning.finishing_passes
-        return max(cost.GLOBAL_SEARCH_BUDGET / (self.likelihood.cost + cost.MOVES_PER_PASS), fewest)
+        affordable = cost.GLOBAL_SEARCH_BUDGET / (self.likelihood.cost + cost.MOVES_PER_PASS)
+        slowdown = 1 + self.likelihood.step_cost / cost.LEAST_PASS_WITH_NUMBERS
+        return max(min(affordable, tuning.most_passes_per_latent * n_latents / slowdown), fewest)
 
     def _climber(self, seed: list[int], max_passes: float) -> Climber:
         rng = np.random.default_rng(seed)

@@ -31,7 +31,7 @@ def search_subsample(climber: Climber, strategy: Strategy, share: float, first_s
         climber, likelihood=drawn, max_passes=tuning.drawn_budget_share * climber.max_passes / relative_cost
     )
     leaders = thetas_of(repair(scout, strategy, race(scout, strategy, first_start)))
-    climber.n_failed += scout.n_failed
+    climber.n_failed += math.ceil(relative_cost * scout.n_failed)
     climber.n_passes += math.ceil(relative_cost * scout.n_passes)
 
     # An answer that the subsample lacks has the probability 0, so the starts are smoothed.

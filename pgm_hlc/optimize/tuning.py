@@ -1,6 +1,7 @@
 """The settings of the global search that experiment chose rather than theory."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +19,7 @@ class SearchTuning:
     search_share: float = 0.25  # the most that one independent search may take of the passes for all of them
     pooled_share: float = 0.72  # of all passes, reserved for the pooled search
     least_pooled_share: float = 0.25  # what it gets even if the independent searches overspend
+    most_passes_per_latent: float = math.inf
 
     # Searches of a subsample, where the rows are many
     fewest_drawn_rows: int = 10_000
@@ -65,7 +67,11 @@ class SearchTuning:
 
     # Where runs end in spikes
     starts_among_spikes: int = 64  # that a search runs at once,
+    careful_passes: int = 20  # first by plain EM, since a quasi-Newton step can leap over a maximum into a spike,
     n_proper_starts: int = 4  # until so many have reached a maximum
+    # With this share of passes in runs that fail, the best maximum may lie in a narrow basin beside a spike's, and
+    # searches agree for lack of others. The pooled search then follows even so.
+    rugged_share: float = 0.15
 
     # Local search from the leaders
     n_candidates: int = 8  # per round
@@ -87,6 +93,14 @@ class SearchTuning:
     pooled_leaders: int = 24
     pooled_candidates: int = 16
     pooled_patience: float = 0.5
+
+    # Its walk over all known maxima, which takes the place of all that follows
+    explores: bool = False
+    most_explored: int = 24
+    explored_at_once: int = 2
+    moves_per_visit: int = 32
+    ranks_per_visit: float = 6.0  # A visit sets a maximum back by so many places in the queue.
+    exploring_patience: int = 8  # failed rounds in a row that end it
 
     # Its simulated annealing, which crosses only shallow valleys between maxima
     widest_gap_to_cool: float = 10_000.0  # between the best search and the median one
@@ -110,3 +124,18 @@ class SearchTuning:
     nearby_noise: tuple[float, float] = (0.01, 0.06)  # the range of the deviation on the square roots of the entries
     nearby_starts: int = 16  # per round
     nearby_failures: int = 12  # failed rounds in a row that end it
+
+    def for_few_numbers(self) -> "SearchTuning":
+        """Return the settings for a small table of measurements or counts.
+
+        A call from Python then costs as much as ten passes, so batches are wide. And since mixtures of numbers have no
+        end of narrow maxima, the passes are capped.
+        """
+        return replace(
+            self,
+            most_passes_per_latent=32_000,
+            overtime=1.0,
+            n_leaders=(8,),
+            n_candidates=24,
+            explores=True,
+        )

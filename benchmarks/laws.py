@@ -11,6 +11,7 @@ import traceback
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import count, islice
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import NamedTuple
@@ -87,8 +88,18 @@ class DrawWorker:
         self.process.join()
 
 
+def find_seeds(args: argparse.Namespace) -> Iterator[int]:
+    from tests.laws.draw import choose
+
+    def is_wanted(seed: int) -> bool:
+        choices = choose(seed)
+        return not args.having or any(choices[name] for name in args.having)
+
+    return islice(filter(is_wanted, count(args.first_seed)), args.draws)
+
+
 def check_draws(args: argparse.Namespace) -> Iterator[CheckResult]:
-    seeds = iter(range(args.first_seed, args.first_seed + args.draws))
+    seeds = find_seeds(args)
     workers = [DrawWorker(args) for _ in range(min(args.processes, args.draws))]
     while workers:
         ready = wait([worker.connection for worker in workers], timeout=1)
@@ -123,15 +134,18 @@ def check_draws(args: argparse.Namespace) -> Iterator[CheckResult]:
 
 
 def main() -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from tests.laws.draw import FEATURES
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=1000)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--having", nargs="+", choices=FEATURES, metavar="FEATURE", help="only draws with any of these")
     parser.add_argument("--laws", type=int, nargs="+", choices=range(1, 9), default=list(range(1, 9)))
     parser.add_argument("--checks", default="", metavar="REGEX", help="only the checks whose names match")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     parser.add_argument("--time-limit", type=float, default=120, metavar="SECONDS", help="for each draw")
     args = parser.parse_args()
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
     n_checks: Counter[int] = Counter()
     n_violations: Counter[int] = Counter()

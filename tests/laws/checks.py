@@ -12,19 +12,23 @@ from pgm_hlc import Sample, TreeEM, n_parameters, row_log_likelihood
 from .draw import draw_model
 
 # Any two values of two features that can meet do so in one of these draws. A new feature needs new seeds.
-SEEDS = [23, 26, 36, 107, 296, 305, 1273, 1670, 1697, 1844, 1997, 2540, 2748, 2964]
+SEEDS = [441, 1435, 1650, 2255, 5995, 6041, 6232, 7229, 16551, 19595]
+SEEDS += [20505, 27464, 27617, 30051, 31193, 34509, 36315, 37090, 37322]
 
 
-def for_draws(condition=lambda draw: True, at_most=None):
+def for_draws(condition=lambda draw: True, at_most=None, smallest=False):
     """Run a test on the draws of `SEEDS` that meet the condition. The benchmark runs it on all others that do.
 
     A test that needs fits of its own takes `at_most` some draws. Its name picks them, so that such tests take turns.
+    One that needs many fits, or whole searches, takes the `smallest`.
     """
 
     def decorate(test):
         draws = [draw for draw in map(draw_model, SEEDS) if condition(draw)]
         assert draws, f"No seed suits {test.__name__}."
         np.random.default_rng(list(test.__name__.encode())).shuffle(draws)
+        if smallest:
+            draws.sort(key=lambda draw: len(draw.blueprint.columns))
         test.applies_to = condition
         quiet = pytest.mark.filterwarnings("ignore::UserWarning")  # A law that is about a warning listens for it.
         return quiet(pytest.mark.parametrize("draw", draws[:at_most], ids=lambda draw: f"seed {draw.seed}")(test))

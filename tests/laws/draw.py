@@ -14,7 +14,7 @@ import pandas as pd
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.parameter_estimator import DiscreteBayesianEstimator
 
-from pgm_hlc import Gaussian, LatentTreeModel, MultipleRestartEM, Sample, TreeEM
+from pgm_hlc import Gaussian, Growth, LatentTreeModel, MultipleRestartEM, Sample, TreeEM
 
 SHAPES = ["flat", "tree", "chain"]
 
@@ -30,18 +30,40 @@ FEATURES = {
     "covariates": ["x", "x + z"],
     "direct_effects": [True],
     "direct_effects_by_class": [True],
+    "regression": ["shared", "by class"],  # direct effects on all measurements and counts but a curve's
+    "growth": ["gaussian", "poisson", "items"],  # The items are ordinal if the draw has that feature, or else binary.
+    "individual_times": [True],
+    "growth_covariates": ["shared", "by class"],
+    "random_effects": ["shared", "by class"],
+    "residuals": ["equal", "by class"],
     "nested_in": [True],
     "prior": [True],
+    "prior_rows": [True],
     "fixed": [True],
     "weights": ["frequency", "sampling", "design"],
     "gaps": ["cells", "cells and rows"],
 }
 
+# These features change another, and are absent without it.
+NEEDS = {
+    "regression": lambda choices: choices["gaussian"] or choices["poisson"],
+    "individual_times": lambda choices: choices["growth"],
+    "growth_covariates": lambda choices: choices["growth"],
+    "random_effects": lambda choices: choices["growth"] == "gaussian",
+    "residuals": lambda choices: choices["growth"] == "gaussian",
+    "prior_rows": lambda choices: choices["gaussian"] or choices["growth"] == "gaussian",
+}
+
 N_ROWS = 420
 PSEUDO_COUNT = 2
+PRIOR_ROWS = 3
+TIMES = (1, 2, 3, 5)  # Uneven and not from 0, so that neither a wave's place nor a centred time can pass for its time.
+TIME_COLUMNS = ("t0", "t1", "t2", "t3")
 CLUSTER_SIZES = [17] * 20 + [4] * 20
 TEXT = ["no", "some", "yes"]
-ITEMS = "abcdefk"  # A column is named by its role and its latent's number: u and v are Gaussian, and p is a count.
+# A column is named by its role and its latent's number. Besides these, u, v and s are Gaussian, p is a count, and y is
+# a wave of a growth curve.
+ITEMS = "abcdefk"
 
 
 def choose(seed):
@@ -52,6 +74,8 @@ def choose(seed):
         choices = {"shape": SHAPES[rng.integers(3)], "n_classes": int(rng.integers(2, 4))}
         for name, values in FEATURES.items():
             chance = 0.6 if name in ("weights", "gaps") else richness
+            if name in NEEDS:
+                chance = (chance if name == "prior_rows" else 0.6) * bool(NEEDS[name](choices))
             choices[name] = values[rng.integers(len(values))] if rng.random() < chance else None
         if is_allowed(choices):
             return choices
@@ -64,12 +88,13 @@ def is_allowed(choices):
     n_gaussian_pairs = [choices["dependent"], choices["joint"]].count("gaussians")
     if n_gaussian_pairs > bool(choices["gaussian"]):
         return False
-    return not (choices["joint"] == "gaussians" and choices["gaussian"] == "equal variances")
+    has_variances_by_class = "by class" in (choices["random_effects"], choices["residuals"])
+    return not (has_variances_by_class and choices["gaussian"] == "equal variances")
 
 
 @dataclass(frozen=True)
 class Blueprint:
-    """The arguments of a model. Formulas are in dicts by node, and ties are disjoint."""
+    """The arguments of a model. Formulas are in dicts by node, and ties are disjoint. It has at most one curve."""
 
     parents: dict
     latent_card: dict
@@ -84,6 +109,16 @@ class Blueprint:
         """Return a blueprint with these keywords in place of its own. An empty value removes one."""
         return replace(self, keywords={name: value for name, value in (self.keywords | keywords).items() if value})
 
+    def with_curve(self, **settings):
+        """Return a blueprint whose growth curve has these settings in place of its own."""
+        return self.changed(growth=replace(self.growth, **settings))
+
+    def with_gaussians(self, **settings):
+        """Return a blueprint whose Gaussian columns have these settings in place of their own."""
+        families = self.keywords.get("families", {})
+        changed = {column: replace(families[column], **settings) for column in self.columns_of("gaussian")}
+        return self.changed(families=families | changed)
+
     def restricted(self, nodes):
         """Return the model of some nodes, with the keywords that still apply."""
         keywords = {name: self.keywords.get(name) for name in ("group", "nested_in")}
@@ -93,6 +128,7 @@ class Blueprint:
             keywords[name] = [members for members in self.keywords.get(name, []) if set(members) <= set(nodes)]
         for name in ("varying", "waves"):
             keywords[name] = [node for node in self.keywords.get(name, []) if node in nodes]
+        keywords["growth"] = set(self.curve_waves) <= set(nodes) and self.growth
         parents = {node: parent for node, parent in self.parents.items() if node in nodes}
         latent_card = {latent: n_classes for latent, n_classes in self.latent_card.items() if latent in nodes}
         return Blueprint(parents, latent_card, {}).changed(**keywords)
@@ -111,13 +147,33 @@ class Blueprint:
         return [latent for latent in self.latent_card if latent != "Upper"]
 
     @property
+    def growth(self):
+        return self.keywords.get("growth")
+
+    @property
+    def curve_waves(self):
+        return self.growth.waves if self.growth else ()
+
+    @property
+    def time_columns(self):
+        return list(TIME_COLUMNS) if self.growth and self.growth.times == TIME_COLUMNS else []
+
+    @property
     def formulas(self):
         names = ("covariates", "direct_effects", "direct_effects_by_class")
-        return {node: formula for name in names for node, formula in self.keywords.get(name, {}).items()}
+        formulas = {node: formula for name in names for node, formula in self.keywords.get(name, {}).items()}
+        if self.growth and self.growth.growth_covariates:
+            formulas |= dict.fromkeys(self.curve_waves, self.growth.growth_covariates)
+        return formulas
+
+    def has_slopes_by_class(self, node):
+        if node in self.curve_waves:
+            return self.growth.slopes_by_class
+        return node in self.keywords.get("direct_effects_by_class", {})
 
     @property
     def given(self):
-        """The columns that the likelihood is conditional on."""
+        """The columns that the likelihood is conditional on, and without which a row is left out."""
         covariates = {term for formula in self.formulas.values() for term in formula.split(" + ")}
         return [self.keywords[name] for name in ("group", "nested_in") if name in self.keywords] + sorted(covariates)
 
@@ -129,12 +185,17 @@ class Blueprint:
         return [column for column in self.columns if self.family(column) in families]
 
     def set_of(self, node, *names):
-        """Return the node's set under one of these keywords, or else the node alone."""
-        sets = (members for name in names for members in self.keywords.get(name, []))
-        return next((tuple(members) for members in sets if node in members), (node,))
+        """Return the node's set under one of these keywords, or else the node alone. Sets that overlap are one."""
+        sets = [members for name in names for members in self.keywords.get(name, [])]
+        found = {node}
+        for members in sets + sets[::-1]:
+            found |= set() if found.isdisjoint(members) else set(members)
+        return tuple(other for other in self.parents if other in found)
 
     def bound_to(self, node):
-        """Return all nodes that share parameters with this one, through dependence or ties."""
+        """Return all nodes that share parameters with this one, through dependence, ties or a curve."""
+        if node in self.curve_waves:
+            return list(self.curve_waves)
         members = self.set_of(node, "dependent", "joint")
         return [other for member in members for other in self.set_of(member, "tied")]
 
@@ -154,6 +215,14 @@ class Draw:
     def has(self, *features):
         """Return whether the draw has any of these features."""
         return any(self.choices[name] for name in features)
+
+    @cached_property
+    def unrestrained(self):
+        """The same draw with no prior and nothing fixed."""
+        restraints = dict.fromkeys(["prior", "prior_rows", "fixed"])
+        if not self.has(*restraints):
+            return self
+        return replace(self, choices=self.choices | restraints, blueprint=self.blueprint.with_gaussians(prior_rows=0))
 
     def rng(self):
         return np.random.default_rng([self.seed, 2])
@@ -243,6 +312,7 @@ def _declare(choices, rng):
         "f": choices["direct_effects_by_class"],
         "u": choices["gaussian"],
         "v": "gaussians" in (choices["dependent"], choices["joint"]),
+        "s": choices["dependent"] == "gaussians" and rng.random() < 0.5,
         "p": choices["poisson"],
     }
     roles = ["a", "b", "c", *(role for role, is_needed in needs.items() if is_needed)]
@@ -260,14 +330,20 @@ def _declare(choices, rng):
         return [(f"{pair[0]}{number}", f"{pair[1]}{number}") for number in featured] if pair else []
 
     families = dict.fromkeys(named("p"), "poisson")
-    gaussian = Gaussian(equal_variances=True) if choices["gaussian"] == "equal variances" else "gaussian"
-    families |= dict.fromkeys(named("u", "v"), gaussian)
+    gaussian = Gaussian(choices["gaussian"] == "equal variances", PRIOR_ROWS * bool(choices["prior_rows"]))
+    families |= dict.fromkeys(named(*"uvs"), gaussian)
     if choices["ordinal"]:
         items = [role for role in roles if role in ITEMS]
         families |= dict.fromkeys(named(*rng.choice(items, len(items) // 2 + 1, replace=False).tolist()), "ordinal")
     shared_effects = dict.fromkeys(named("c") if choices["direct_effects"] else [], "x")
     effects_by_class = dict.fromkeys(named("f"), "x")
+    formula = choices["covariates"] or "x"
+    if choices["regression"]:
+        effects = shared_effects if choices["regression"] == "shared" else effects_by_class
+        effects |= dict.fromkeys(named(*"uvsp"), formula)
     dependent = pairs("dependent", "ad")
+    if "s" in roles:  # It covaries with v and not with u, so the set has a covariance that must stay 0.
+        dependent += zip(named("v"), named("s"), strict=True)
     joint = pairs("joint", "be")
 
     tied = []
@@ -284,6 +360,14 @@ def _declare(choices, rng):
                 by_column[twin] = by_column[original]
         tied = [[original, twin]]
 
+    growth = choices["growth"] and _declare_curve(choices, featured[-1], formula, rng)
+    if growth:
+        parents |= dict.fromkeys(growth.waves, f"Class{featured[-1]}")
+        family = {"gaussian": gaussian, "poisson": "poisson", "items": choices["ordinal"] and "ordinal"}
+        if family[choices["growth"]]:
+            families |= dict.fromkeys(growth.waves, family[choices["growth"]])
+    may_vary = growth.waves if growth and rng.random() < 0.5 else named(*roles)
+
     covariates = dict.fromkeys(latents if choices["covariates"] else [], choices["covariates"])
     if covariates and choices["nested_in"] and rng.random() < 0.5:
         covariates["Upper"] = "size"
@@ -293,12 +377,27 @@ def _declare(choices, rng):
         dependent=dependent,
         joint=joint,
         group=choices["group"] and "g",
-        varying=choices["group"] == "varying" and [str(rng.choice(named(*roles)))],
+        varying=choices["group"] == "varying" and [str(rng.choice(may_vary))],
         covariates=covariates,
         direct_effects=shared_effects,
         direct_effects_by_class=effects_by_class,
         nested_in=choices["nested_in"] and "school",
         waves=is_chain and latents,
+        growth=growth,
+    )
+
+
+def _declare_curve(choices, number, formula, rng):
+    return Growth(
+        [f"y{number}_{place}" for place in range(len(TIMES))],
+        times=TIME_COLUMNS if choices["individual_times"] else TIMES,
+        degree=int(rng.choice([1, 1, 2])),
+        random_effects=int(rng.choice([1, 2, 2])) if choices["random_effects"] else 0,
+        covariance_by_class=choices["random_effects"] == "by class",
+        residuals_by_class=choices["residuals"] == "by class",
+        equal_residuals=choices["residuals"] == "equal" or bool(choices["residuals"] and rng.random() < 0.3),
+        growth_covariates=choices["growth_covariates"] and formula,
+        slopes_by_class=choices["growth_covariates"] == "by class",
     )
 
 
@@ -323,6 +422,9 @@ def _simulate(choices, blueprint, rng):
         "psu": np.arange(N_ROWS) // 4 % 15,
         "w": np.ones(N_ROWS),
     }
+    times = dict(zip(blueprint.curve_waves, TIMES, strict=False))
+    for wave, column in zip(times, blueprint.time_columns, strict=False):
+        frame[column] = times[wave] = (times[wave] + rng.uniform(-0.5, 0.5, N_ROWS)).round(2)
     if choices["weights"] == "frequency":
         frame["w"] = rng.integers(1, 4, N_ROWS)
     elif choices["weights"]:
@@ -342,16 +444,24 @@ def _simulate(choices, blueprint, rng):
 
     varying = [node for column in blueprint.keywords.get("varying", []) for node in blueprint.bound_to(column)]
     answers = np.arange(3)
+    deviations = rng.normal(size=(2, N_ROWS))  # of each row's intercept and slope from its class's curve
     for column in blueprint.columns:
         role = column[0]
         latent = blueprint.parents[column]
         classes = codes[latent]
         shift = 0.5 * (g - 0.5) * (column in varying)
-        if role == "p":
-            frame[column] = rng.poisson((1 + 3 * classes) * np.exp(shift)).astype(float)
-        elif role in "uv":
-            codes[column] = rng.normal(size=N_ROWS) + (0.5 * codes[f"u{column[1]}"] if role == "v" else 0)
-            frame[column] = (50 + 5 * (3.5 * classes + shift + (1 + 0.2 * classes) * codes[column])).round(3)
+        effect = x * (column in blueprint.formulas) * (1 - 0.6 * classes * blueprint.has_slopes_by_class(column))
+        if role == "y":
+            time = (times[column] - 3) / 2
+            trend = shift + 0.3 * effect * (1 + 0.5 * time) + 0.4 * (classes - 0.7) * time
+            frame[column] = _simulate_wave(blueprint, classes, trend, time, deviations, rng)
+        elif role == "p":
+            frame[column] = rng.poisson((1 + 3 * classes) * np.exp(shift + 0.2 * effect)).astype(float)
+        elif role in "uvs":
+            codes[column] = rng.normal(size=N_ROWS)
+            partner = {"v": "u", "s": "v"}.get(role)
+            noise = codes[column] + (0.5 * codes[partner + column[1]] if partner else 0)
+            frame[column] = (50 + 5 * (3.5 * classes + shift + 0.5 * effect + (1 + 0.2 * classes) * noise)).round(3)
         else:
             if blueprint.family(column) == "ordinal":
                 centres = np.linspace(0.1, 1.9, blueprint.latent_card[latent])[classes]
@@ -367,12 +477,27 @@ def _simulate(choices, blueprint, rng):
     return pd.DataFrame(frame).sample(frac=1, random_state=rng)
 
 
+def _simulate_wave(blueprint, classes, trend, time, deviations, rng):
+    growth = blueprint.growth
+    family = blueprint.family(growth.waves[0])
+    if family == "poisson":
+        return rng.poisson((1 + 2 * classes) * np.exp(0.7 * trend)).astype(float)
+    if family == "gaussian":
+        own = sum(0.8 * deviations[power] * time**power for power in range(growth.random_effects))
+        noise = (1 + 0.2 * classes) * (own + 0.7 * rng.normal(size=N_ROWS))
+        return (50 + 5 * (2.5 * classes + trend + noise)).round(3)
+    offsets = [0, 0.5, 0] if family == "ordinal" else [0, 0]
+    return _pick(np.outer(1.1 * classes - 0.9 + trend, range(len(offsets))) + offsets, rng) + 1.0
+
+
 def _punch_gaps(frame, choices, blueprint, rng):
     columns = blueprint.columns
     if choices["gaps"]:
         is_gap = rng.random((N_ROWS, len(columns))) < 0.1
         is_gap[is_gap.all(axis=1)] = False
         frame[columns] = frame[columns].mask(is_gap)
+        for wave, column in zip(blueprint.curve_waves, blueprint.time_columns, strict=False):
+            frame[column] = frame[column].mask(frame[wave].isna() & (rng.random(N_ROWS) < 0.5))
     if choices["gaps"] == "cells and rows":  # Each of these rows is left out for one reason only.
         frame.loc[frame.index[:5], columns] = np.nan
         for place, column in enumerate(blueprint.given):

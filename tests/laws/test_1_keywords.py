@@ -19,8 +19,10 @@ from .enumeration import enumerate_fit
 
 
 def estimates(model, nodes, kind):
+    """The nodes may be all waves of a curve, whose growth factors then count too."""
     table = model.parameters()
-    return table["estimate"][table["node"].isin(nodes) & (table.get("kind", "probability") == kind)].to_numpy()
+    is_own = table["node"].isin([*nodes, tuple(nodes)])
+    return table["estimate"][is_own & (table.get("kind", "probability") == kind)].to_numpy()
 
 
 @for_draws()
@@ -35,7 +37,7 @@ def test_the_likelihood_is_that_of_the_declared_model(draw):
 
 @for_draws()
 def test_the_estimates_obey_every_constraint(draw):
-    """Ties, ordinal items, shared variances, associations and slopes: the values are a sum of the free directions."""
+    """Ties, ordinal items, shared variances, associations, slopes and curves: the values are a sum of directions."""
     for tie in enumerate_fit(draw).ties():
         values = np.concatenate([factor.whiten(factor.values).ravel() for factor in tie])
         directions = np.hstack(
@@ -49,8 +51,7 @@ def test_the_estimates_obey_every_constraint(draw):
 
 @for_draws(lambda draw: not draw.has("prior"))
 def test_no_free_direction_rises_from_the_fit(draw):
-    scores = enumerate_fit(draw).scores(draw.fixed)
-    assert_allclose(scores.sum(axis=1) / np.sqrt(1 + (scores**2).sum(axis=1)), 0, atol=0.02)
+    assert_allclose(enumerate_fit(draw).rises(draw.fixed), 0, atol=0.02)
 
 
 @for_draws(lambda draw: draw.has("prior") and not draw.has("fixed"))
@@ -95,7 +96,21 @@ def test_a_multilevel_model_refuses_groups_and_sampling_weights(draw):
         draw.blueprint.build().fit(Sample(draw.frame, "psu", "sampling"), draw.estimator())
 
 
-@for_draws(lambda draw: draw.choices["shape"] == "chain" and not draw.has("tied"))
+@for_draws(lambda draw: draw.has("growth"), at_most=3)
+def test_a_curve_refuses_what_it_cannot_honour(draw):
+    blueprint = draw.blueprint
+    first, second, *_ = blueprint.curve_waves
+    for name in ("tied", "dependent", "joint"):
+        with pytest.raises(ValueError, match=first):
+            blueprint.changed(**{name: [(first, second)]}).build()
+    for name in ("direct_effects", "direct_effects_by_class"):
+        with pytest.raises(ValueError, match=first):
+            blueprint.changed(**{name: {first: "x"}}).build()
+    with pytest.raises(ValueError, match=first):
+        blueprint.with_gaussians(equal_variances=True).with_curve(residuals_by_class=True).build()
+
+
+@for_draws(lambda draw: draw.choices["shape"] == "chain" and not draw.has("tied"), at_most=3)
 def test_waves_with_unlike_columns_are_fitted_or_refused(draw):
     longer = replace(draw.blueprint, parents=draw.blueprint.parents | {"z2": "Class2"})
     rows = draw.used.assign(z2=draw.used["stratum"])
@@ -114,8 +129,17 @@ def test_any_node_can_be_fixed(draw):
     for node in draw.rng().permutation(list(kinds.values()))[:3].tolist():
         fixed = blueprint.bound_to(node)
         model = blueprint.build().fit(draw.sample(rows), warm_start(draw.model, fixed=fixed, max_iter=3))
-        # Under covariates a probability is that at their means, which have moved.
-        for kind in ["intercept", "slope"] if node in blueprint.formulas else ["probability", "mean", "variance"]:
+        # Under covariates or individual times a probability is that at their means, which have moved.
+        has_moved = node in blueprint.formulas or (node in blueprint.curve_waves and draw.has("individual_times"))
+        for kind in [
+            "intercept",
+            "slope",
+            "offset",
+            "mean",
+            "variance",
+            "covariance",
+            *["probability"] * (not has_moved),
+        ]:
             assert_allclose(estimates(model, fixed, kind), estimates(draw.model, fixed, kind), atol=1e-9, err_msg=node)
         assert n_parameters(free) - n_parameters(model) == oracle.n_free(fixed), node
 
@@ -158,7 +182,7 @@ def unpaired_ordinal_items(draw):
 @for_draws(unpaired_ordinal_items, at_most=2)
 def test_an_ordinal_scale_keeps_its_declared_steps(draw):
     """With the answers at the points 0, 1 and 3 of a scale, the second step has twice the effect of the first."""
-    items = draw.blueprint.set_of(unpaired_ordinal_items(draw)[0], "tied")
+    items = draw.blueprint.bound_to(unpaired_ordinal_items(draw)[-1])  # The waves of a curve come last.
     points = {item: draw.used[item].map({1: 0, 2: 1, 3: 3}).astype("Int64") for item in items}
     categoricals = {item: pd.Categorical(points[item], range(5), ordered=True) for item in items}
     state_names = {item: list(range(5)) for item in items}
@@ -182,15 +206,21 @@ def test_models_are_equal_only_if_they_declare_the_same(draw):
     assert hash(model) == hash(draw.blueprint.build())
     more_classes = {latent: n_classes + 1 for latent, n_classes in draw.blueprint.latent_card.items()}
     others = [replace(draw.blueprint, latent_card=more_classes), draw.blueprint.changed(covariates={"Class1": "psu"})]
+    if draw.has("growth"):
+        others += [draw.blueprint.with_curve(times=range(4)), draw.blueprint.with_curve(growth_covariates="psu")]
+    if draw.has("prior_rows"):
+        others.append(draw.blueprint.with_gaussians(prior_rows=0))
     for other in others:
         assert model != other.build()
     assert hash(model) != hash(others[0].build())
 
 
-@for_draws(lambda draw: draw.has("dependent", "joint"))
+@for_draws(lambda draw: draw.has("dependent", "joint", "random_effects"))
 def test_the_graph_knows_of_local_dependence(draw):
     model = draw.blueprint.build()
-    for name in ("dependent", "joint"):
-        for first, second in draw.blueprint.keywords.get(name, []):
+    pairs = {name: draw.blueprint.keywords.get(name, []) for name in ("dependent", "joint")}
+    pairs["growth"] = [draw.blueprint.curve_waves[:2]] * draw.has("random_effects")
+    for name in pairs:
+        for first, second in pairs[name]:
             query = partial(model.is_dconnected, first, second, observed=[draw.blueprint.parents[first]])
             assert unless_refused(query, naming=name) in (True, None)

@@ -14,21 +14,43 @@ from .checks import for_draws, listening, unless_refused
 from .enumeration import enumerate_fit
 
 
-def nested_pairs(draw):
-    """Yield the name of a constraint, a blueprint with it and one without it. One of the two is the draw's."""
-    own = draw.blueprint
+def nested_curves(own):
+    """Yield the same as `nested_pairs`, for the settings of a growth curve."""
+    growth = own.growth
+    yield "degree", own, own.with_curve(degree=growth.degree + 1)
+    if growth.random_effects:
+        fewer = growth.random_effects - 1
+        is_by_class = growth.covariance_by_class and fewer > 0
+        yield "random effects", own.with_curve(random_effects=fewer, covariance_by_class=is_by_class), own
+    for name in ("covariance_by_class", "residuals_by_class", "slopes_by_class"):
+        if getattr(growth, name):
+            yield name, own.with_curve(**{name: False}), own
+    if growth.equal_residuals:
+        yield "equal residuals", own, own.with_curve(equal_residuals=False)
+    if growth.growth_covariates:
+        yield "growth covariates", own.with_curve(growth_covariates=None, slopes_by_class=False), own
+    elif not growth.random_effects and not own.time_columns:
+        varying = [node for each in own.keywords.get("varying", []) for node in own.bound_to(each)]
+        yield "curve", own, own.changed(growth=None, varying=varying)
+
+
+def nested_pairs(draw, own):
+    """Yield the name of a constraint, a blueprint with it and one without it. One of the two is `own`."""
     keywords = own.keywords
     families = keywords.get("families", {})
     if draw.has("ordinal"):
-        yield "ordinal", own, own.changed(families={node: each for node, each in families.items() if each != "ordinal"})
-    if draw.choices["gaussian"] == "equal variances" and draw.choices["dependent"] != "gaussians":
-        yield "equal variances", own, own.changed(families={node: own.family(node) for node in families})
+        kept = {node: each for node, each in families.items() if each != "ordinal" or node in own.curve_waves}
+        yield "ordinal", own, own.changed(families=kept)
+    if draw.choices["gaussian"] == "equal variances":
+        yield "equal variances", own, own.with_gaussians(equal_variances=False)
+    if draw.has("growth"):
+        yield from nested_curves(own)
     if draw.has("tied"):
         untied = own.changed(
             tied=None, varying=[node for each in keywords.get("varying", []) for node in own.bound_to(each)]
         )
         yield "tied", own, untied
-    if draw.choices["dependent"] == "items":
+    if draw.has("dependent"):
         yield "dependent", own.changed(dependent=None), own
         yield (
             "dependent or joint",
@@ -40,25 +62,26 @@ def nested_pairs(draw):
     for name in ("joint", "varying", "covariates", "direct_effects", "direct_effects_by_class"):
         if name in keywords:
             yield name, own.changed(**{name: None}), own
-    if draw.has("direct_effects"):
+    if "direct_effects" in keywords:
         by_class = keywords["direct_effects"] | keywords.get("direct_effects_by_class", {})
         yield "slopes by class", own, own.changed(direct_effects=None, direct_effects_by_class=by_class)
 
 
-@for_draws(lambda draw: any(nested_pairs(draw)), at_most=3)
+@for_draws(lambda draw: any(nested_pairs(draw, draw.blueprint)), at_most=4, smallest=True)
 def test_freeing_parameters_never_lowers_the_maximum(draw):
     sample = draw.sample(draw.used)
     search = MultipleRestartEM(TreeEM(), n_starts=4, initial_steps=15, seed=0, n_jobs=1)
-    own = draw.blueprint.build().fit(sample, search)
-    for name, *blueprints in nested_pairs(draw):
-        smaller, larger = (own if each is draw.blueprint else each.build().fit(sample, search) for each in blueprints)
+    blueprint = draw.blueprint.with_gaussians(prior_rows=0)  # Under a prior it is not the likelihood that is highest.
+    own = blueprint.build().fit(sample, search)
+    for name, *blueprints in nested_pairs(draw, blueprint):
+        smaller, larger = (own if each is blueprint else each.build().fit(sample, search) for each in blueprints)
         assert n_parameters(smaller) < n_parameters(larger), name
         if log_likelihood(larger, sample) < log_likelihood(smaller, sample):  # A few starts may miss the maximum.
             larger.fit(sample, GlobalSearchEM(n_jobs=1))
         assert log_likelihood(larger, sample) > log_likelihood(smaller, sample) - 0.01, name
 
 
-@for_draws(lambda draw: draw.has("covariates") and not draw.has("prior"), at_most=1)
+@for_draws(lambda draw: draw.has("covariates") and not draw.has("prior", "prior_rows"), at_most=1, smallest=True)
 def test_one_wild_covariate_does_not_hold_the_fit_down(draw):
     """The wild row's one answer is typical of high values, so the draw's fit is nearly the best with it too."""
     wild = draw.used.head(1).assign(**dict.fromkeys(draw.blueprint.columns, np.nan), x=99999)

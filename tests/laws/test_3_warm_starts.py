@@ -28,7 +28,7 @@ def test_a_warm_start_overrides_the_fit_that_a_model_has(draw):
 def test_a_warm_start_on_other_rows_is_the_same_model(draw):
     """The other rows have other means and spreads of all numbers, and other shares of the groups."""
     rows = draw.used[(draw.used["g"] == "east") | (draw.used["stratum"] < 2)].copy()
-    numbers = ["x", "size", *draw.blueprint.columns_of("gaussian", "poisson")]
+    numbers = ["x", "size", *draw.blueprint.time_columns, *draw.blueprint.columns_of("gaussian", "poisson")]
     rows[numbers] = 2 * rows[numbers] + 3
     for model in (draw.blueprint.build(), draw.model.copy()):
         assert_same_model(draw, draw.model, model.fit(draw.sample(rows), warm_start(draw.model, max_iter=0)))
@@ -61,7 +61,7 @@ def test_a_refit_keeps_the_names_of_the_classes(draw):
     assert_refits_keep_names(draw, reversed_classes(draw), draw.fixed)
 
 
-@for_draws(lambda draw: draw.choices["shape"] == "chain" and draw.has("tied") and not draw.has("nested_in"))
+@for_draws(lambda draw: draw.choices["shape"] == "chain" and draw.has("tied") and not draw.has("nested_in"), at_most=3)
 def test_a_refit_keeps_the_names_in_a_chain_with_few_items(draw):
     """The transitions then say as much about a class as its answers do."""
     items = [column for column in draw.blueprint.columns if column[0] in "ab"]

@@ -15,11 +15,13 @@ from pgm_hlc import LatentTreeModel, MultipleRestartEM, TreeEM, analysis, log_li
 from pgm_hlc_adapters import LatentTreeClustering
 
 from .checks import assert_same_fit, for_draws, unless_refused
+from .draw import TIME_COLUMNS, TIMES
 
 
 def with_strange_values(draw, rows):
     """Give rows labels, a group, a cluster and numbers that no other row has."""
     strange = {"g": "north", "z": "abroad", "school": 99, "x": 9999.0, "size": 9999.0}
+    strange |= dict.fromkeys(draw.blueprint.time_columns, 9999.0)
     for column in draw.blueprint.columns:
         is_text = not pd.api.types.is_numeric_dtype(rows[column])
         strange[column] = "maybe" if is_text else 9999.0 if draw.blueprint.family(column) == "gaussian" else 9.0
@@ -57,7 +59,7 @@ def test_weights_of_no_type_are_refused_unless_their_scale_cancels(draw):
         weights = draw.frame["w"].to_numpy() * total / draw.frame["w"].sum()
         fit = partial(draw.blueprint.build().fit, draw.frame, draw.estimator(tol=None), weights)
         if model := unless_refused(fit, naming="type"):
-            assert not draw.has("nested_in", "prior"), "The scale of these weights changes the estimates."
+            assert not draw.has("nested_in", "prior", "prior_rows"), "The scale of these weights changes the estimates."
             expected = log_likelihood(draw.model, draw.sample())
             assert log_likelihood(model, draw.sample()) == pytest.approx(expected, abs=0.02)
 
@@ -69,7 +71,7 @@ def test_small_weights_do_not_make_a_narrow_class_a_spike(draw):
     rows = draw.used.copy()
     rows.loc[is_first, columns] = rows.loc[is_first, columns] / 20 + 40
     template = draw.blueprint.flattened(columns, draw.blueprint.latent_card[draw.blueprint.parents[columns[0]]])
-    template = template.changed(varying=None, covariates=None)
+    template = template.changed(varying=None, covariates=None).with_gaussians(prior_rows=0)
     search = MultipleRestartEM(TreeEM(), n_starts=8, initial_steps=15, seed=0, n_jobs=1)
     expected = template.build().fit(rows, search)
     weights = np.full(len(rows), 1 / len(rows))
@@ -90,14 +92,37 @@ def test_the_order_of_rows_and_columns_changes_nothing(draw):
     assert_same_fit(draw, draw.fit(draw.frame.iloc[::-1, ::-1]))
 
 
-@for_draws(lambda draw: draw.has("gaussian") or draw.blueprint.formulas, at_most=2)
+def has_numbers(draw):
+    return draw.blueprint.columns_of("gaussian") or draw.blueprint.formulas or draw.blueprint.time_columns
+
+
+@for_draws(has_numbers, at_most=2)
 def test_units_change_nothing(draw):
     measurements = draw.blueprint.columns_of("gaussian")
+    numbers = ["x", "size", *measurements, *draw.blueprint.time_columns]
     for factor, shift in [(1e-4, 0), (1e3, -1e7)]:
         rows = draw.used.copy()
-        rows[["x", "size", *measurements]] = factor * rows[["x", "size", *measurements]] + shift
+        rows[numbers] = factor * rows[numbers] + shift
         log_unit = np.log(factor) * rows[measurements].notna().sum(axis=1).to_numpy()
         assert_same_fit(draw, draw.fit(rows), rows, log_unit)
+
+
+@for_draws(lambda draw: draw.has("growth"), at_most=2)
+def test_the_calendar_and_the_order_of_the_waves_change_nothing(draw):
+    growth = draw.blueprint.growth
+    columns = draw.blueprint.time_columns
+    rows = draw.used.assign(**{column: 2000 + draw.used[column] / 12 for column in columns})
+    times = columns or [2000 + time / 12 for time in growth.times]
+    blueprint = draw.blueprint.with_curve(waves=growth.waves[::-1], times=times[::-1])
+    assert_same_fit(draw, draw.fit(rows, blueprint), rows)
+
+
+@for_draws(lambda draw: draw.has("growth") and not draw.has("individual_times"), at_most=2)
+def test_columns_of_times_that_all_rows_share_are_fixed_times(draw):
+    """The time of a wave that has no answer does not count, and is far off here."""
+    waves = zip(TIME_COLUMNS, draw.blueprint.curve_waves, TIMES, strict=True)
+    rows = draw.used.assign(**{column: np.where(draw.used[wave].isna(), 99, time) for column, wave, time in waves})
+    assert_same_fit(draw, draw.fit(rows, draw.blueprint.with_curve(times=TIME_COLUMNS)), rows)
 
 
 def in_arrow(array, index):
@@ -118,13 +143,13 @@ def test_nullable_and_categorical_dtypes_change_nothing(draw):
 
 @for_draws(lambda draw: draw.has("gaps"), at_most=2)
 def test_nan_in_an_arrow_column_is_a_gap(draw):
-    floats = draw.used[draw.blueprint.columns].select_dtypes(float).columns
+    floats = draw.used[draw.blueprint.columns + draw.blueprint.time_columns].select_dtypes(float).columns
     assert_same_fit_in(draw, floats, lambda column: in_arrow(pa.array(column.to_numpy()), column.index))
 
 
-@for_draws(lambda draw: draw.has("gaussian") or draw.blueprint.formulas, at_most=2)
+@for_draws(has_numbers, at_most=2)
 def test_decimals_are_numbers(draw):
-    numbers = ["x", "size", *draw.blueprint.columns_of("gaussian")]
+    numbers = ["x", "size", *draw.blueprint.columns_of("gaussian"), *draw.blueprint.time_columns]
     assert_same_fit_in(draw, numbers, lambda column: column.map(lambda x: Decimal(str(x)), na_action="ignore"))
 
 

@@ -51,12 +51,25 @@ def weight_options(draw):
     return ["--weight", "w", "--weight-type", draw.weight_type, *design] if draw.has("weights") else []
 
 
+def curve_options(growth):
+    options = ["--growth", *growth.waves, "--times", *growth.times]
+    options += ["--degree", growth.degree, "--random-effects", growth.random_effects]
+    options += ["--growth-covariates", growth.growth_covariates] * bool(growth.growth_covariates)
+    for name in ("covariance_by_class", "residuals_by_class", "equal_residuals", "slopes_by_class"):
+        options += ["--" + name.replace("_", "-")] * getattr(growth, name)
+    return options
+
+
 def model_options(draw):
     """Spell the draw's keywords as options. The tree comes from a file."""
     blueprint = draw.blueprint
     options = ["--equal-variances"] * (draw.choices["gaussian"] == "equal variances")
     for family in ("ordinal", "gaussian", "poisson"):
         options += ["--family", family, *blueprint.columns_of(family)] * bool(blueprint.columns_of(family))
+    if blueprint.growth:
+        options += curve_options(blueprint.growth)
+        if blueprint.family(blueprint.curve_waves[0]) == "categorical":  # Waves are otherwise Gaussian.
+            options += ["--family", "categorical", *blueprint.curve_waves]
     for name, value in blueprint.keywords.items():
         flag = "--" + {"covariates": "covariates-of", "waves": "wave"}.get(name, name.replace("_", "-"))
         if name in ("group", "nested_in"):
@@ -66,7 +79,7 @@ def model_options(draw):
         elif name in ("tied", "dependent", "joint"):
             uses = value
         else:
-            uses = [] if name == "families" else value.items()
+            uses = [] if name in ("families", "growth") else value.items()
         options += [word for use in uses for word in (flag, *use)]
     return options
 
@@ -81,12 +94,9 @@ def with_few_answers(draw):
     return rows.assign(w=1)
 
 
-def is_unrestrained(draw):
-    return not draw.has("prior", "fixed")
-
-
-@for_draws(is_unrestrained, at_most=2)
+@for_draws(at_most=2)
 def test_the_command_line_fits_the_same_model(draw):
+    draw = draw.unrestrained
     with files(draw, draw.frame) as (model_path, rows_path):
         tree_path = model_path.with_name("tree.txt")
         lines = [f"{parent} -> {node}" for node, parent in draw.blueprint.parents.items() if parent]
@@ -97,6 +107,7 @@ def test_the_command_line_fits_the_same_model(draw):
         run("fit", rows_path, "--tree", tree_path, "--out", fitted_path, *options)
         model = LatentTreeModel.load(fitted_path)
     assert n_parameters(model) == n_parameters(draw.model)
+    assert log_likelihood(model, draw.sample()) == pytest.approx(enumerate_fit(draw, model).log_likelihood)
     assert model.fit_record.n == pytest.approx(draw.model.fit_record.n)
     assert log_likelihood(model, draw.sample()) > log_likelihood(draw.model, draw.sample()) - 0.01
 
@@ -164,8 +175,36 @@ def test_the_report_has_pythons_numbers(draw):
         assert_allclose(shares, analysis.class_sizes(draw.model, draw.sample(), latent=latent)["share"])
 
 
-@for_draws(is_unrestrained, at_most=3)
+@for_draws(lambda draw: draw.has("growth", "regression"), at_most=2)
+def test_the_tables_of_curves_and_regressions_have_the_fits_estimates(draw):
+    """They list once what all classes share, and lose nothing else."""
+    blueprint = draw.blueprint
+    regressed = set(blueprint.columns_of("gaussian", "poisson")) & set(blueprint.formulas) - set(blueprint.curve_waves)
+    tables = [
+        (analysis.growth_parameters, draw.has("growth"), {blueprint.curve_waves, *blueprint.curve_waves}),
+        (analysis.regression_coefficients, draw.has("regression"), regressed),
+    ]
+    fitted = draw.model.parameters().query("kind != 'probability'")
+    names = list(fitted.columns.drop("parent_state"))
+    for tabulate, is_present, nodes in tables:
+        if is_present:
+            expected = fitted[[node in nodes for node in fitted["node"]]]
+            found = tabulate(draw.model, draw.sample())
+            assert set(found[names].itertuples(index=False)) == set(expected[names].itertuples(index=False))
+
+
+@for_draws(lambda draw: draw.blueprint.columns_of("gaussian") and not draw.has("fixed"), at_most=1, smallest=True)
+def test_scikit_learns_pseudo_count_is_a_prior_on_variances_that_have_none(draw):
+    settings = {"tree": draw.blueprint.build(), "pseudo_count": 5, "effort": 0.01, "random_state": 0, "n_jobs": 1}
+    model = LatentTreeClustering(latent="Class1", **settings).fit(draw.sample(draw.used)).model_
+    blueprint = draw.blueprint if draw.has("prior_rows") else draw.blueprint.with_gaussians(prior_rows=5)
+    others = [node for node in blueprint.parents if blueprint.family(node) != "gaussian"]
+    assert_allclose(enumerate_fit(draw, model, blueprint=blueprint).rises(others), 0, atol=0.02)
+
+
+@for_draws(at_most=3, smallest=True)
 def test_scikit_learn_has_pythons_numbers(draw):
+    draw = draw.unrestrained
     sample = draw.sample(draw.used)
     settings = {"tree": draw.blueprint.build(), "pseudo_count": 0, "effort": 0.01, "random_state": 0, "n_jobs": 1}
     clustering = LatentTreeClustering(latent="Class1", **settings).fit(sample)

@@ -8,6 +8,7 @@ import pytest
 from pgm_hlc import SpecificationWarning, TreeEM, analysis
 
 from .checks import for_draws, listening
+from .draw import TIME_COLUMNS
 
 
 def objections(call):
@@ -24,11 +25,17 @@ def one_of_each_family(draw):
     return {draw.blueprint.family(column): column for column in draw.blueprint.columns if column not in draw.fixed}
 
 
+def sharers(draw, column):
+    """Return the columns that hold the same kind of values as this one."""
+    waves = draw.blueprint.curve_waves
+    return waves if column in waves else draw.blueprint.set_of(column, "tied")
+
+
 @for_draws(at_most=5)
 def test_an_identifier_is_no_item(draw):
     for family, column in one_of_each_family(draw).items():
         if family in ("categorical", "ordinal"):
-            rows = draw.used.assign(**dict.fromkeys(draw.blueprint.set_of(column, "tied"), np.arange(len(draw.used))))
+            rows = draw.used.assign(**dict.fromkeys(sharers(draw, column), np.arange(len(draw.used))))
             with pytest.raises(ValueError, match=f"(?s){column}.*(identifier|measurement)"):
                 draw.blueprint.build().fit(draw.sample(rows), draw.em(max_iter=0))
 
@@ -39,6 +46,7 @@ def test_bad_values_are_refused_by_name(draw):
     bad_values = {"gaussian": np.inf, "poisson": -1.0, "ordinal": 7.0, "categorical": 7.0}
     cases = {column: bad_values[family] for family, column in one_of_each_family(draw).items()}
     cases |= {"x": np.inf} if draw.blueprint.formulas else {}
+    cases |= dict.fromkeys(draw.blueprint.time_columns[:1], np.inf)
     cases |= {"g": "north"} if draw.has("group") else {}
     for column, value in cases.items():
         rows = draw.used.astype({column: object}) if value == 7 else draw.used.copy()
@@ -50,10 +58,26 @@ def test_bad_values_are_refused_by_name(draw):
                 draw.fit(rows)
 
 
+@for_draws(lambda draw: draw.has("individual_times"), at_most=3)
+def test_an_answer_with_no_time_is_refused(draw):
+    rows = draw.used.assign(t1=draw.used["t1"].mask(draw.used["stratum"] == 0))
+    for call in (draw.fit, draw.model.classify):
+        with pytest.raises(ValueError, match=r"\bt1\b"):
+            call(rows)
+
+
+@for_draws(lambda draw: draw.has("growth") and not draw.has("individual_times"), at_most=3)
+def test_a_curve_that_the_answers_cannot_identify_is_objected_to(draw):
+    """Two waves are at one time, which leaves three times for a cubic."""
+    rows = draw.used.assign(**dict(zip(TIME_COLUMNS, [1, 2, 2, 5], strict=True)))
+    model = draw.blueprint.with_curve(times=TIME_COLUMNS, degree=3).build()
+    assert "identif" in objections(partial(model.fit, draw.sample(rows), draw.em(max_iter=2)))
+
+
 @for_draws(at_most=5)
 def test_a_constant_column_is_named(draw):
     for column in one_of_each_family(draw).values():
-        tie = draw.blueprint.set_of(column, "tied")
+        tie = sharers(draw, column)
         sample = draw.sample(draw.used.assign(**dict.fromkeys(tie, 1.0)))
         said = objections(partial(draw.blueprint.build().fit, sample, draw.em(max_iter=2)))
         assert any(member in said for member in tie), said

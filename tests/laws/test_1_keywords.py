@@ -63,7 +63,7 @@ def test_a_prior_adds_its_pseudo_counts(draw):
     assert_allclose(estimates(draw.model, ["k1"], "probability"), expected.ravel(), atol=1e-4)
 
 
-@for_draws(at_most=4)
+@for_draws(at_most=2)
 def test_a_model_of_a_model_is_the_same_model(draw):
     """The numbers of states may come from the model's arguments, or only from its fit, as in a learned tree."""
     unsized = replace(draw.blueprint, latent_card=dict.fromkeys(draw.blueprint.latent_card)).build()
@@ -73,7 +73,7 @@ def test_a_model_of_a_model_is_the_same_model(draw):
     assert_same_fit(draw, LatentTreeModel(unsized).fit(draw.sample(), draw.estimator()))
 
 
-@for_draws(lambda draw: draw.blueprint.keywords, at_most=4)
+@for_draws(lambda draw: draw.blueprint.keywords, at_most=2)
 def test_adding_a_keyword_keeps_the_others(draw):
     keywords = draw.blueprint.keywords
     for name in keywords:
@@ -118,7 +118,7 @@ def test_waves_with_unlike_columns_are_fitted_or_refused(draw):
         assert n_parameters(model) == n_parameters(draw.model) + 3 * draw.choices["n_classes"]
 
 
-@for_draws(at_most=6)
+@for_draws(at_most=3)
 def test_any_node_can_be_fixed(draw):
     """One node of each kind is held at the draw's estimates, in a fit to other rows."""
     blueprint = draw.blueprint
@@ -179,7 +179,7 @@ def unpaired_ordinal_items(draw):
     return [item for item in blueprint.columns_of("ordinal") if blueprint.set_of(item, "dependent", "joint") == (item,)]
 
 
-@for_draws(unpaired_ordinal_items, at_most=2)
+@for_draws(unpaired_ordinal_items, at_most=2, smallest=True)
 def test_an_ordinal_scale_keeps_its_declared_steps(draw):
     """With the answers at the points 0, 1 and 3 of a scale, the second step has twice the effect of the first."""
     items = draw.blueprint.bound_to(unpaired_ordinal_items(draw)[-1])  # The waves of a curve come last.

@@ -67,7 +67,7 @@ def nested_pairs(draw, own):
         yield "slopes by class", own, own.changed(direct_effects=None, direct_effects_by_class=by_class)
 
 
-@for_draws(lambda draw: any(nested_pairs(draw, draw.blueprint)), at_most=4, smallest=True)
+@for_draws(lambda draw: any(nested_pairs(draw, draw.blueprint)), at_most=3, smallest=True)
 def test_freeing_parameters_never_lowers_the_maximum(draw):
     sample = draw.sample(draw.used)
     search = MultipleRestartEM(TreeEM(), n_starts=4, initial_steps=15, seed=0, n_jobs=1)

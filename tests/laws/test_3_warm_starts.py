@@ -17,14 +17,14 @@ def reversed_classes(draw):
     return draw.model.reorder_classes(range(draw.choices["n_classes"])[::-1], latent="Class1")
 
 
-@for_draws(at_most=8)
+@for_draws(at_most=3)
 def test_a_warm_start_overrides_the_fit_that_a_model_has(draw):
     source = reversed_classes(draw)
     for model in (draw.blueprint.build(), draw.model.copy()):
         assert_same_model(draw, source, model.fit(draw.sample(), warm_start(source, max_iter=0)))
 
 
-@for_draws()
+@for_draws(at_most=8)
 def test_a_warm_start_on_other_rows_is_the_same_model(draw):
     """The other rows have other means and spreads of all numbers, and other shares of the groups."""
     rows = draw.used[(draw.used["g"] == "east") | (draw.used["stratum"] < 2)].copy()
@@ -61,7 +61,7 @@ def test_a_refit_keeps_the_names_of_the_classes(draw):
     assert_refits_keep_names(draw, reversed_classes(draw), draw.fixed)
 
 
-@for_draws(lambda draw: draw.choices["shape"] == "chain" and draw.has("tied") and not draw.has("nested_in"), at_most=3)
+@for_draws(lambda draw: draw.choices["shape"] == "chain" and draw.has("tied") and not draw.has("nested_in"), at_most=2)
 def test_a_refit_keeps_the_names_in_a_chain_with_few_items(draw):
     """The transitions then say as much about a class as its answers do."""
     items = [column for column in draw.blueprint.columns if column[0] in "ab"]

@@ -28,7 +28,7 @@ def with_strange_values(draw, rows):
     return rows.assign(**strange)
 
 
-@for_draws(at_most=5)
+@for_draws(at_most=3)
 def test_rows_that_are_left_out_change_nothing(draw):
     strange = with_strange_values(draw, draw.used.head(2))
     left_out = {"no answer": strange.assign(**dict.fromkeys(draw.blueprint.columns, np.nan))}

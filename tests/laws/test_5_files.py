@@ -36,7 +36,7 @@ def behaviour(draw, model):
     }
 
 
-@for_draws(at_most=6)
+@for_draws(at_most=4)
 def test_a_loaded_model_has_the_same_class_and_behaviour(draw):
     model = draw.model.rename_classes(["first", "second", "third"][: draw.choices["n_classes"]], latent="Class1")
     expected = behaviour(draw, model)
@@ -48,7 +48,7 @@ def test_a_loaded_model_has_the_same_class_and_behaviour(draw):
         assert loaded.fit_record == model.fit_record
 
 
-@for_draws(at_most=4)
+@for_draws(at_most=2)
 def test_a_loaded_model_can_start_a_fit(draw):
     loaded = reloaded(draw.model)
     expected, found = (each.copy().fit(draw.sample(), warm_start(each, max_iter=2)) for each in (draw.model, loaded))

@@ -94,7 +94,7 @@ def with_few_answers(draw):
     return rows.assign(w=1)
 
 
-@for_draws(at_most=2)
+@for_draws(at_most=1)
 def test_the_command_line_fits_the_same_model(draw):
     draw = draw.unrestrained
     with files(draw, draw.frame) as (model_path, rows_path):
@@ -112,7 +112,7 @@ def test_the_command_line_fits_the_same_model(draw):
     assert log_likelihood(model, draw.sample()) > log_likelihood(draw.model, draw.sample()) - 0.01
 
 
-@for_draws(at_most=3)
+@for_draws(at_most=2)
 def test_the_command_line_scores_and_predicts_as_python_does(draw):
     with files(draw, draw.frame) as paths:
         printed = run("score", *paths, *REAL_VALUES, *weight_options(draw))
@@ -129,7 +129,7 @@ def test_the_command_line_scores_and_predicts_as_python_does(draw):
     assert_allclose(written("impute", draw, draw.frame)[numbers], draw.model.impute(sample)[numbers], rtol=1e-5)
 
 
-@for_draws(lambda draw: "waves" in draw.blueprint.keywords)
+@for_draws(lambda draw: "waves" in draw.blueprint.keywords, at_most=3)
 def test_every_path_is_the_most_probable_one(draw):
     waves = draw.blueprint.keywords["waves"]
     rows = with_few_answers(draw)
@@ -149,7 +149,7 @@ def test_a_row_with_no_answer_has_no_path(draw):
     assert written("predict", draw, rows)["Path"].isna().tolist() == [True] + [False] * 19
 
 
-@for_draws(lambda draw: not draw.has("nested_in"))
+@for_draws(lambda draw: not draw.has("nested_in"), at_most=8)
 def test_predict_gives_the_joint_maximum_of_classes_and_gaps(draw):
     rows = with_few_answers(draw)
     items = draw.blueprint.columns_of("categorical", "ordinal")

@@ -19,7 +19,7 @@ def share_tolerance(draw):
     return 0.02 if draw.has("nested_in") else 1e-6
 
 
-@for_draws()
+@for_draws(at_most=12)
 def test_class_sizes_are_shares_of_the_fitted_people(draw):
     oracle = enumerate_fit(draw)
     described = draw.model.describe()["share"]

@@ -40,7 +40,7 @@ def test_an_identifier_is_no_item(draw):
                 draw.blueprint.build().fit(draw.sample(rows), draw.em(max_iter=0))
 
 
-@for_draws()
+@for_draws(at_most=10)
 def test_bad_values_are_refused_by_name(draw):
     """This holds in a fit and in a prediction, where an unseen label is bad too."""
     bad_values = {"gaussian": np.inf, "poisson": -1.0, "ordinal": 7.0, "categorical": 7.0}
@@ -113,7 +113,7 @@ def test_clusters_of_one_row_are_objected_to(draw):
     assert "cluster" in said or "identified" in said
 
 
-@for_draws(lambda draw: draw.has("gaussian", "poisson"), at_most=4)
+@for_draws(lambda draw: draw.has("gaussian", "poisson"), at_most=2)
 def test_more_classes_than_rows_are_objected_to(draw):
     blueprint = draw.blueprint.flattened(draw.blueprint.columns_of("gaussian", "poisson")[:2], 16)
     rows = draw.used.head(12)

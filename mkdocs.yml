@@ -46,6 +46,8 @@ nav:
       - codebook.md
       - models.md
       - families.md
+      - profiles.md
+      - growth.md
       - fitting.md
       - learning.md
   - How to analyse and report:

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ _KEYWORDS: dict[str, dict[str, Any]] = {
 }
 _MCLUST = """suppressMessages(library(mclust)); data <- as.matrix(data); columns <- t(data)
 nearest <- function() max.col(-sapply(sample(nrow(data), {k}), function(row) colSums((columns - data[row, ])^2)))
-run <- function() meVVI(data, unmap(nearest()), control = emControl(tol = 1e-4 / (1.5 * length(data))))"""
+run <- function() meSHAPE(data, unmap(nearest()), control = emControl(tol = 1e-4 / (1.5 * length(data))))"""
 _POLCA = """suppressMessages(library(poLCA))
 formula <- as.formula(paste0("cbind(", paste(head(names(data), -1), collapse = ","), ") ~ x"))
 run <- function() poLCA(formula, data, nclass = {k}, maxiter = 5000, tol = 1e-4, calc.se = FALSE, verbose = FALSE)"""
@@ -114,22 +115,24 @@ def compare_starts(n_rows: int, n_starts: int) -> None:
             seconds(lambda: make(n_classes, n_init=n_starts, max_iter=5000, random_state=0).fit(*arguments)) / n_starts
         )
 
-    def mixture(*arguments: Any, **keywords: Any) -> GaussianMixture:
-        return GaussianMixture(
-            *arguments, covariance_type="diag", tol=1e-4 / n_rows, init_params="random_from_data", **keywords
-        )
+    def mixture(shape: str) -> Callable[..., GaussianMixture]:
+        return partial(GaussianMixture, covariance_type=shape, tol=1e-4 / n_rows, init_params="random_from_data")
 
     def stepmix(*arguments: Any, **keywords: Any) -> StepMix:
         return StepMix(*arguments, measurement="gaussian_diag", abs_tol=1e-4 / n_rows, progress_bar=0, **keywords)
 
     with threadpool_limits(1):
         own = ours(measured, families="gaussian")
-        ratios = {"scikit-learn": peer(mixture, measured) / own, "StepMix": peer(stepmix, measured) / own}
-        ratios["mclust"] = in_r(_MCLUST, measured, n_classes, n_starts) / own
+        ratios = {"scikit-learn": peer(mixture("diag"), measured) / own, "StepMix": peer(stepmix, measured) / own}
+        ratios["mclust"] = in_r(_MCLUST.replace("SHAPE", "VVI"), measured, n_classes, n_starts) / own
+        full = ours(measured, families="gaussian", joint=[list(measured)])
+        ratios["scikit-learn, full"] = peer(mixture("full"), measured) / full
+        ratios["mclust, full"] = in_r(_MCLUST.replace("SHAPE", "VVV"), measured, n_classes, n_starts) / full
         with_covariate = ours(items, covariates="x")
         ratios["poLCA"] = in_r(_POLCA, (items + 1).assign(x=data["x"]), n_classes, n_starts) / with_covariate
     listed = ", ".join(f"{name} {ratio:.1f}x" for name, ratio in ratios.items())
-    print(f"{n_rows:,} rows: {1e3 * own:.2f} ms Gaussian, {1e3 * with_covariate:.2f} ms with a covariate; {listed}")
+    times = f"{1e3 * own:.2f} ms diagonal, {1e3 * full:.2f} ms full, {1e3 * with_covariate:.2f} ms with a covariate"
+    print(f"{n_rows:,} rows: {times}; {listed}")
 
 
 def fit_large() -> None:
@@ -147,7 +150,7 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("job", choices=["records", "peers", "large"])
     arguments.add_argument("--seeds", type=int, default=20)
-    arguments.add_argument("--rows", type=int, nargs="+", default=[300, 5_000, 1_000_000])
+    arguments.add_argument("--rows", type=int, nargs="+", default=[300, 5_000, 200_000])
     options = arguments.parse_args()
     warnings.simplefilter("ignore")
     LatentTreeModel.latent_class(datasets.items("penguins"), 2, families="gaussian").fit(datasets.load("penguins"))

@@ -9,13 +9,13 @@ from pgm_hlc import convergence_report
 from pgm_hlc.analysis import residual_advice
 from pgm_hlc.analysis.residuals import may_misfit
 from pgm_hlc.data.rows import are_same_rows
+from pgm_hlc.estimators.diagnostics import BELOW_EQUAL_VARIANCES
 from pgm_hlc.estimators.identifiability import can_identify
 from pgm_hlc.support.options import option
-from pgm_hlc.support.wording import in_words, shorten
+from pgm_hlc.support.wording import in_words, name_counts, shorten
 
 from .analyses import Analyses
 from .given import proper_rows
-from .methods import name_counts
 
 # Customary limits in applied work.
 _CLEAR_ENTROPY = 0.6
@@ -82,6 +82,8 @@ def _search(analyses: Analyses) -> Iterator[ReportFinding]:
 
 def _estimates(analyses: Analyses) -> Iterator[ReportFinding]:
     found = analyses.estimates
+    if analyses.record is not None and analyses.record.below_equal_variances:
+        yield ReportFinding("Estimates", BELOW_EQUAL_VARIANCES, True)
     for text in (
         *analyses.separating_covariates,
         *analyses.unreached_classes,

@@ -18,7 +18,7 @@ from pgm_hlc.core.pgmpy_io import read_fit
 from pgm_hlc.core.provenance import read_record
 from pgm_hlc.data.design import describe_design
 from pgm_hlc.data.rows import are_same_rows
-from pgm_hlc.support.wording import counted, in_words
+from pgm_hlc.support.wording import counted, in_words, name_counts
 
 from .analyses import Analyses, Columns
 from .given import proper_rows
@@ -80,11 +80,6 @@ def describe_methods(analyses: Analyses) -> str:
 def name_terms(columns: Columns) -> str:
     """A formula as it is, or a list of columns in words."""
     return in_words(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else str(columns)
-
-
-def name_counts(counts: Sequence[int]) -> str:
-    """Some numbers of classes in words."""
-    return "1 class" if list(counts) == [1] else f"{in_words(counts)} classes"
 
 
 def _compose(model: DAG, fit: Fit, of_analyses: Iterable[str]) -> str:

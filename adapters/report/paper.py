@@ -20,6 +20,7 @@ from pgm_hlc.support.options import option
 
 from .analyses import Analyses, Cardinalities, Columns, InvarianceChoice, Request
 from .checks import ReportFinding, check
+from .given import refuse_structures
 from .methods import describe_methods
 from .tables import build_tables
 from .workbook import is_workbook, load_writer, write_workbook
@@ -95,6 +96,7 @@ class Report:
         if adjust_for is not None and outcomes is None:
             raise ValueError(f"{option('adjust_for')} adjusts outcomes, so it needs {option('outcomes')}.")
         n_replicates = read_count(option("n_replicates"), n_replicates, least=0)
+        refuse_structures(cardinalities)
         has_intervals = intervals is None or bool(intervals)
         request = Request(
             covariates, outcomes, adjust_for, latent, cardinalities, n_replicates, has_intervals, seed, invariance

@@ -52,7 +52,7 @@ def _class_count_columns(table: pd.DataFrame) -> list[ReportColumn]:
     return [
         numbers("Classes", table.index, 0),
         numbers("Log-likelihood", table["log_likelihood"]),
-        numbers("Parameters", table["n_parameters"].where(is_proper), 0),
+        numbers("Parameters", table["n_parameters"], 0),
         *(numbers(heading, table[name], 1) for name, heading in _CRITERIA.items()),
         numbers("Entropy", table["relative_entropy"]),
         numbers("Smallest", table["smallest_class"]),

@@ -23,7 +23,7 @@ from ..model.latent_tree import LatentTreeModel
 from ..support.arguments import Seed, read_count
 from ..support.limits import MAX_CLASS_COUNTS
 from ..support.options import option
-from ..support.wording import listing
+from ..support.wording import listing, name_counts
 from .comparison import Comparison, Settings
 from .latents import choose_latent
 from .results import AnalysisData, Results
@@ -168,11 +168,6 @@ def fit_cardinalities(
     fits.table.attrs[PROBLEM] = spell_problem(template, comparison.best.rows)
     fits.best = comparison.best
     return fits
-
-
-def name_counts(counts: list[int]) -> str:
-    """Return some numbers of classes in words."""
-    return "1 class" if counts == [1] else f"{listing(counts)} classes"
 
 
 def spell_problem(model: DAG, rows: Rows) -> str:

@@ -134,7 +134,10 @@ class Comparison(Generic[Key]):
                 row = _describe(results, self._varied, self._settings.n_jobs)
             alerts += _as_alerts(caught)
             # A special case can always be matched, so a drop proves a local maximum, however many searches agree.
-            is_beaten = any(self._beats(each, results) for each in nested)
+            record = read_record(results.model)
+            is_beaten = any(self._beats(each, results) for each in nested) or bool(
+                record and record.below_equal_variances
+            )
             row |= {"n_agreeing": attempt.n_agreeing, "replicated": attempt.n_agreeing > 1 and not is_beaten}
             if self.best_key is None or _is_better(row, self._rows[self.best_key]):
                 self.best = results
@@ -209,7 +212,8 @@ class Comparison(Generic[Key]):
         variant = LatentTreeModel(template, latent_card=cards, **keywords)
         known = KnownCpds(initial, initial, own, read_inherited(variant), read_fixed(em.fixed, template))
         with warnings.catch_warnings(action="ignore", category=SpecificationWarning):  # Each fit gives its own.
-            return learn_schema(em.state_names, cards, variant, self._sample, known, em.m_step_estimator).schema
+            schema = learn_schema(em.state_names, cards, variant, self._sample, known, em.m_step_estimator).schema
+        return schema.with_states({latent: range(count) for latent in self._varied})  # `own` has the earlier classes.
 
     def _check_rows(self, most: int) -> None:
         """Check the data and the largest model before any fit, and settle the type of the sample's weights.

@@ -194,10 +194,14 @@ def _split_classes(smaller: Specification, theta: Floats, larger: Specification,
 def _with_coefficients(smaller: Specification, theta: Floats, larger: Specification) -> Floats:
     """A theta of the larger model, whose first classes have the smaller one's means, variances and slopes."""
     grown = larger.uniform.copy()
-    sources = {(block.members, block.group): block for block in smaller.terms}
-    for target in larger.terms:
+    sources = {(block.members, block.group): block for block in smaller.parametric}
+    for target in larger.parametric:
         source = sources.get((target.members, target.group))
-        if source is not None:  # A latent of one class has no slopes.
+        if source is None:  # A latent of one class has no slopes.
+            continue
+        if target.coefficients.ndim == 2:  # It has a row for each class.
+            grown[target.coefficients[: source.shape[0]]] = theta[source.coefficients]
+        elif target.sums.size:
             parent_states, states = target.family.by_state(target.shape)
             is_old = (parent_states < source.shape[0]) & (states < source.shape[1])
             places = target.coefficients[is_old & ~target.family.in_table(target.shape)]

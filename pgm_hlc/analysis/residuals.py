@@ -162,6 +162,10 @@ def _remedies(model: DAG | None, pairs: list[tuple[Hashable, Hashable]]) -> list
         ]
     else:
         remedies = ["One remedy is another latent above the columns that share something."]
+    curves = {} if model is None else read_declarations(model).growth_of
+    if any(first in curves and curves[first] is curves.get(second) for first, second in pairs):
+        more = f"a higher {option('degree')} or, if they are Gaussian, more {option('random_effects')}"
+        remedies = [f"For the waves of a curve, try {more}."]
     offers = {pair: ("dependent", "joint") if model is None else _ways_to_join(model, *pair) for pair in pairs}
     if joinable := [pair for pair in pairs if offers[pair]]:
         pair = joinable[0]

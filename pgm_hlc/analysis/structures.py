@@ -22,8 +22,8 @@ from ..families.gaussian import Gaussian
 from ..model.latent_tree import LatentTreeModel
 from ..support.arguments import Seed
 from ..support.options import option
-from ..support.wording import listing
-from .cardinalities import VARIED, find_varied, name_counts, read_counts, read_template
+from ..support.wording import listing, name_counts
+from .cardinalities import VARIED, find_varied, read_counts, read_template
 from .comparison import Comparison, Settings
 from .results import AnalysisData, Results
 

@@ -16,12 +16,11 @@ from ..core.sources import weight_unit
 from ..data.parts import Data, as_dataset
 from ..data.weights import Weights, WeightType
 from ..optimize.climb import Estimate
-from ..optimize.search import GlobalSearch
 from ..support.alerts import SpecificationWarning, warn
 from ..support.arguments import Seed, read_seed, recordable
 from ..support.progress import start_workers
 from ..support.workers import Workers
-from .collapse import search_properly
+from .collapse import default_search, search_properly
 from .diagnostics import (
     BELOW_EQUAL_VARIANCES,
     warn_of_dropped_design,
@@ -77,7 +76,7 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
             estimate, from_first_start = self._search(estimation, rng, workers)
             n_searches, n_agreeing = self._agreement()
             if estimate.has_failed:  # A few starts that fail do not show that there is no maximum.
-                search = GlobalSearch(estimation.likelihood, estimation.rule, estimation.given, workers)
+                search = default_search(estimation, workers)
                 found, self._is_below_special_case = search_properly(search, estimation, rng)
                 estimate = max((each.leaders[0] for each in found), key=lambda each: each.objective)
                 from_first_start = False

@@ -63,7 +63,23 @@ class ProperSearch(NamedTuple):
 
 
 def search_properly(search: GlobalSearch, estimation: Estimation, rng: np.random.Generator) -> ProperSearch:
-    """Run the search, and raise unless the best of its results is a proper maximum."""
+    """Run the search, and raise unless the best of its results is a proper maximum.
+
+    A lesser search than the default does not show that there is none, so the default one then follows.
+    """
+    try:
+        return _search_properly(search, estimation, rng)
+    except NoProperMaximumError:
+        if search.effort >= 1 and search.max_passes is None and search.moves:
+            raise
+    return _search_properly(default_search(estimation, search.workers), estimation, rng)
+
+
+def default_search(estimation: Estimation, workers: Workers) -> GlobalSearch:
+    return GlobalSearch(estimation.likelihood, estimation.rule, estimation.given, workers)
+
+
+def _search_properly(search: GlobalSearch, estimation: Estimation, rng: np.random.Generator) -> ProperSearch:
     found = search.run(rng, estimation.draw_starts(rng, 1)[0] if estimation.initial.any() else None)
     best = max((each.leaders[0] for each in found), key=lambda each: each.objective)
     if not best.has_failed and not any(each.n_failed for each in found):

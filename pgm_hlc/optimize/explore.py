@@ -25,7 +25,7 @@ def explore(climber: Climber, strategy: Strategy, searches: list[list[Estimate]]
         return float(np.round(maximum.objective / (tuning.same_maximum * climber.precision)))
 
     while climber.can_go_on and strategy.moves and (is_rugged or n_failures < tuning.exploring_patience):
-        turns = [rank + tuning.ranks_per_visit * visits[key(each)] for rank, each in enumerate(maxima)]
+        turns = [rank + visits[key(each)] for rank, each in enumerate(maxima)]  # A visit costs one place in the queue.
         parents = [maxima[rank] for rank in np.argsort(turns, kind="stable")[: tuning.explored_at_once]]
         visits.update(map(key, parents))
         starts = [_move(climber, strategy, parent) for parent in parents if not parent.has_failed]

@@ -30,10 +30,13 @@ def continue_chosen(
 
 
 def continue_best(likelihood: Likelihood, brief_rule: Rule, rule: Rule, starts: Floats, workers: Workers) -> Estimate:
-    """Run all starts under `brief_rule`, and the best of them on under `rule`."""
-    briefly, fully = (partial(climb, likelihood, each, workers=workers) for each in (brief_rule, rule))
-    estimates, [winner] = continue_chosen(starts, briefly, lambda estimates: [place_of_best(estimates)], fully)
-    return estimates[winner]
+    """Run all starts under `brief_rule`, and the best of them on under `rule`, or all if that ends in a spike."""
+    best, *others = ranked(climb(likelihood, brief_rule, starts, workers))
+    [finished] = climb(likelihood, rule, best.theta[None], workers)
+    others = [each for each in others if not each.has_failed]
+    return (
+        ranked(climb(likelihood, rule, thetas_of(others), workers))[0] if finished.has_failed and others else finished
+    )
 
 
 def restart(

@@ -97,10 +97,9 @@ class SearchTuning:
     # Its walk over all known maxima, which takes the place of all that follows
     explores: bool = False
     most_explored: int = 24
-    explored_at_once: int = 2
-    moves_per_visit: int = 32
-    ranks_per_visit: float = 6.0  # A visit sets a maximum back by so many places in the queue.
-    exploring_patience: int = 8  # failed rounds in a row that end it
+    explored_at_once: int = 3
+    moves_per_visit: int = 24
+    exploring_patience: int = 6  # failed rounds in a row that end it
 
     # Its simulated annealing, which crosses only shallow valleys between maxima
     widest_gap_to_cool: float = 10_000.0  # between the best search and the median one

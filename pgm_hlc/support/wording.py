@@ -4,7 +4,7 @@ import difflib
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -75,3 +75,8 @@ def _letters_in(name: object) -> str:
 def plain(label: Any) -> Any:
     """A numpy scalar as Python's own, which prints and saves cleanly."""
     return label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
+
+
+def name_counts(counts: Collection[int]) -> str:
+    """Some numbers of classes in words."""
+    return "1 class" if list(counts) == [1] else f"{in_words(counts)} classes"

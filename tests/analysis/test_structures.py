@@ -119,6 +119,12 @@ def test_a_count_with_no_proper_maximum_says_so_and_has_no_criteria():
     assert labels[4:] == ["No proper maximum"]
 
 
+@pytest.mark.filterwarnings("ignore::pgm_hlc.SpecificationWarning")
+def test_a_row_with_no_fit_counts_its_own_parameters_beside_a_fitted_model():
+    model = LatentTreeModel.latent_class(["y"], 1, families="gaussian").fit(TIED)
+    assert analysis.compare_cardinalities(model, TIED, cardinalities=[1, 2], **QUICK)["n_parameters"].tolist() == [2, 5]
+
+
 def test_a_table_with_no_proper_row_is_refused():
     with pytest.raises(NoProperMaximumError, match="'y'"):
         analysis.compare_cardinalities(["y"], TIED, cardinalities=[2], families="gaussian", **QUICK)

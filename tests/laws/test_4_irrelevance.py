@@ -113,8 +113,11 @@ def test_the_calendar_and_the_order_of_the_waves_change_nothing(draw):
     columns = draw.blueprint.time_columns
     rows = draw.used.assign(**{column: 2000 + draw.used[column] / 12 for column in columns})
     times = columns or [2000 + time / 12 for time in growth.times]
-    blueprint = draw.blueprint.with_curve(waves=growth.waves[::-1], times=times[::-1])
-    assert_same_fit(draw, draw.fit(rows, blueprint), rows)
+    assert_same_fit(draw, draw.fit(rows, draw.blueprint.with_curve(times=times)), rows)
+    # Another order has other random starts, which may end at another maximum. So this climb starts from the draw's.
+    backwards = draw.blueprint.with_curve(waves=growth.waves[::-1], times=growth.times[::-1]).build()
+    start = {cpd.variable: cpd for cpd in draw.model.cpds}
+    assert_same_fit(draw, backwards.fit(draw.sample(), draw.em(init_cpds=start)))
 
 
 @for_draws(lambda draw: draw.has("growth") and not draw.has("individual_times"), at_most=2)

@@ -24,7 +24,7 @@ from ..support.arguments import Seed, read_count
 from ..support.limits import MAX_CLASS_COUNTS
 from ..support.options import option
 from ..support.wording import listing, name_counts
-from .comparison import Comparison, Settings
+from .comparison import Comparison, FitSettings
 from .latents import choose_latent
 from .results import AnalysisData, Results
 
@@ -158,7 +158,7 @@ def fit_cardinalities(
     counts = read_counts(cardinalities)
     template = read_template(model, keywords)
     varied = find_varied(template, latent)
-    settings = Settings(sample_weight, weight_type, state_names, effort, seed, n_jobs, show_progress)
+    settings = FitSettings(sample_weight, weight_type, state_names, effort, seed, n_jobs, show_progress)
     comparison: Comparison[int] = Comparison(template, data, varied, counts[-1], settings)
     for place, count in enumerate(counts):
         comparison.add(count, count, {}, nested=counts[:place])

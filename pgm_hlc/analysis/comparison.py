@@ -47,7 +47,7 @@ Alert = tuple[str, type[Warning]]
 _SAME_MAXIMUM = 0.01
 
 
-class Settings(NamedTuple):
+class FitSettings(NamedTuple):
     """The arguments of `compare_cardinalities` that say how to fit."""
 
     sample_weight: Weights
@@ -80,7 +80,7 @@ class Comparison(Generic[Key]):
     """
 
     def __init__(
-        self, template: DAG, data: AnalysisData, varied: list[Hashable], most: int, settings: Settings
+        self, template: DAG, data: AnalysisData, varied: list[Hashable], most: int, settings: FitSettings
     ) -> None:
         self._template = template
         self._varied = varied

@@ -24,7 +24,7 @@ from ..support.arguments import Seed
 from ..support.options import option
 from ..support.wording import listing, name_counts
 from .cardinalities import VARIED, find_varied, read_counts, read_template
-from .comparison import Comparison, Settings
+from .comparison import Comparison, FitSettings
 from .results import AnalysisData, Results
 
 _FREEDOM = {"zero": 0, "equal": 1, "varying": 2}
@@ -165,7 +165,7 @@ def fit_structures(
     template = _read_template(model, keywords)
     declarations = {number: _declare(template, number) for number in numbers}
     varied = find_varied(template, latent)
-    settings = Settings(sample_weight, weight_type, state_names, effort, seed, n_jobs, show_progress)
+    settings = FitSettings(sample_weight, weight_type, state_names, effort, seed, n_jobs, show_progress)
     comparison: Comparison[tuple[int, int]] = Comparison(template, data, varied, counts[-1], settings)
     for number in numbers:
         comparison.check(counts[-1], declarations[number])

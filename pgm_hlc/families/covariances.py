@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.kernel.jit import compiled, inner
+from ..engine.kernel.jit import compiled
 from ..support.arrays import Bools, Floats, Ints
 from .family import Parameter, Step, Units
 from .matrices import as_stack, invert, outer
@@ -134,27 +134,22 @@ def information_of_entries(precisions: Floats, counts: Floats, entries: tuple[In
     """Return the Fisher information of so many rows about some entries of their covariance."""
     information = np.zeros((*precisions.shape[:-2], len(entries[0]), len(entries[0])))
     counts = np.broadcast_to(counts, precisions.shape[:-2])
-    _add_all_information(*entries, as_stack(precisions, 2), as_stack(counts, 0), as_stack(information, 2))
+    _add_information(*entries, as_stack(precisions, 2), as_stack(counts, 0), as_stack(information, 2))
     return information
 
 
-@inner
-def add_information(firsts: Ints, seconds: Ints, precision: Floats, count: float, information: Floats) -> None:
-    for entry in range(len(firsts)):
-        of_first = precision[firsts[entry]]
-        of_second = precision[seconds[entry]]
-        weight = count / 2 if firsts[entry] == seconds[entry] else count
-        for other in range(len(firsts)):
-            first = np.uint64(firsts[other])
-            second = np.uint64(seconds[other])
-            product = of_first[first] * of_second[second] + of_first[second] * of_second[first]
-            information[entry, other] += weight * (product / 2 if first == second else product)
-
-
 @compiled
-def _add_all_information(firsts: Ints, seconds: Ints, precisions: Floats, counts: Floats, information: Floats) -> None:
+def _add_information(firsts: Ints, seconds: Ints, precisions: Floats, counts: Floats, information: Floats) -> None:
     for number in range(len(counts)):
-        add_information(firsts, seconds, precisions[number], counts[number], information[number])
+        for entry in range(len(firsts)):
+            of_first = precisions[number, firsts[entry]]
+            of_second = precisions[number, seconds[entry]]
+            weight = counts[number] / 2 if firsts[entry] == seconds[entry] else counts[number]
+            for other in range(len(firsts)):
+                first = np.uint64(firsts[other])
+                second = np.uint64(seconds[other])
+                product = of_first[first] * of_second[second] + of_first[second] * of_second[first]
+                information[number, entry, other] += weight * (product / 2 if first == second else product)
 
 
 @dataclass(frozen=True)

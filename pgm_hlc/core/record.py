@@ -58,7 +58,7 @@ class FitRecord:
     max_states, n_sibling_sets : int or None
         Its limit on a latent's states, and the number of its `groups` of columns, if it had any.
     below_equal_variances : bool
-        Whether a Gaussian model's best proper maximum is lower than that of its special case with equal variances.
+        Whether a Gaussian model's best proper maximum is lower than that with equal variances in some or all columns.
     """
 
     n: float

@@ -28,8 +28,8 @@ from .identifiability import find_unidentified
 
 DROPPED_DESIGN = "The model's earlier fit"
 BELOW_EQUAL_VARIANCES = (
-    "This is the best proper maximum that was found, but as many classes with equal variances have a higher "
-    "likelihood: freeing those leads only to a spike. Prefer equal variances, or use fewer classes."
+    "This is the best proper maximum that was found, but the likelihood is higher with equal variances in some or all "
+    "columns: freeing those leads only to a spike. Prefer equal variances, or use fewer classes."
 )
 LOST_MEANINGS = ".*The classes of .* lose their"  # a pattern for the warnings of lost names and orders
 

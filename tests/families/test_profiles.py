@@ -17,6 +17,7 @@ from pgm_hlc import (
     LatentTreeModel,
     MultipleRestartEM,
     NoProperMaximumError,
+    SpecificationWarning,
     TreeEM,
     analysis,
     datasets,
@@ -26,6 +27,7 @@ from pgm_hlc import (
 from pgm_hlc.convergence import convergence_report
 from pgm_hlc.families import moments
 from pgm_hlc.families.spikes import find_resolution
+from pgm_hlc_adapters.report import Report
 from pgm_hlc_adapters.sklearn import LatentTreeClustering
 
 flat = LatentTreeModel.latent_class
@@ -136,6 +138,18 @@ def test_a_fit_among_spikes_ends_on_a_maximum():
     assert n_parameters(model) == 35
     assert log_likelihood(model, scales) > -1489.9
     assert convergence_report(model, scales).kind == "maximum"
+
+
+def test_a_maximum_below_that_of_equal_variances_says_so():
+    rng = np.random.default_rng(7)
+    means = 1.5 * rng.integers(3, size=150)
+    data = pd.DataFrame({"a": rng.normal(means), "b": rng.normal(means, 0.8).round().clip(0)})
+    with pytest.warns(SpecificationWarning, match="higher with equal variances"):
+        model = structure(2, 3, list(data)).fit(data, GlobalSearchEM(seed=0))
+    assert n_parameters(model) == 14
+    assert log_likelihood(model, data) < log_likelihood(structure(1, 3, list(data)).fit(data, quickly()), data) - 1
+    findings = Report(model, data, cardinalities=None).findings
+    assert any(each.is_warning and "higher with equal variances" in each.text for each in findings)
 
 
 @cache

@@ -140,6 +140,7 @@ def test_a_fit_among_spikes_ends_on_a_maximum():
     assert convergence_report(model, scales).kind == "maximum"
 
 
+@pytest.mark.filterwarnings("ignore:Only one of the independent searches")
 def test_a_maximum_below_that_of_equal_variances_says_so():
     rng = np.random.default_rng(7)
     means = 1.5 * rng.integers(3, size=150)

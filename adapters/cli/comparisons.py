@@ -16,11 +16,11 @@ from .data import ChosenData, checked_states
 
 
 class Compared(NamedTuple):
-    """The model with the lowest BIC, what to print, and the table of class counts for its report."""
+    """The model with the lowest BIC, what to print, and the table for its report."""
 
     best: analysis.Results
     lines: list[str]
-    class_counts: pd.DataFrame
+    table: pd.DataFrame
 
 
 def asks_to_compare(args: Namespace) -> bool:
@@ -51,18 +51,16 @@ def compare(args: Namespace, model: LatentTreeModel, dataset: ChosenData) -> Com
 
     n_classes = key if args.structures is None else key[1]
     choice = f"BIC is lowest at K = {n_classes}{'' if latent is None else f' classes of {latent}'}"
-    class_counts = table
     if args.structures is not None:
-        structure = f"structure {key[0]} ({table['variances'][key]} variances, {table['covariances'][key]} covariances)"
-        choice += f" with {structure}"
-        class_counts = _rows_of_structure(table, key[0], structure)
+        choice += f" with structure {key[0]}"
+        choice += f" ({table['variances'][key]} variances, {table['covariances'][key]} covariances)"
     choice += "."
     if len(counts) > 1 and n_classes == counts[-1]:
         choice += " That is the end of the range, so try more classes, or learn a tree."
     lines = [f"\n{cardinality_table(table).to_string(index=False)}\n", choice]
     if not table["replicated"][table["bic"].notna()].all():
         lines.append("Where a maximum was not replicated, a higher one may exist. Raise --effort.")
-    return Compared(fits.best, lines, class_counts)
+    return Compared(fits.best, lines, table)
 
 
 def _counts_to_try(args: Namespace, model: LatentTreeModel) -> tuple[range, Hashable | None]:
@@ -89,14 +87,3 @@ def _refuse_another_structure(args: Namespace, model: LatentTreeModel, dataset: 
             flags.append(flag)
     if flags:
         raise ValueError(f"Each of --structures sets the variances and covariances. Leave out {option(flags[0])}.")
-
-
-def _rows_of_structure(table: pd.DataFrame, number: int, name: str) -> pd.DataFrame:
-    """Return them as a table of class counts, with a remark if they were chosen from others."""
-    rows = pd.DataFrame(table.xs(number, level="structure")).drop(columns=["variances", "covariances"])
-    numbers = table.index.unique("structure").tolist()
-    rows.attrs = dict(table.attrs)
-    if len(numbers) > 1:
-        compared = ", ".join(map(str, numbers))
-        rows.attrs["remarks"] = [f"These models have {name}, which had the lowest BIC of tidyLPA's models {compared}."]
-    return rows

@@ -14,7 +14,7 @@ import pandas as pd
 from pgmpy.base import DAG
 
 from pgm_hlc import FitRecord, LatentTreeModel, LeftOutWarning, analysis
-from pgm_hlc.analysis import CardinalityFits, Results
+from pgm_hlc.analysis import CardinalityFits, Results, StructureFits
 from pgm_hlc.analysis.cardinalities import VARIED, find_varied
 from pgm_hlc.analysis.shares import tabulate_shares
 from pgm_hlc.core.assumptions import Assumptions
@@ -34,13 +34,14 @@ from pgm_hlc.support.arrays import Floats
 from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import in_words, listing
 
+from . import structures
 from .given import check_class_counts, check_invariance, is_of_other_models, proper_rows
 
 CONFIDENCE = 0.95
 _MOST_COLUMN_STATES = 5_000  # The residuals' memory grows with its square.
 
 Columns = Hashable | Iterable[Hashable] | None
-Cardinalities = Iterable[int] | CardinalityFits | pd.DataFrame | Literal["auto"] | None
+Cardinalities = Iterable[int] | CardinalityFits | StructureFits | pd.DataFrame | Literal["auto"] | None
 InvarianceChoice = analysis.Invariance | Literal["groups", "waves"] | bool | None
 
 
@@ -287,7 +288,7 @@ class Analyses:
     def varied(self) -> list[Hashable]:
         """The latents whose number of classes is compared, or none if that is not plain."""
         given = self.request.cardinalities
-        table = given.table if isinstance(given, CardinalityFits) else given
+        table = given.table if isinstance(given, CardinalityFits | StructureFits) else given
         named = table.attrs.get(VARIED, []) if isinstance(table, pd.DataFrame) else []
         if named and set(named) <= set(self.latents):
             return list(named)
@@ -345,6 +346,18 @@ class Analyses:
         table = self.class_counts
         return [] if table is None else table.index.difference(proper_rows(table).index).tolist()
 
+    @property
+    def structures(self) -> pd.DataFrame | None:
+        """The table of `compare_structures`, if it was given."""
+        return structures.find_table(self.request.cardinalities)
+
+    @cached_property
+    def structure(self) -> int:
+        """Which of the `structures` gives the class counts: the model's own, or else the one with the lowest BIC."""
+        assert self.structures is not None
+        own = structures.find_own(self.structures, self.statistics)
+        return own or structures.find_lowest(self.structures["bic"])[0]
+
     @cached_property
     def class_counts(self) -> pd.DataFrame | None:
         """The table of `compare_cardinalities`, with a `p_value` if the bootstrap test was run.
@@ -356,6 +369,9 @@ class Analyses:
         if isinstance(given, str) and given == "auto":
             is_free = not any(each.suits_one_shape for each in self.results.fit.provenances.values())
             given = range(1, self.n_classes + 2) if self.n_classes and is_free and not self.is_learned else None
+        if isinstance(given, StructureFits | pd.DataFrame) and self.structures is not None:
+            given = structures.select(given, self.structure)
+        assert not isinstance(given, StructureFits)
         if given is None or isinstance(given, pd.DataFrame):
             return given
         if isinstance(given, CardinalityFits):

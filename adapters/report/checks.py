@@ -16,6 +16,7 @@ from pgm_hlc.support.wording import in_words, name_counts, shorten
 
 from .analyses import Analyses
 from .given import proper_rows
+from .structures import find_lowest
 
 # Customary limits in applied work.
 _CLEAR_ENTROPY = 0.6
@@ -37,6 +38,7 @@ def check(analyses: Analyses) -> Iterator[ReportFinding]:
         _search,
         _estimates,
         _convergence,
+        _structures,
         _class_counts,
         _residuals,
         _separation,
@@ -151,6 +153,16 @@ def _describe_ridge(analyses: Analyses, flattest: Hashable) -> str:
     return f"{ridge} {_use_fewer(analyses)}"
 
 
+def _structures(analyses: Analyses) -> Iterator[ReportFinding]:
+    if analyses.structures is None:
+        return
+    number, count = find_lowest(analyses.structures["bic"])
+    text = f"Of the covariance structures, {number} has the lowest BIC, at K = {count}."
+    is_other = number != analyses.structure
+    text += f" This model has {analyses.structure}, so say why you prefer that." * is_other
+    yield ReportFinding("Classes", text, is_other)
+
+
 def _class_counts(analyses: Analyses) -> Iterator[ReportFinding]:
     if analyses.class_counts is None:
         return
@@ -184,6 +196,8 @@ def _class_counts(analyses: Analyses) -> Iterator[ReportFinding]:
 def _choice_of_classes(analyses: Analyses, bics: dict[int, float], own: int | None) -> ReportFinding:
     best = min(bics, key=bics.__getitem__)
     lowest = f"BIC is lowest at K = {best}{' classes' * bool(analyses.of_varied)}{analyses.of_varied}"
+    if analyses.structures is not None:
+        lowest = f"With structure {analyses.structure}, {lowest}"
     is_other = own != best
     if analyses.compares_other_models:
         text = f"{lowest}. That comparison is not of the reported model."

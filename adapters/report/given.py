@@ -36,12 +36,6 @@ def check_invariance(test: Invariance, results: Results) -> None:
         raise _refusal("invariance", "another survey design")
 
 
-def refuse_structures(cardinalities: object) -> None:
-    table = getattr(cardinalities, "table", cardinalities)
-    if isinstance(table, pd.DataFrame) and "structure" in table.index.names:
-        raise ValueError("cardinalities takes the fits of one covariance structure. Pass the numbers of classes.")
-
-
 def check_class_counts(fits: CardinalityFits, results: Results) -> None:
     """Raise unless the fits are to the sample of `results`. They may be of another model, which the report says."""
     for n_classes, model in fits.models.items():

@@ -26,7 +26,7 @@ def describe_curve(assumed: Assumptions, growth: Growth) -> Iterator[str]:
         times = f"the times {in_words((f'{time:.10g}' for time in map(float, growth.times)), len(growth.times))}"
     yield f"The waves {in_words(growth.waves)} followed {shape} in each class{of_latent}, at {times}."
     if first in assumed.normal:
-        yield f"Their residuals were normal and independent, with {_name_residual_variances(growth)}."
+        yield f"Their residuals were normal and independent, with {_name_residual_variances(assumed, growth)}."
     else:
         yield describe_link(assumed, growth)
     yield _describe_random_effects(assumed, growth)
@@ -53,13 +53,16 @@ def describe_link(assumed: Assumptions, growth: Growth) -> str:
     )
 
 
-def _name_residual_variances(growth: Growth) -> str:
+def _name_residual_variances(assumed: Assumptions, growth: Growth) -> str:
     variances = "one variance for all waves" if growth.equal_residuals else "a variance for each wave"
-    return f"{variances}, {_name_sharing(growth.residuals_by_class)}"
+    return f"{variances}{_name_sharing(assumed, growth, growth.residuals_by_class)}"
 
 
-def _name_sharing(is_by_class: bool) -> str:
-    return "which differed by class" if is_by_class else "which all classes shared"
+def _name_sharing(assumed: Assumptions, growth: Growth, is_by_class: bool) -> str:
+    schema = assumed.schema
+    if len(schema.states[schema.parents[growth.waves[0]]]) == 1:
+        return ""
+    return ", which differed by class" if is_by_class else ", which all classes shared"
 
 
 def _describe_random_effects(assumed: Assumptions, growth: Growth) -> str:
@@ -72,7 +75,7 @@ def _describe_random_effects(assumed: Assumptions, growth: Growth) -> str:
     spread = effects.get(n_random, "normal random effects with variances and covariances")
     others = factors[n_random:]
     rest = f", and the {in_words(others)} factor{'s' * (len(others) > 1)} had none" * bool(others)
-    return f"{subject} had {spread}, {_name_sharing(growth.covariance_by_class)}{rest}."
+    return f"{subject} had {spread}{_name_sharing(assumed, growth, growth.covariance_by_class)}{rest}."
 
 
 def describe_regression(assumed: Assumptions, column: Hashable) -> str:

@@ -43,6 +43,9 @@ _WORKS = {
     "using the EM algorithm. Biometrics, 55(2), 463–469.",
     "Nagin 1999": "Nagin, D. S. (1999). Analyzing developmental trajectories: A semiparametric, group-based approach. "
     "Psychological Methods, 4(2), 139–157.",
+    "Rosenberg et al. 2018": "Rosenberg, J. M., Beymer, P. N., Anderson, D. J., van Lissa, C. J., and Schmidt, J. A. "
+    "(2018). tidyLPA: An R package to easily carry out latent profile analysis (LPA) using open-source or commercial "
+    "software. Journal of Open Source Software, 3(30), 978.",
     "Vermunt 2003": "Vermunt, J. K. (2003). Multilevel latent class models. Sociological Methodology, 33(1), 213–239.",
     "Zhang 2004": "Zhang, N. L. (2004). Hierarchical latent class models for cluster analysis. Journal of Machine "
     "Learning Research, 5, 697–723.",
@@ -266,7 +269,8 @@ def _describe_search(model: DAG, assumed: Assumptions, record: FitRecord) -> Ite
         )
     if (record.n_searches or 1) > 1:
         best = "tree" if is_learned else "maximum"
-        yield f"Of {record.n_searches:,} independent searches, {record.n_agreeing} reached the best {best}."
+        reached = "counted as reaching" if assumed.can_spike and record.n_agreeing == 1 else "reached"
+        yield f"Of {record.n_searches:,} independent searches, {record.n_agreeing} {reached} the best {best}."
     elif record.estimator == "MultipleRestartEM":
         yield "The best of several random starts was kept."
     else:
@@ -315,6 +319,12 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
         yield f"The analyses of these rows, however, allow for a survey design with {rows.design}."
     if rows.design is not None and str(occupied := rows.design.occupied()) != str(rows.design):
         yield f"The rows used lie in {occupied}."
+    if analyses.structures is not None:
+        numbers, sizes = (analyses.structures.index.unique(level) for level in ("structure", "n_classes"))
+        yield (
+            f"We compared tidyLPA's {'models' if len(numbers) > 1 else 'model'} {in_words(numbers)} of the variances "
+            f"and covariances (Rosenberg et al. 2018), with {name_counts(sizes.tolist())}, by information criteria."
+        )
     counts = None if analyses.class_counts is None else proper_rows(analyses.class_counts)
     if counts is not None and len(counts) > 1:
         means = "information criteria"
@@ -323,10 +333,13 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
             means += f", and by bootstrap likelihood-ratio tests (McLachlan and Peel 2000) with {replicates}"
             means += f" and the seed {request.seed}" * isinstance(request.seed, int)
         models = "Models of another specification," if analyses.compares_other_models else "Models"
-        comma = "," * analyses.compares_other_models
+        if analyses.structures is not None:
+            models = f"Under model {analyses.structure}, the fits"
+        comma = "," * models.endswith(",")
         yield f"{models} with {in_words(counts.index)} classes{analyses.of_varied}{comma} were compared by {means}."
     if improper := analyses.improper_counts:
         other = " for another specification" * analyses.compares_other_models
+        other = other if analyses.structures is None else f" under model {analyses.structure}"
         yield f"With {name_counts(improper)}{analyses.of_varied}, no proper maximum was found{other}."
     if analyses.invariance is not None:
         tests = f"{'scaled ' * analyses.has_scaled_tests}likelihood-ratio tests"

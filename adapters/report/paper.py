@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from pgmpy.base import DAG
 
-from pgm_hlc.analysis import CardinalityFits, Results, class_sizes
+from pgm_hlc.analysis import CardinalityFits, Results, StructureFits, class_sizes
 from pgm_hlc.data.sample import LocalData, as_lasting_sample
 from pgm_hlc.data.weights import Weights, WeightType
 from pgm_hlc.support.alerts import LeftOutWarning, record_own_warnings, warn
@@ -20,7 +20,6 @@ from pgm_hlc.support.options import option
 
 from .analyses import Analyses, Cardinalities, Columns, InvarianceChoice, Request
 from .checks import ReportFinding, check
-from .given import refuse_structures
 from .methods import describe_methods
 from .tables import build_tables
 from .workbook import is_workbook, load_writer, write_workbook
@@ -45,8 +44,9 @@ class Report:
     latent
         The latent that `covariates`, `outcomes` and `cardinalities` refer to, if the model has several.
     cardinalities
-        The numbers of classes to compare, a result of `fit_cardinalities` or `compare_cardinalities`, or None. "auto"
-        refits with 1 up to one more than the model has, unless it is a tree or has fixed tables.
+        The numbers of classes to compare, or None. "auto" refits with 1 up to one more than the model has, unless it
+        is a tree or has fixed tables. It also takes the result of `fit_cardinalities`, of `fit_structures`, or of
+        their `compare_` forms.
     invariance
         Whether to test measurement invariance: True, "groups" or "waves", or a result of `analysis.invariance`.
     n_replicates, seed
@@ -96,7 +96,6 @@ class Report:
         if adjust_for is not None and outcomes is None:
             raise ValueError(f"{option('adjust_for')} adjusts outcomes, so it needs {option('outcomes')}.")
         n_replicates = read_count(option("n_replicates"), n_replicates, least=0)
-        refuse_structures(cardinalities)
         has_intervals = intervals is None or bool(intervals)
         request = Request(
             covariates, outcomes, adjust_for, latent, cardinalities, n_replicates, has_intervals, seed, invariance
@@ -179,9 +178,10 @@ def paper_tables(
     Returns
     -------
     dict
-        Frames by name: "Fit", "Number of classes", "Class sizes", "Sizes by group", "Profiles", "Growth parameters",
-        "Regressions", "Class effects", "Associations", "Average posteriors", "Transitions", "Invariance", "Invariance
-        by item", "Residuals", "Odds ratios", "Covariate tests", "Outcomes" and "Outcome contrasts", where they apply.
+        Frames by name: "Fit", "Covariance structures", "Number of classes", "Class sizes", "Sizes by group",
+        "Profiles", "Growth parameters", "Regressions", "Class effects", "Associations", "Average posteriors",
+        "Transitions", "Invariance", "Invariance by item", "Residuals", "Odds ratios", "Covariate tests", "Outcomes" and
+        "Outcome contrasts", where they apply.
 
     Examples
     --------
@@ -228,7 +228,7 @@ def _read_results(
 ) -> Results:
     """Return the model's results. A comparison that chose the model has its Hessian already."""
     sample = as_lasting_sample(data.sample if isinstance(data, Results) else data, sample_weight, weight_type)
-    for earlier in (data, cardinalities.best if isinstance(cardinalities, CardinalityFits) else None):
+    for earlier in (data, cardinalities.best if isinstance(cardinalities, CardinalityFits | StructureFits) else None):
         if isinstance(earlier, Results) and earlier.sample is sample and earlier.describes(model):
             return earlier
     return Results(model, sample)

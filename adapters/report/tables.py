@@ -44,13 +44,13 @@ def build_tables(analyses: Analyses) -> dict[str, Table]:
 
 
 def _class_count_columns(table: pd.DataFrame) -> list[ReportColumn]:
-    """From the result of `compare_cardinalities`."""
+    """From the result of `compare_cardinalities` or `compare_structures`."""
     fitted = proper_rows(table)
     is_proper = table.index.isin(fitted.index)
     names = [name for name in ("replicated", "identified") if name in table]
     verdicts = {name.title(): fitted[name].reindex(table.index) for name in names}
     return [
-        numbers("Classes", table.index, 0),
+        numbers("Classes", table.index.get_level_values(-1), 0),
         numbers("Log-likelihood", table["log_likelihood"]),
         numbers("Parameters", table["n_parameters"], 0),
         *(numbers(heading, table[name], 1) for name, heading in _CRITERIA.items()),
@@ -88,6 +88,18 @@ def _fit(analyses: Analyses) -> Table:
     return Table(note, columns)
 
 
+def _structures(analyses: Analyses) -> Table | None:
+    table = analyses.structures
+    if table is None:
+        return None
+    columns = [
+        numbers("Structure", table.index.get_level_values("structure"), 0),
+        *(labels(name.title(), table[name]) for name in ("variances", "covariances")),
+        *_class_count_columns(table),
+    ]
+    return Table("Each row is a new fit, with one of tidyLPA's models of the variances and the covariances.", columns)
+
+
 def _class_counts(analyses: Analyses) -> Table | None:
     table = analyses.class_counts
     if table is None:
@@ -98,6 +110,8 @@ def _class_counts(analyses: Analyses) -> Table | None:
         f"Each row is a new fit{varied}. Smallest is the share of its smallest class{averaged}. Replicated says "
         "whether independent searches reached the same maximum."
     )
+    if analyses.structures is not None:
+        note += f" All have the covariance structure {analyses.structure}."
     if analyses.compares_other_models:
         note += f" These fits are not of the reported model and its rows. They have N = {table['n'].max():,.10g}."
     if analyses.improper_counts:
@@ -240,7 +254,7 @@ def _describe_quantity(
         return []
     if kind == "covariance":
         spread = _deviation_of(analyses, node) * _deviation_of(analyses, answer)
-        return [(f"Covariance with {answer}", int(decimals_for(spread / 5)), values)]
+        return [(f"Covariance with {answer}", int(decimals_for(spread / 50)), values)]
     decimals = _decimals_of(analyses, node)
     if kind == "variance":
         return [("SD", decimals, np.sqrt(np.abs(values)))]
@@ -418,6 +432,7 @@ def _intervals(analyses: Analyses) -> str:
 
 _BUILDERS: Mapping[str, Callable[[Analyses], Table | None]] = {
     "Fit": _fit,
+    "Covariance structures": _structures,
     "Number of classes": _class_counts,
     "Class sizes": _class_sizes,
     "Sizes by group": _sizes_by_group,

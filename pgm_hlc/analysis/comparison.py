@@ -85,7 +85,8 @@ class Comparison(Generic[Key]):
         self._template = template
         self._varied = varied
         self._settings = settings
-        self._rng = read_seed(settings.seed)
+        # Under a number, each row is the fit that the same seed gives alone or in any other table.
+        self._seed = settings.seed if isinstance(settings.seed, int) else read_seed(settings.seed)
         self._em = remembered_em(template, state_names=settings.state_names, show_progress=settings.show_progress)
         _check_nothing_is_tied_to_the_classes(template, varied)
         if isinstance(data, Results):
@@ -167,7 +168,7 @@ class Comparison(Generic[Key]):
         return LatentTreeModel(template, latent_card=cards | dict.fromkeys(self._varied, count), **keywords)
 
     def _attempt(self, count: int, keywords: Mapping[str, Any], em: TreeEM) -> _Attempt:
-        search = GlobalSearchEM(em, self._settings.effort, self._rng, self._settings.n_jobs)
+        search = GlobalSearchEM(em, self._settings.effort, self._seed, self._settings.n_jobs)
         with _recording() as caught:
             try:
                 model = self._variant(count, keywords).fit(self._sample, search)

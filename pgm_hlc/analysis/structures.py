@@ -265,4 +265,4 @@ def _name_rows(keys: list[tuple[int, int]]) -> str:
     counts = defaultdict(list)
     for number, count in keys:
         counts[number].append(count)
-    return "; ".join(f"structure {number} and {name_counts(own)}" for number, own in counts.items())
+    return "; ".join(f"{name_counts(own)} in structure {number}" for number, own in counts.items())

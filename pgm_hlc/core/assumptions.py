@@ -74,7 +74,7 @@ class Assumptions:
         for parameter, value in zip(family.parameters(block.shape, block.units), values, strict=True):
             if parameter.columns == (place,) and parameter.term is None:
                 by_kind.setdefault(parameter.kind, []).append(value)
-        return {kind for kind, own in by_kind.items() if np.allclose(own, own[0], rtol=1e-14, atol=0)}
+        return {kind for kind, own in by_kind.items() if len(own) > 1 and np.allclose(own, own[0], rtol=1e-14, atol=0)}
 
     def scale_of(self, column: Hashable) -> Scale:
         """Return where a numeric column lies among all rows."""

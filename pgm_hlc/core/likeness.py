@@ -10,6 +10,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from ..engine.rows import with_ancestors
+from ..engine.tree import FLOOR
+from ..families.numeric_column import NumericColumn
 from ..families.states import closest_order, reorder_states
 from ..support.arrays import Floats, Ints
 from .questions import pair_by_name
@@ -134,6 +136,9 @@ class Likeness:
             return
         labels, others = list(schema.states[own.name]), list(schema.states[other.name])
         profile, target = self._profile(own), self._profile(other)
+        if labels == others:
+            relations = zip(self._relations(own), self._relations(other), strict=False)
+            yield from (both for both in relations if both[0].shape == both[1].shape)
         is_categorical = own.name not in schema.latents and not schema.column_of[own.name].is_numeric
         if is_categorical and not _are_shifted(labels, others):
             common = [label for label in labels if label in others]
@@ -153,14 +158,47 @@ class Likeness:
         number = schema.number[indicator.name]
         parents = self._given(indicator.latent, int(self._tree.parent[indicator.holder]))
         if schema.column_of[indicator.name].is_numeric:
-            columns = schema.specification.numeric_columns(self.theta, indicator.group)
-            column = next(each for each in columns if each.node == number)
+            column = self._numeric_column(indicator)
             means, variances = column.moments()
             return np.asarray(parents @ np.column_stack([means, np.sqrt(variances)]) / (2 * column.scale.deviation))
         table = parents @ self._tree.table(self._tables, indicator.holder)
         if schema.table_owner(indicator.name) != indicator.name:
             table = table @ schema.specification.constants[number]
         return np.sqrt(table)
+
+    def _relations(self, indicator: Indicator) -> list[Floats]:
+        """Return the same for how it goes with covariates, time and other columns. Classes may differ only in that."""
+        parents = self._given(indicator.latent, int(self._tree.parent[indicator.holder]))
+        is_numeric = self.schema.column_of[indicator.name].is_numeric
+        found = self._relations_of_number(indicator) if is_numeric else self._relations_of_answer(indicator)
+        return [parents @ each for each in found]
+
+    def _relations_of_number(self, indicator: Indicator) -> list[Floats]:
+        column = self._numeric_column(indicator)
+        family = column.family
+        means, covariances = family.row_moments(column.coefficients, column.block.units.scales, family.probes)
+        changes = means[:, 1:, column.place] - means[:, :1, column.place]
+        deviations = np.sqrt(np.maximum(covariances[:, 0].diagonal(0, 1, 2), FLOOR))
+        correlations = covariances[:, 0, column.place] / (deviations * deviations[:, [column.place]])
+        return [changes / (2 * column.scale.deviation), np.delete(correlations, column.place, axis=1) / 4]
+
+    def _relations_of_answer(self, indicator: Indicator) -> list[Floats]:
+        schema = self.schema
+        if schema.table_owner(indicator.name) != indicator.name:
+            return [np.sqrt(self._tree.table(self._tables, indicator.holder))]
+        number = schema.number[indicator.name]
+        for block in schema.specification.terms:
+            family = block.family
+            if block.serves(indicator.group) and number in block.members[0] and family.probes.size:
+                place = block.members[0].index(number)
+                tables = family.row_tables(self.theta[block.coefficients], block.shape, place, family.probes)
+                assert tables is not None
+                return [np.sqrt(tables[..., 1:]).reshape(len(tables), -1)]
+        return []
+
+    def _numeric_column(self, indicator: Indicator) -> NumericColumn:
+        columns = self.schema.specification.numeric_columns(self.theta, indicator.group)
+        return next(each for each in columns if each.node == self.schema.number[indicator.name])
 
     @cached_property
     def _tables(self) -> Floats:

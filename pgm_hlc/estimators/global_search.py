@@ -54,7 +54,8 @@ class GlobalSearchEM(TreeEstimator):
     Attributes
     ----------
     n_agreeing_
-        How many searches reached the best value. If only one did, there is an `UnreplicatedWarning`.
+        How many searches reached the best value. If only one did, there is an `UnreplicatedWarning`. Where many runs
+        end in spikes, fewer than four count as one.
     runs_
         Where each search ended, as in `MultipleRestartEM`. `n_iter` counts all of its passes. If they do not agree,
         a last, `pooled` search goes on from all their leaders.
@@ -139,7 +140,7 @@ class GlobalSearchEM(TreeEstimator):
     def _warn_of_search(self) -> None:
         if self.n_agreeing_ == 1:
             warn(
-                "Only one of the independent searches reached the best value, so a higher one may exist. "
+                "Only one of the independent searches counts as reaching the best value, so a higher one may exist. "
                 f"Raise {option('effort')}, or use fewer states.",
                 UnreplicatedWarning,
             )

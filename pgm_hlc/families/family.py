@@ -153,6 +153,11 @@ class Family(ABC):
         """Whether its distribution differs with a row's covariates or times."""
         return False
 
+    @property
+    def probes(self) -> Floats:
+        """The (input, row) covariates and times of the centre, and of a few rows that show how classes differ there."""
+        return np.empty((0, 1))
+
     # The layout of the coefficients.
 
     @abstractmethod

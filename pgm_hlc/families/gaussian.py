@@ -52,6 +52,10 @@ class Normal(NumericFamily):
         return self.predictor.reads_rows
 
     @property
+    def probes(self) -> Floats:
+        return self.predictor.probes
+
+    @property
     def has_prior(self) -> bool:
         return self.prior_rows > 0
 
@@ -318,7 +322,11 @@ class Gaussian(Normal, FeatureFamily):
     @property
     def wording(self) -> str:
         """What each class has for such a column."""
-        spread = "one variance for all classes" if self.equal_variances else "a variance for each class"
+        spread = (
+            "a variance for each indicator that all classes shared"
+            if self.equal_variances
+            else "a variance for each class"
+        )
         return f"a normal distribution with a mean for each class and {spread}"
 
     def with_equal_variances(self) -> Self:

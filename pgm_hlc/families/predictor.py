@@ -91,6 +91,15 @@ class Predictor:
         """One row, at the covariates' centre and the waves' mean times."""
         return Regressors(np.eye(1, self.n_terms), self.basis[None])
 
+    @cached_property
+    def probes(self) -> Floats:
+        """The (input, row) numbers of the centre, and of rows a deviation from it in a covariate, the time or both."""
+        covariates = np.eye(self.n_covariates, self.n_terms, 1)
+        if self.curve is None or not self.curve.is_by_row:
+            return covariates
+        times = np.array(self.curve.times)[:, None] + [0, -1, 1]
+        return np.vstack([np.tile(covariates, 3), times.repeat(self.n_terms, axis=1)])
+
     def read(self, inputs: Floats) -> Regressors:
         """Return the rows that have these (input, row) numbers: the covariates, and then any times."""
         terms = np.vstack([np.ones(inputs.shape[1]), inputs[: self.n_covariates]]).T

@@ -183,7 +183,7 @@ class RandomEffects(Covariance):
                 columns = np.flatnonzero(self._to_waves[:, place - self._n_of_factors])
                 names.append(Parameter("variance", tuple(columns.tolist()), owner))
             elif (factor := self._triangle[0][place]) == self._triangle[1][place]:
-                is_determined = np.square(roots[state, factor]).sum() > _ZERO * np.square(roots[state]).sum()
+                is_determined = roots[state, factor].any()
                 factors = tuple(map(name_factor, range(factor + 1) if is_determined else [factor]))
                 names.append(Parameter("covariance" if is_determined else "variance", waves, owner, factors=factors))
         return names

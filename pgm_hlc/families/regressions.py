@@ -38,6 +38,8 @@ from .scoring import Score, Sharing, as_matrix, shortened
 _LONGEST_STEP = 1.5
 _HIGHEST_LOG = 200.0  # of a rate over the column's mean, so that sums of rates stay finite
 _ON_BOUNDARY = 1e-6  # a probability
+_LEAST_MOVE = 0.1  # of a logarithm that a unit direction really moves: about that between two neighbouring waves
+_STRAY_MOVE = 1e-3  # what a held direction adds to other values, since its fit has stopped short of the boundary
 _LEAST_PROBABILITY = 1e-3  # of a table that a start is taken from
 
 
@@ -54,6 +56,10 @@ class _Regression(Family):
     @property
     def reads_rows(self) -> bool:
         return self.predictor.reads_rows
+
+    @property
+    def probes(self) -> Floats:
+        return self.predictor.probes
 
     def layout(self, shape: Shape) -> Ints:
         return self.sharing.places(shape[0])
@@ -75,8 +81,9 @@ class _Regression(Family):
         """A direction is held if it moves only rates or probabilities that are all but 0."""
         metric = as_matrix(self.step(coefficients, statistics).metric, self.sharing.widths(len(coefficients)))
         variances, directions = np.linalg.eigh(metric)
-        is_held = variances > 1 / least_count
-        return Axes((directions * abs(variances) ** 0.5)[:, ~is_held], directions[:, is_held], np.empty(0, dtype=bool))
+        is_held = variances * least_count * _LEAST_MOVE**2 > 1
+        held = np.where(abs(directions) > _STRAY_MOVE, directions, 0)[:, is_held]
+        return Axes((directions * abs(variances) ** 0.5)[:, ~is_held], held, np.empty(0, dtype=bool))
 
 
 @dataclass(frozen=True)
@@ -326,9 +333,14 @@ class OrdinalCurve(_Regression):
         )
 
     def axes(self, coefficients: Floats, statistics: Floats, least_count: float) -> Axes:
-        tables = self.table(coefficients, (len(coefficients), len(self.scores)))
-        boundary = (tables < _ON_BOUNDARY) | (tables > 1 - _ON_BOUNDARY)
-        return super().axes(coefficients, statistics, least_count)._replace(boundary=boundary.ravel())
+        """An answer that a held direction moves is on the boundary, since its error would leave that direction out."""
+        axes = super().axes(coefficients, statistics, least_count)
+        shape = len(coefficients), len(self.scores)
+        tables = self.table(coefficients, shape)
+        moved = self.table(coefficients + axes.held.T[:, self.layout(shape)], shape)
+        nearest_end = np.minimum(tables, 1 - tables)
+        is_moved = (abs(moved - tables) > _LEAST_MOVE**2 * nearest_end).any(axis=0)
+        return axes._replace(boundary=(is_moved | (nearest_end < _ON_BOUNDARY)).ravel())
 
     def parameters(self, shape: Shape, units: Units) -> list[Parameter]:
         waves = tuple(range(self.predictor.n_columns))

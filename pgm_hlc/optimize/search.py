@@ -84,7 +84,7 @@ class GlobalSearch:
 
         self.workers.map(keep_searching, range(self.workers.n_threads))
         has_maximum = not all(found.leaders[0].has_failed for found in agreement.found)
-        is_rugged = sum(found.n_failed for found in agreement.found) > tuning.rugged_share * agreement.n_passes
+        is_rugged = self._is_rugged(agreement.found)
         is_unanimous = self.count_agreeing(agreement.found) == len(agreement.found)
         if not (self.moves and (has_maximum or tuning.explores)) or (is_unanimous and not is_rugged):
             return agreement.found
@@ -103,11 +103,19 @@ class GlobalSearch:
         return [*agreement.found, Found(leaders, climber.n_passes, pooled=True)]
 
     def count_agreeing(self, found: Sequence[Found]) -> int:
-        """How many independent searches reached the best value. The pooled one counts only if it alone did."""
+        """How many independent searches reached the best value. The pooled one counts only if it alone did.
+
+        Among spikes, a few agree for lack of other survivors. They then count as one.
+        """
         objectives = np.array([search.leaders[0].objective for search in found])
         margin = max(2 * (self.rule.precision or PRECISION), min(100 * self.rule.tol, _WIDEST_AGREEMENT))
         at_best = np.isfinite(objectives) & (objectives >= objectives.max() - margin)
-        return max(sum(bool(hit) for hit, search in zip(at_best, found, strict=True) if not search.pooled), 1)
+        count = sum(bool(hit) for hit, search in zip(at_best, found, strict=True) if not search.pooled)
+        return 1 if count < self.tuning.n_unanimous and self._is_rugged(found) else max(count, 1)
+
+    def _is_rugged(self, found: Sequence[Found]) -> bool:
+        n_failed, n_passes = np.sum([(each.n_failed, each.n_passes) for each in found if not each.pooled], axis=0)
+        return bool(n_failed > self.tuning.rugged_share * n_passes)
 
     def _usual_budget(self, row_share: float) -> float:
         """In passes over all rows: as many as a fixed amount of work buys, or else the fewest that a search needs."""

@@ -71,7 +71,7 @@ def test_the_six_profile_models_are_described_as_their_estimates_are(equal_varia
     n_variances = estimates["variance"]
     n_covariances = estimates.get("covariance", 0)
     is_true = {
-        "one variance for all classes": n_variances == 1,
+        "a variance for each indicator that all classes shared": n_variances == 1,
         "a variance for each class": n_variances == 2,
         "all covariances between normal indicators were 0": n_covariances == 0,
         "the same in all classes, as one covariance for each pair": n_covariances == 1,

@@ -10,6 +10,7 @@ from pgm_hlc import Gaussian, GlobalSearchEM, LatentTreeModel, NoProperMaximumEr
 from pgm_hlc.analysis import comparison
 from pgm_hlc.estimators.tree_em import TreeEM
 from pgm_hlc.support.alerts import SpecificationWarning
+from pgm_hlc_adapters.report import Report
 from pgm_hlc_adapters.report.text import cardinality_table
 
 QUICK = {"effort": 0.05, "show_progress": False}
@@ -55,6 +56,25 @@ def test_the_figure_has_each_structure_s_bic(fits):
     lines = plots.plot_cardinalities(fits.table).axes[0].lines
     assert lines[3].get_label() == "4: varying variances, equal covariances"
     assert_allclose([line.get_ydata() for line in lines[:6]], fits.table["bic"].unstack())
+
+
+def test_a_row_is_the_fit_that_its_seed_gives_alone(fits):
+    model = fits.models[4, 2]
+    alone = LatentTreeModel(model).fit(ROWS, GlobalSearchEM(effort=0.05, seed=model.fit_record.seed))
+    assert model.fit_record.seed == 0
+    assert_allclose(model.parameters()["estimate"], alone.parameters()["estimate"], rtol=1e-12)
+
+
+@pytest.mark.parametrize("number", [3, 2])
+def test_a_report_has_all_structures_and_the_class_counts_of_its_own(fits, number):
+    report = Report(fits.models[number, 2], ROWS, cardinalities=fits, n_replicates=0)
+    tables = report.tables(as_text=False)
+    assert_allclose(tables["Covariance structures"]["BIC"], fits.table["bic"])
+    assert_allclose(tables["Number of classes"]["BIC"], fits.table["bic"][number])
+    [finding] = [each for each in report.findings if "3 has the lowest BIC, at K = 2" in each.text]
+    assert finding.is_warning == (number != 3)
+    assert "tidyLPA's models 1, 2, 3, 4, 5 and 6 of the variances and covariances" in report.methods
+    assert f"Under model {number}, the fits with 1 and 2 classes were compared" in report.methods
 
 
 def test_a_structure_replaces_only_itself():

@@ -17,6 +17,7 @@ from pgm_hlc import (
     SpecificationWarning,
     TreeEM,
     analysis,
+    datasets,
     log_likelihood,
     n_parameters,
 )
@@ -237,3 +238,45 @@ def test_the_bootstrap_finds_the_second_class(keywords):
     test = analysis.bootstrap_lr_test(one, two, data, n_replicates=4, n_starts=4)
     assert test.p_value == 0.2
     assert test.replicates.min() > -0.01
+
+
+def test_a_curve_of_one_class_is_tested_against_free_means():
+    line = growth(WAVES, 1, TIMES).fit(people(), quickly())
+    free = LatentTreeModel.latent_class(WAVES, 1, families="gaussian").fit(people(), quickly())
+    test = analysis.likelihood_ratio_test(line, free, people())
+    values = people()[WAVES]
+    saturated = np.nansum(stats.norm.logpdf(values, values.mean(), values.std(ddof=0)))
+    assert test.df == 2
+    assert test.statistic == pytest.approx(2 * (saturated - log_likelihood(line, people())), abs=1e-3)
+
+
+def test_a_class_that_seldom_answers_leaves_the_others_their_errors():
+    use = datasets.load("marijuana")
+    model = growth(list(use), 3, families="ordinal").fit(use, quickly())
+    table = analysis.growth_parameters(model, use)
+    answers = np.eye(3)[use.to_numpy(int) - 1]
+
+    def of_rows(values):
+        curves = values[:3, None] + values[3:6, None] * np.arange(5)
+        logs = log_softmax(curves[..., None] * np.arange(3) + [0, values[6], 0], axis=-1)
+        return logsumexp(np.einsum("rwa,kwa->rk", answers, logs) + log_softmax([0, *values[7:]]), axis=1).sum()
+
+    shares = analysis.class_sizes(model)["share"].to_numpy()
+    point = np.append(table["estimate"], np.log(shares[1:] / shares[0]))
+    steps = 1e-3 * np.eye(9)
+    signs = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
+    hessian = [[sum(i * j * of_rows(point + i * a + j * b) for i, j in signs) / 4e-6 for a in steps] for b in steps]
+    assert_allclose(table["se"], np.sqrt(-np.linalg.inv(hessian).diagonal()[:7]), rtol=0.02)
+
+
+def test_only_what_a_held_curve_moves_is_on_the_boundary():
+    """One class never answers 1 before the last wave, so only that wave's probability is known."""
+    rng = np.random.default_rng(0)
+    is_late = np.arange(600)[:, None] < 300
+    data = pd.DataFrame(rng.random((600, 4)) < np.where(is_late, [0, 0, 0, 0.3], 0.8), columns=WAVES).astype(int)
+    data = data[is_late[:, 0] | (data[WAVES[:3]].sum(axis=1) > 1)]
+    model = growth(WAVES, 2, families="categorical").fit(data, TreeEM(seed=0, tol=1e-12, max_iter=2000))
+    errors = analysis.standard_errors(model, data)
+    late = errors.query("node == 'y0' and state == 1").set_index("parent_state")["estimate"].idxmin()
+    is_held = (errors["parent_state"] == late) & (errors["node"] != "y3") & (errors["node"] != "Class")
+    assert errors["boundary"].tolist() == is_held.tolist()

@@ -3,6 +3,7 @@
 import warnings
 from functools import cache
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ from pgm_hlc import (
 from pgm_hlc.convergence import convergence_report
 from pgm_hlc.families import moments
 from pgm_hlc.families.spikes import find_resolution
+from pgm_hlc.optimize.search import Found, GlobalSearch
 from pgm_hlc_adapters.report import Report
 from pgm_hlc_adapters.sklearn import LatentTreeClustering
 
@@ -129,6 +131,7 @@ def test_the_resolution_is_the_step_between_the_usual_values(values, step):
     assert find_resolution(np.array(values, float), np.ones(len(values)), np.std(values)) == pytest.approx(step)
 
 
+@pytest.mark.filterwarnings("ignore:Only one of the independent searches")
 def test_a_fit_among_spikes_ends_on_a_maximum():
     """A run can rise so slowly towards a spike that it passes for converged. This one has such a slope at -1485.79."""
     ratings = datasets.load("election")[datasets.items("election")].apply(lambda column: column.str[0].astype(float))
@@ -151,6 +154,13 @@ def test_a_maximum_below_that_of_equal_variances_says_so():
     assert log_likelihood(model, data) < log_likelihood(structure(1, 3, list(data)).fit(data, quickly()), data) - 1
     findings = Report(model, data, cardinalities=None).findings
     assert any(each.is_warning and "higher with equal variances" in each.text for each in findings)
+
+
+@pytest.mark.parametrize(("n_searches", "n_failed", "count"), [(3, 10, 3), (3, 30, 1), (4, 30, 4)])
+def test_a_few_searches_among_spikes_count_as_one(n_searches, n_failed, count):
+    search = GlobalSearch(None, SimpleNamespace(precision=1e-3, tol=1e-6), None, None)
+    found = Found([SimpleNamespace(objective=-5.0)], n_passes=100, pooled=False, n_failed=n_failed)
+    assert search.count_agreeing([found] * n_searches) == count
 
 
 @cache

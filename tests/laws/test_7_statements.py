@@ -142,7 +142,10 @@ def test_the_methods_describe_what_was_estimated(draw):
         variances = draw.model.parameters().query("kind == 'variance'")
         variances = variances[[node in draw.blueprint.columns and node[0] == "u" for node in variances["node"]]]
         do_differ = variances["estimate"].iloc[0] != variances["estimate"].iloc[1]  # the first two classes
-        is_true |= {"a variance for each class": do_differ, "one variance for all classes": not do_differ}
+        is_true |= {
+            "a variance for each class": do_differ,
+            "a variance for each indicator that all classes shared": not do_differ,
+        }
     assert {words: words in paragraph for words in is_true} == is_true
 
 

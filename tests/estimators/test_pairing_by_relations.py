@@ -15,6 +15,7 @@ CLOCKS = ["t0", "t1", "t2", "t3"]
 def declare(kind, signs, rng):
     """Return a model, and columns that have the same means and variances in the classes of the two signs."""
     x, noise = rng.normal(size=(2, N_ROWS))
+    x -= x.mean()
     groups = {"group": "g", "varying": ["y0"]}
     if kind == "covariances":
         model = LatentTreeModel.latent_class(WAVES[:2], 2, families="gaussian", joint=[WAVES[:2]], **groups)

@@ -16,9 +16,9 @@ from ..families.categorical import Categorical
 from ..families.family import Block, Family, Units, Whitening
 from ..families.logit import Logit
 from ..families.loglinear import Dependent
+from ..families.ordinal_curve import OrdinalCurve
 from ..families.predictor import Curve, Predictor
 from ..families.random_effects import RandomEffects
-from ..families.regressions import OrdinalCurve
 from ..families.specification import Specification
 from ..support.limits import MAX_COUPLED_COEFFICIENTS, MAX_JOINT_ANSWERS, check_limit
 from ..support.wording import counted, listing

@@ -14,9 +14,9 @@ from ..support.arrays import Bools, Floats, Ints
 from .family import Family, Scale, Step
 from .features import FeatureFamily
 from .numeric import Described
+from .poisson_regression import PoissonRegression, find_non_counts, poisson_cdf
 from .predictor import Predictor
 from .random_effects import RandomEffects
-from .regressions import PoissonRegression, find_non_counts, poisson_cdf
 from .search_features import ColumnInRows, SearchFeatures
 
 _ORDINARY_VARIATION = 0.2  # a column's deviation over its mean

@@ -11,8 +11,9 @@ from ..core.growth import Growth
 from ..core.population import PopulationView
 from ..families.family import Block
 from ..families.gaussian import ComposedNormal
+from ..families.ordinal_curve import OrdinalCurve
+from ..families.poisson_regression import PoissonRegression
 from ..families.predictor import Curve
-from ..families.regressions import OrdinalCurve, PoissonRegression
 from ..support.arrays import MISSING, Floats, Ints
 
 _FEWEST_BINS = 6

@@ -28,7 +28,7 @@ from .family import (
     add_sums,
 )
 from .predictor import Predictor, Regressors, score_of_rows
-from .regressions import LEAST_MOVE, Regression
+from .regressions import LEAST_MOVE, RegressionFamily
 from .scoring import Score, Sharing
 
 _ON_BOUNDARY = 1e-6  # a probability
@@ -36,7 +36,7 @@ _LEAST_PROBABILITY = 1e-3  # of a table that a start is taken from
 
 
 @dataclass(frozen=True)
-class OrdinalCurve(Regression):
+class OrdinalCurve(RegressionFamily):
     """Waves of a binary or ordinal item, whose curve is the log odds of one step up its scale.
 
     The logit of an answer is its score, from 0 to 1, times the predictor. Each answer but the first and the last adds

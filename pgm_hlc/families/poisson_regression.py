@@ -27,7 +27,7 @@ from .family import (
 )
 from .numeric import NumericFamily
 from .predictor import Predictor, Regressors, score_of_rows
-from .regressions import Regression
+from .regressions import RegressionFamily
 from .scoring import Score, Sharing
 
 _HIGHEST_LOG = 200.0  # of a rate over the column's mean, so that sums of rates stay finite
@@ -35,7 +35,7 @@ _LEAST_RATIO = 1e-3  # of a rate that a start is taken from, to the column's mea
 
 
 @dataclass(frozen=True)
-class PoissonRegression(Regression, NumericFamily):
+class PoissonRegression(RegressionFamily, NumericFamily):
     """The logarithm of a rate over the columns' mean is `unit` times the predictor. Its statistics are its score."""
 
     predictor: Predictor

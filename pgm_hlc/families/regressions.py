@@ -21,7 +21,7 @@ LEAST_MOVE = 0.1  # of a logarithm that a unit direction really moves: about tha
 _STRAY_MOVE = 1e-3  # what a held direction adds to other values, since its fit has stopped short of the boundary
 
 
-class Regression(Family):
+class RegressionFamily(Family):
     predictor: Predictor
 
     @property

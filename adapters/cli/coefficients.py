@@ -1,6 +1,7 @@
 """The parameters of a fitted model's growth curves and regressions, as `fit` prints them."""
 
 from argparse import Namespace
+from collections.abc import Hashable
 from typing import Any
 
 import pandas as pd
@@ -32,9 +33,18 @@ def describe_coefficients(args: Namespace, results: analysis.Results) -> list[st
         lines.append(_as_text(table.head(_MOST_ROWS)).to_string(index=False))
         if len(table) > _MOST_ROWS:
             lines.append(f"Not shown: {len(table) - _MOST_ROWS:,} more. A --report has them all.")
-        if any(declared.family_of(name).name != "gaussian" for name in _columns_of(table)):
-            lines.append("Counts are on the scale of log rates, and answers on that of log odds.")
+        lines += dict.fromkeys(filter(None, (_name_scale(results, name) for name in _columns_of(table))))
+        if table["boundary"].any():
+            lines.append("An estimate with no error is on the boundary: it ends at 0, or runs off to infinity.")
     return lines
+
+
+def _name_scale(results: analysis.Results, column: Hashable) -> str:
+    family = results.schema.declarations.family_of(column)
+    if family.is_numeric:
+        return "Counts are on the scale of log rates." * (family.name != "gaussian")
+    answers = ", ".join(map(shorten, results.schema.states[column]))
+    return f"Answers are on the scale of the log odds of one step up, in the order {answers}."
 
 
 def _columns_of(table: pd.DataFrame) -> list[Any]:

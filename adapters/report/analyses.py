@@ -35,7 +35,7 @@ from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import in_words, listing
 
 from . import structures
-from .given import check_class_counts, check_invariance, is_of_other_models, proper_rows
+from .given import check_class_counts, check_invariance, find_own_structure, is_of_other_models, proper_rows
 
 CONFIDENCE = 0.95
 _MOST_COLUMN_STATES = 5_000  # The residuals' memory grows with its square.
@@ -159,7 +159,11 @@ class Analyses:
         if self.has_intervals:
             by_block = [(assumed.family_of(name).link("mean") == "log", True) for name, _ in blocks]
             is_positive = np.repeat(by_block, sizes, axis=0).ravel()
+            is_rate = is_positive[::2].repeat(2)
             values[1:] = self.results.intervals(moments_at, CONFIDENCE, is_positive=is_positive)[1:]
+            # A rate that the boundary holds at 0 would otherwise look precise.
+            is_moved = ~np.isclose(moments_at(self.results.chart.along_boundary()), values[0], rtol=0.01, atol=0)
+            values[1:, is_rate & is_moved] = np.nan
         values[:, 1::2] **= 0.5
         return dict(zip(blocks, np.split(values.T.reshape(-1, 2, 3), np.cumsum(sizes)[:-1]), strict=True))
 
@@ -307,6 +311,8 @@ class Analyses:
     @cached_property
     def compares_other_models(self) -> bool:
         """Whether the given table of class counts is of another tree, other declarations or other rows."""
+        if self.structures is not None:
+            return self.own_structure is None
         table = self.class_counts
         return table is not None and is_of_other_models(table, self.results, self.statistics, self.n_classes)
 
@@ -352,11 +358,16 @@ class Analyses:
         return structures.find_table(self.request.cardinalities)
 
     @cached_property
+    def own_structure(self) -> int | None:
+        """Which of the `structures` is that of the model and its rows, if any is."""
+        table = self.structures
+        return None if table is None else find_own_structure(table, self.results, self.statistics)
+
+    @property
     def structure(self) -> int:
-        """Which of the `structures` gives the class counts: the model's own, or else the one with the lowest BIC."""
+        """Which of them gives the class counts: the model's own, or else the one with the lowest BIC."""
         assert self.structures is not None
-        own = structures.find_own(self.structures, self.statistics)
-        return own or structures.find_lowest(self.structures["bic"])[0]
+        return self.own_structure or structures.find_lowest(self.structures["bic"])[0]
 
     @cached_property
     def class_counts(self) -> pd.DataFrame | None:

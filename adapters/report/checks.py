@@ -15,13 +15,12 @@ from pgm_hlc.support.options import option
 from pgm_hlc.support.wording import in_words, name_counts, shorten
 
 from .analyses import Analyses
-from .given import proper_rows
+from .given import SAME_MAXIMUM, proper_rows
 from .structures import find_lowest
 
 # Customary limits in applied work.
 _CLEAR_ENTROPY = 0.6
 _SMALL_SHARE = 0.05
-_SAME_MAXIMUM = 0.01
 
 
 class ReportFinding(NamedTuple):
@@ -157,10 +156,13 @@ def _structures(analyses: Analyses) -> Iterator[ReportFinding]:
     if analyses.structures is None:
         return
     number, count = find_lowest(analyses.structures["bic"])
-    text = f"Of the covariance structures, {number} has the lowest BIC, at K = {count}."
-    is_other = number != analyses.structure
-    text += f" This model has {analyses.structure}, so say why you prefer that." * is_other
-    yield ReportFinding("Classes", text, is_other)
+    text = f"Covariance structure {number} has the lowest BIC, at K = {count}."
+    own = analyses.own_structure
+    if own is None:
+        text += " No row of that comparison is the reported model on its rows."
+    elif own != number:
+        text += f" This model has structure {own}, so say why you prefer that."
+    yield ReportFinding("Classes", text, own != number)
 
 
 def _class_counts(analyses: Analyses) -> Iterator[ReportFinding]:
@@ -182,7 +184,7 @@ def _class_counts(analyses: Analyses) -> Iterator[ReportFinding]:
     yield _choice_of_classes(analyses, {count: row["bic"] for count, row in rows.items()}, own)
 
     gain = rows[own]["log_likelihood"] - analyses.statistics["log_likelihood"] if own is not None else 0
-    if gain > _SAME_MAXIMUM and not analyses.is_applied:  # On other rows, any new fit is better.
+    if gain > SAME_MAXIMUM and not analyses.is_applied:  # On other rows, any new fit is better.
         text = f"A new fit with {own} classes is better by {gain:,.2f} in log-likelihood. Refit with a higher {harder}."
         yield ReportFinding("Search", text, True)
     if unsure := [count for count, row in rows.items() if row.get("replicated") is False]:
@@ -197,7 +199,7 @@ def _choice_of_classes(analyses: Analyses, bics: dict[int, float], own: int | No
     best = min(bics, key=bics.__getitem__)
     lowest = f"BIC is lowest at K = {best}{' classes' * bool(analyses.of_varied)}{analyses.of_varied}"
     if analyses.structures is not None:
-        lowest = f"With structure {analyses.structure}, {lowest}"
+        lowest += f" in structure {analyses.structure}"
     is_other = own != best
     if analyses.compares_other_models:
         text = f"{lowest}. That comparison is not of the reported model."
@@ -211,7 +213,8 @@ def _choice_of_classes(analyses: Analyses, bics: dict[int, float], own: int | No
     else:
         text = f"{lowest}."
     if is_open_ended := best == max([*bics, *analyses.improper_counts]):
-        how = "" if analyses.of_varied else f" with {option('cardinalities', range(1, best + 4))}"
+        is_given = analyses.of_varied or analyses.structures is not None
+        how = "" if is_given else f" with {option('cardinalities', range(1, best + 4))}"
         text += f" That is the end of the range, so compare more{how}."
     if is_other and own is not None:
         remedy = f"{best} for that" if analyses.of_varied else option("n_classes", best)

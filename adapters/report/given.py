@@ -19,6 +19,8 @@ from pgm_hlc.core.pgmpy_io import read_latent_cardinalities
 from pgm_hlc.core.provenance import read_record
 from pgm_hlc.support.options import option
 
+SAME_MAXIMUM = 0.01  # Two fits of one maximum differ by less than this in log-likelihood.
+
 
 def check_invariance(test: Invariance, results: Results) -> None:
     """Raise unless the test is of the model and the sample of `results`."""
@@ -56,9 +58,21 @@ def is_of_other_models(
     if lacks_own_row or not np.allclose(table["n"], statistics["n"], rtol=1e-9):
         return True
     # The problem also differs if a latent was only renamed, but then the table has the model's own fit.
-    has_own_fit = np.isclose(table["log_likelihood"], statistics["log_likelihood"], rtol=0, atol=0.01).any()
+    has_own_fit = np.isclose(table["log_likelihood"], statistics["log_likelihood"], rtol=0, atol=SAME_MAXIMUM).any()
     problem = spell_problem(results.model, results.rows)
     return table.attrs.get(PROBLEM, problem) != problem and not has_own_fit
+
+
+def find_own_structure(table: pd.DataFrame, results: Results, statistics: pd.Series[float]) -> int | None:
+    """Return the structure whose rows are of the model's own declarations and sample, if there is one."""
+    problem = spell_problem(results.model, results.rows)
+    for number, own in table.attrs.get(PROBLEM, {}).items():
+        if own == problem and number in table.index.unique("structure"):
+            return int(number)
+    # The problem also differs if a latent was only renamed, but then the table has the model's own fit.
+    alike = table["log_likelihood"][table["n_parameters"] == statistics["n_parameters"]]
+    own_fits = alike.index[abs(alike - statistics["log_likelihood"]) < SAME_MAXIMUM]
+    return int(own_fits[0][0]) if len(own_fits) else None
 
 
 def _is_about(test: Invariance, declared: Declarations, latents: Collection[Hashable]) -> bool:

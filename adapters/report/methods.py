@@ -325,6 +325,8 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
             f"We compared tidyLPA's {'models' if len(numbers) > 1 else 'model'} {in_words(numbers)} of the variances "
             f"and covariances (Rosenberg et al. 2018), with {name_counts(sizes.tolist())}, by information criteria."
         )
+        if analyses.compares_other_models:
+            yield "That comparison did not include the reported model on these rows."
     counts = None if analyses.class_counts is None else proper_rows(analyses.class_counts)
     if counts is not None and len(counts) > 1:
         means = "information criteria"

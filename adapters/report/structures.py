@@ -6,6 +6,8 @@ import pandas as pd
 
 from pgm_hlc.analysis import CardinalityFits, StructureFits
 
+from .given import SAME_MAXIMUM
+
 
 def find_table(given: object) -> pd.DataFrame | None:
     """Return the table of `compare_structures`, if a report's `cardinalities` are that or its fits."""
@@ -13,15 +15,9 @@ def find_table(given: object) -> pd.DataFrame | None:
     return table if isinstance(table, pd.DataFrame) and "structure" in table.index.names else None
 
 
-def find_own(table: pd.DataFrame, statistics: pd.Series[float]) -> int | None:
-    """Return the structure of the row that has the model's size, and the nearest likelihood."""
-    alike = table["log_likelihood"][table["n_parameters"] == statistics["n_parameters"]].dropna()
-    return None if alike.empty else find_lowest((alike - statistics["log_likelihood"]).abs())[0]
-
-
 def find_lowest(values: pd.Series[float]) -> tuple[int, int]:
     """Return the (structure, number of classes). Of rows that are one model, as some are with one class, the first."""
-    number, count = values.index[values < values.min() + 0.02][0]
+    number, count = values.index[values < values.min() + 2 * SAME_MAXIMUM][0]
     return int(number), int(count)
 
 

@@ -97,7 +97,8 @@ def _structures(analyses: Analyses) -> Table | None:
         *(labels(name.title(), table[name]) for name in ("variances", "covariances")),
         *_class_count_columns(table),
     ]
-    return Table("Each row is a new fit, with one of tidyLPA's models of the variances and the covariances.", columns)
+    note = "Each row is a new fit, with one of tidyLPA's models of the variances and the covariances."
+    return Table(note + " None is of the reported model and its rows." * analyses.compares_other_models, columns)
 
 
 def _class_counts(analyses: Analyses) -> Table | None:
@@ -113,7 +114,7 @@ def _class_counts(analyses: Analyses) -> Table | None:
     if analyses.structures is not None:
         note += f" All have the covariance structure {analyses.structure}."
     if analyses.compares_other_models:
-        note += f" These fits are not of the reported model and its rows. They have N = {table['n'].max():,.10g}."
+        note += f" These fits are not of the reported model or not of its rows. They have N = {table['n'].max():,.10g}."
     if analyses.improper_counts:
         note += " A row with no proper maximum has no criteria and is in no test: its searches ended in spikes."
     if "p_value" in table:

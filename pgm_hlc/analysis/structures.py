@@ -23,7 +23,7 @@ from ..model.latent_tree import LatentTreeModel
 from ..support.arguments import Seed
 from ..support.options import option
 from ..support.wording import listing, name_counts
-from .cardinalities import VARIED, find_varied, read_counts, read_template
+from .cardinalities import PROBLEM, VARIED, find_varied, read_counts, read_template, spell_problem
 from .comparison import Comparison, FitSettings
 from .results import AnalysisData, Results
 
@@ -181,6 +181,9 @@ def fit_structures(
     fits = StructureFits(words.join(table), comparison.models)
     fits.table.attrs[VARIED] = varied
     fits.best = comparison.best
+    assert fits.best is not None
+    rows = fits.best.rows
+    fits.table.attrs[PROBLEM] = {number: spell_problem(fitted, rows) for (number, _), fitted in fits.models.items()}
     return fits
 
 

@@ -166,9 +166,10 @@ def _refuse_unanswered_columns(
         raise ValueError(f"{listing(silent)} has no answer in the rows used. Leave it out, or fix its table.")
     for group, answered in zip(schema.groups.labels, is_answered, strict=False):
         if silent := [name for name in find_silent(answered) if name in varying]:
+            varied = "all waves of its curve" if silent[0] in declared.growth_of else "it"
             raise ValueError(
                 f"{listing(silent)} varies by group, but has no answer in the group {group!r} of "
-                f"{declared.group!r}. Leave it out of varying, or leave out or merge that group."
+                f"{declared.group!r}. Leave {varied} out of varying, or leave out or merge that group."
             )
 
 

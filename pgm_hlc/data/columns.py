@@ -186,28 +186,32 @@ class Numbers(Column):
 
 def read_numbers(column: "pd.Series[Any]", family: NumericFamily) -> Floats:
     """Return a column as floats, with NaN for a gap. Raise at the first value that the family cannot take."""
-    values = read_floats(column, family.name)
+    values = read_floats(column, family.name, " If the column holds labels, give it another family.")
     _refuse_faults(column, family.name, *family.find_faults(np.where(np.isnan(values), 0, values)))
     return values
 
 
-def read_floats(column: "pd.Series[Any]", kind: str) -> Floats:
-    """Return a column of some `kind` as floats, with NaN for a gap. Raise at the first that is no finite number."""
+def read_floats(column: "pd.Series[Any]", kind: str, for_text: str = "") -> Floats:
+    """Return a column of some `kind` as floats, with NaN for a gap. Raise at the first that is no finite number.
+
+    The error for a column with no number at all ends with `for_text`.
+    """
     column = standard_column(column)
     is_numeric = column.dtype.kind in "iuf"
     numbers = column if is_numeric else pd.to_numeric(column.astype(object), errors="coerce")
     values: Floats = numbers.to_numpy(dtype=np.float64, na_value=np.nan)
     is_faulty = np.isinf(values) if is_numeric else ~np.isfinite(values) & column.notna().to_numpy()
-    _refuse_faults(column, kind, is_faulty, "a finite number")
+    _refuse_faults(column, kind, is_faulty, "a finite number", for_text * bool(np.isnan(values).all()))
     return values
 
 
-def _refuse_faults(column: "pd.Series[Any]", kind: str, is_faulty: Bools, requirement: str) -> None:
+def _refuse_faults(column: "pd.Series[Any]", kind: str, is_faulty: Bools, requirement: str, advice: str = "") -> None:
     if is_faulty.any():
         row = int(is_faulty.argmax())
         raise ValueError(
             f"Row {plain(column.index[row])!r} of the {kind} column {column.name!r} holds "
             f"{plain(standard_column(column).iloc[row])!r}, which is not {requirement}. Correct it, or make it a gap."
+            f"{advice}"
         )
 
 

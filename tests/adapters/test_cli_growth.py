@@ -136,3 +136,9 @@ def test_equal_variances_leave_the_covariances_and_a_saved_prior_alone(run):
 )
 def test_a_flag_that_cannot_be_honoured_is_refused(run, flags, message):
     assert message in run(f"{FIT} {flags}", status=1).err
+
+
+def test_waves_of_labels_need_a_family_and_then_name_their_order(run):
+    PANEL[ANSWERS].replace({0: "No", 1: "Yes"}).to_csv("t.csv", index=False)
+    assert "give it another family" in run(f"{FIT} --classes 1 --growth b?", status=1).err
+    assert "one step up, in the order No, Yes." in run(f"{FIT} --classes 1 --growth b? --family categorical").out

@@ -140,3 +140,12 @@ def test_a_row_with_no_proper_maximum_is_shown_and_neither_chosen_nor_tested():
     assert (
         "Models with 1 and 3 classes were compared by information criteria. With 2 and 4 classes, no" in report.methods
     )
+
+
+def test_a_rate_that_the_boundary_holds_at_0_has_no_interval():
+    rates = np.repeat([[0, 0, 0.3], [9, 9, 9]], 200, axis=0)
+    data = pd.DataFrame(np.random.default_rng(0).poisson(rates), columns=Y)
+    model = LatentTreeModel.latent_growth(Y, 2, families="poisson").fit(data, TreeEM(seed=0, tol=1e-12))
+    means = Report(model, data, cardinalities=None).tables(as_text=False)["Profiles"].query("Value == 'Mean'")
+    rare = min(["Class 0", "Class 1"], key=lambda name: means[name].sum())
+    assert means[f"{rare}: upper"].isna().tolist() == [True, True, False]

@@ -77,6 +77,20 @@ def test_a_report_has_all_structures_and_the_class_counts_of_its_own(fits, numbe
     assert f"Under model {number}, the fits with 1 and 2 classes were compared" in report.methods
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("number", "n_classes", "scale", "own"), [(2, 2, 1, None), (3, 2, 3, None), (1, 3, 1, 1)])
+def test_a_report_knows_a_structure_by_its_declarations_and_rows(fits, number, n_classes, scale, own):
+    """Structures 2 and 3 have equally many parameters here."""
+    rows = ROWS[COLUMNS] * scale
+    model = LatentTreeModel(fits.models[number, 2], latent_card={"Class": n_classes}).fit(rows, TreeEM(seed=0))
+    report = Report(model, rows, cardinalities=fits.table.loc[[1, 3]], intervals=False)
+    verdict = " ".join(each.text for each in report.findings)
+    assert "A new fit" not in verdict
+    assert ("No row of that comparison" in verdict) == (own is None)
+    assert ("did not include the reported model" in report.methods) == (own is None)
+    assert_allclose(report.tables(as_text=False)["Number of classes"]["BIC"], fits.table["bic"][own or 3])
+
+
 def test_a_structure_replaces_only_itself():
     def model(equal_variances, **sets):
         families = dict.fromkeys(COLUMNS, Gaussian(equal_variances, prior_rows=1))

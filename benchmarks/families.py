@@ -30,6 +30,7 @@ _KEYWORDS: dict[str, dict[str, Any]] = {
     "group_gss08_pooled": {"group": None},
     "group_gss08_partial": {"varying": ["POOR"]},
 }
+_PATIENCE = 60.0  # seconds for a start
 _MCLUST = """suppressMessages(library(mclust)); data <- as.matrix(data); columns <- t(data)
 nearest <- function() max.col(-sapply(sample(nrow(data), {k}), function(row) colSums((columns - data[row, ])^2)))
 run <- function() meSHAPE(data, unmap(nearest()), control = emControl(tol = 1e-4 / (1.5 * length(data))))"""
@@ -89,14 +90,18 @@ def draw(n_rows: int, n_gaussian: int, n_items: int, n_classes: int, n_counts: i
 
 
 def in_r(script: str, data: pd.DataFrame, n_classes: int, n_starts: int) -> float:
-    """Seconds per start, or NaN where R is not installed."""
+    """Seconds per start, or NaN where R is not installed. A start that is not done in a minute counts as that long."""
     if not shutil.which("Rscript"):
         return np.nan
     with tempfile.TemporaryDirectory() as folder:
         data.to_csv(path := Path(folder, "data.csv"), index=False)
         timing = f'cat(system.time(for (start in 1:{n_starts}) run())[["elapsed"]] / {n_starts})'
         lines = f'set.seed(1); data <- read.csv("{path.as_posix()}")\n{script.format(k=n_classes)}\n{timing}'
-        return float(subprocess.run(["Rscript", "-e", lines], capture_output=True, check=True).stdout)
+        command = ["Rscript", "-e", lines]
+        try:
+            return float(subprocess.run(command, capture_output=True, check=True, timeout=_PATIENCE * n_starts).stdout)
+        except subprocess.TimeoutExpired:
+            return _PATIENCE
 
 
 def compare_starts(n_rows: int, n_starts: int) -> None:

@@ -320,13 +320,15 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
     if rows.design is not None and str(occupied := rows.design.occupied()) != str(rows.design):
         yield f"The rows used lie in {occupied}."
     if analyses.structures is not None:
-        numbers, sizes = (analyses.structures.index.unique(level) for level in ("structure", "n_classes"))
+        numbers, sizes = (analyses.structures.index.unique(level).sort_values() for level in ("structure", "n_classes"))
         yield (
             f"We compared tidyLPA's {'models' if len(numbers) > 1 else 'model'} {in_words(numbers)} of the variances "
             f"and covariances (Rosenberg et al. 2018), with {name_counts(sizes.tolist())}, by information criteria."
         )
         if analyses.compares_other_models:
             yield "That comparison did not include the reported model on these rows."
+        else:
+            yield f"We report model {analyses.structure}."
     counts = None if analyses.class_counts is None else proper_rows(analyses.class_counts)
     if counts is not None and len(counts) > 1:
         means = "information criteria"

@@ -8,6 +8,7 @@ import pandas as pd
 from pgmpy.base import DAG
 
 from ..core.declarations import read_declarations
+from ..data.weights import Weights
 from .errors import standard_errors
 from .results import AnalysisData, read_results
 from .wald import two_sided_p
@@ -15,15 +16,15 @@ from .wald import two_sided_p
 _NAMES = ["node", "group", "state", "kind", "term"]
 
 
-def growth_parameters(model: DAG, data: AnalysisData, **settings: Any) -> pd.DataFrame:
+def growth_parameters(model: DAG, data: AnalysisData, sample_weight: Weights = None, **settings: Any) -> pd.DataFrame:
     """The means, slopes and variances of a model's growth curves, with their errors.
 
     Parameters
     ----------
     model, data
         A fitted model with a growth curve, and the data of its fit.
-    **settings
-        Those of `standard_errors`, such as `sample_weight`, `method` and `confidence`.
+    sample_weight, **settings
+        As for `standard_errors`, whose other settings include `method` and `confidence`.
 
     Returns
     -------
@@ -43,18 +44,21 @@ def growth_parameters(model: DAG, data: AnalysisData, **settings: Any) -> pd.Dat
     declared = read_declarations(model)
     if not declared.growth:
         raise ValueError("The model has no growth curve. Build one with LatentTreeModel.latent_growth.")
-    return _tabulate(model, data, {*declared.growth_of, *(each.waves for each in declared.growth)}, settings)
+    nodes = {*declared.growth_of, *(each.waves for each in declared.growth)}
+    return _tabulate(model, data, sample_weight, nodes, settings)
 
 
-def regression_coefficients(model: DAG, data: AnalysisData, **settings: Any) -> pd.DataFrame:
+def regression_coefficients(
+    model: DAG, data: AnalysisData, sample_weight: Weights = None, **settings: Any
+) -> pd.DataFrame:
     """The regressions of the measurements and counts that have direct effects, with their errors.
 
     Parameters
     ----------
     model, data
         A fitted model with such columns, and the data of its fit.
-    **settings
-        Those of `standard_errors`, such as `sample_weight`, `method` and `confidence`.
+    sample_weight, **settings
+        As for `standard_errors`, whose other settings include `method` and `confidence`.
 
     Returns
     -------
@@ -77,11 +81,13 @@ def regression_coefficients(model: DAG, data: AnalysisData, **settings: Any) -> 
             "No measurement or count of the model has direct effects. For those on other columns, see "
             "covariate_effects, and for a growth curve, growth_parameters."
         )
-    return _tabulate(model, data, columns, settings)
+    return _tabulate(model, data, sample_weight, columns, settings)
 
 
-def _tabulate(model: DAG, data: AnalysisData, nodes: Collection[Hashable], settings: dict[str, Any]) -> pd.DataFrame:
-    results = read_results(model, data, settings.pop("sample_weight", None), settings.pop("weight_type", None))
+def _tabulate(
+    model: DAG, data: AnalysisData, sample_weight: Weights, nodes: Collection[Hashable], settings: dict[str, Any]
+) -> pd.DataFrame:
+    results = read_results(model, data, sample_weight, settings.pop("weight_type", None))
     table = standard_errors(model, results, **settings)
     table = table.loc[[node in nodes for node in table["node"]]].query("kind != 'probability'")
 

@@ -285,5 +285,5 @@ def test_only_what_a_held_curve_moves_is_on_the_boundary():
 def test_the_table_takes_weights_as_every_analysis_does():
     data = people().assign(count=4)
     model = growth(WAVES, 1, TIMES).fit(data, quickly(), sample_weight="count", weight_type="frequency")
-    once = analysis.growth_parameters(model.copy().fit(people(), quickly()), people())
+    once = analysis.growth_parameters(growth(WAVES, 1, TIMES).fit(people(), quickly()), people())
     assert_allclose(analysis.growth_parameters(model, data, "count")["se"], once["se"] / 2, rtol=1e-3)

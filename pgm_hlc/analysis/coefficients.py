@@ -1,5 +1,7 @@
 """The parameters of growth curves and of regressions, as a paper reports them."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Hashable
 from typing import Any
 

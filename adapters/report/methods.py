@@ -336,11 +336,13 @@ def _describe_analyses(analyses: Analyses) -> Iterator[str]:
             replicates = counted(request.n_replicates, "replicate")
             means += f", and by bootstrap likelihood-ratio tests (McLachlan and Peel 2000) with {replicates}"
             means += f" and the seed {request.seed}" * isinstance(request.seed, int)
-        models = "Models of another specification," if analyses.compares_other_models else "Models"
+        sizes_compared = f"with {in_words(counts.index)} classes{analyses.of_varied}"
         if analyses.structures is not None:
-            models = f"Under model {analyses.structure}, the fits"
-        comma = "," * models.endswith(",")
-        yield f"{models} with {in_words(counts.index)} classes{analyses.of_varied}{comma} were compared by {means}."
+            yield f"Under model {analyses.structure}, the fits {sizes_compared} were compared by {means}."
+        elif analyses.compares_other_models:
+            yield f"Models of another specification, {sizes_compared}, were compared by {means}."
+        else:
+            yield f"Models {sizes_compared} were compared by {means}."
     if improper := analyses.improper_counts:
         other = " for another specification" * analyses.compares_other_models
         other = other if analyses.structures is None else f" under model {analyses.structure}"

@@ -20,7 +20,7 @@ from ..support.alerts import SpecificationWarning, warn
 from ..support.arguments import Seed, read_seed, recordable
 from ..support.progress import start_workers
 from ..support.workers import Workers
-from .collapse import default_search, search_properly
+from .collapse import best_of, default_search, search_properly
 from .diagnostics import (
     BELOW_EQUAL_VARIANCES,
     warn_of_dropped_design,
@@ -78,7 +78,7 @@ class TreeEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
             if estimate.has_failed:  # A few starts that fail do not show that there is no maximum.
                 search = default_search(estimation, workers)
                 found, self._is_below_special_case = search_properly(search, estimation, rng)
-                estimate = max((each.leaders[0] for each in found), key=lambda each: each.objective)
+                estimate = best_of(found)
                 from_first_start = False
                 n_searches = sum(not each.pooled for each in found)
                 n_agreeing = search.count_agreeing(found)

@@ -75,13 +75,17 @@ def search_properly(search: GlobalSearch, estimation: Estimation, rng: np.random
     return _search_properly(default_search(estimation, search.workers), estimation, rng)
 
 
+def best_of(found: list[Found]) -> Estimate:
+    return max((each.leaders[0] for each in found), key=lambda each: each.objective)
+
+
 def default_search(estimation: Estimation, workers: Workers) -> GlobalSearch:
     return GlobalSearch(estimation.likelihood, estimation.rule, estimation.given, workers)
 
 
 def _search_properly(search: GlobalSearch, estimation: Estimation, rng: np.random.Generator) -> ProperSearch:
     found = search.run(rng, estimation.draw_starts(rng, 1)[0] if estimation.initial.any() else None)
-    best = max((each.leaders[0] for each in found), key=lambda each: each.objective)
+    best = best_of(found)
     if not best.has_failed and not any(each.n_failed for each in found):
         return ProperSearch(found)
     workers = search.workers

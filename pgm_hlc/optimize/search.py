@@ -90,16 +90,16 @@ class GlobalSearch:
             return agreement.found
         charged = min(agreement.n_passes, agreement.budget) if agreement.is_cheap else agreement.n_passes
         left = max(budget - charged, tuning.least_pooled_share * budget)
-        if not (
-            agreement.is_spent or is_rugged
-        ):  # the best is replicated, so the problem is not worth all that is left
+        if not (agreement.is_spent or is_rugged):
+            # The best is replicated, so the problem is not worth all that is left.
             left = min(left, agreement.n_passes * tuning.pooled_share / share)
         climber = self._climber([seed, tuning.most_searches], left)
         strategy = self._strategy(tuning.pooled_leaders, tuning.pooled_candidates, tuning.pooled_patience)
         searches = [found.leaders for found in agreement.found]
-        leaders = (
-            explore(climber, strategy, searches, is_rugged) if tuning.explores else pool(climber, strategy, searches)
-        )
+        if tuning.explores:
+            leaders = explore(climber, strategy, searches, is_rugged)
+        else:
+            leaders = pool(climber, strategy, searches)
         return [*agreement.found, Found(leaders, climber.n_passes, pooled=True)]
 
     def count_agreeing(self, found: Sequence[Found]) -> int:
